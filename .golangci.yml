@@ -1,0 +1,43 @@
+version: "2"
+
+run:
+  timeout: 20m
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable:
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - gosec
+    - intrange
+    - misspell
+    - modernize
+    - nolintlint
+    - revive
+    - thelper
+    - unconvert
+    - usetesting
+    - wastedassign
+  settings:
+    gosec:
+      # Running programs and opening files that the user names is what the commands are for.
+      excludes: [G204, G304]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    thelper:
+      test:
+        begin: false
+  exclusions:
+    presets: [common-false-positives, std-error-handling]
+    rules:
+      - path: _test\.go
+        linters: [gosec]
+
+formatters:
+  enable: [gofmt]
