@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/corefile"
+)
+
+// Config says where in a pod CoreDNS and its Corefile are.
+type Config struct {
+	Container int    // index in the pod's containers
+	Volume    int    // index in the pod's volumes
+	ConfigMap string // the name of that volume's ConfigMap
+	Key       string // the Corefile's key in it
+}
+
+// FindConfig follows a container's -conf flag to the ConfigMap mounted there.
+func FindConfig(pod *corev1.PodSpec) (Config, error) {
+	for i, c := range pod.Containers {
+		file := confFlag(slices.Concat(c.Command, c.Args))
+		if file == "" {
+			continue
+		}
+		if !path.IsAbs(file) {
+			file = path.Join("/", c.WorkingDir, file)
+		}
+		mount, inVolume := mountOf(c.VolumeMounts, path.Clean(file))
+		v := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount && v.ConfigMap != nil })
+		if v < 0 {
+			return Config{}, fmt.Errorf("%s in container %s is not mounted from a ConfigMap", file, c.Name)
+		}
+		source := pod.Volumes[v].ConfigMap
+		config := Config{Container: i, Volume: v, ConfigMap: source.Name, Key: inVolume}
+		for _, item := range source.Items {
+			if path.Clean(item.Path) == inVolume {
+				config.Key = item.Key
+			}
+		}
+		return config, nil
+	}
+	return Config{}, errors.New("no container is started with CoreDNS's -conf flag")
+}
+
+func confFlag(args []string) string {
+	for i, arg := range args {
+		name, value, joined := strings.Cut(arg, "=")
+		switch {
+		case name != "-conf" && name != "--conf":
+		case joined:
+			return value
+		case i+1 < len(args):
+			return args[i+1]
+		}
+	}
+	return ""
+}
+
+// mountOf returns the innermost volume that holds file, and the file's path in it.
+func mountOf(mounts []corev1.VolumeMount, file string) (volume, inVolume string) {
+	longest := -1
+	for _, m := range mounts {
+		dir := strings.TrimSuffix(path.Clean(m.MountPath), "/")
+		if rest, ok := strings.CutPrefix(file+"/", dir+"/"); ok && len(dir) > longest {
+			volume, inVolume, longest = m.Name, path.Join(m.SubPath, rest), len(dir)
+		}
+	}
+	return volume, inVolume
+}
+
+// Parse reads the Corefile in cm, as cluster DNS on the given port.
+func (c Config) Parse(cm *corev1.ConfigMap, port int) (*corefile.File, error) {
+	text, ok := cm.Data[c.Key]
+	if !ok {
+		return nil, fmt.Errorf("ConfigMap %s/%s has no key %q", cm.Namespace, cm.Name, c.Key)
+	}
+	f, err := corefile.Parse(text, port)
+	if err != nil {
+		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", cm.Namespace, cm.Name, err)
+	}
+	return f, nil
+}
+
+// Corefile returns the replica's Corefile as its ConfigMap has it now.
+func (r Replica) Corefile(ctx context.Context, client kubernetes.Interface) (*corefile.File, error) {
+	config, err := FindConfig(&r.Pod.Spec)
+	if err != nil {
+		return nil, fmt.Errorf("pod %s: %w", r.Pod.Name, err)
+	}
+	cm, err := client.CoreV1().ConfigMaps(r.Pod.Namespace).Get(ctx, config.ConfigMap, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading the Corefile of pod %s: %w", r.Pod.Name, err)
+	}
+	return config.Parse(cm, r.DNSPort)
+}
