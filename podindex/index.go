@@ -1,0 +1,149 @@
+// Package podindex knows which member of a headless Service holds an address, and which
+// members are still waiting for one. It follows the pods and Services of one cluster.
+package podindex
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+)
+
+// Logger receives the index's changes of state: the first sync, an outage and its end.
+type Logger interface {
+	Infof(format string, args ...any)
+	Warningf(format string, args ...any)
+}
+
+// Index is a compact copy of what the membership rule needs of every pod and Service.
+//
+// It is safe for concurrent use. Its content depends only on the objects it has seen last, not
+// on the order of their events. Each event is applied atomically; a relist is applied object by
+// object, so that it never stalls a reader. Until Synced, the content is incomplete. While the
+// API server is away, and after Run has returned, it keeps the last known state.
+type Index struct {
+	health  *health
+	sources []*source
+
+	// mu guards the rest. It is never held for work that grows with the cluster, Count aside.
+	mu         sync.RWMutex
+	owners     map[ip]*pod   // the winning claim on each address
+	rivals     map[ip][]*pod // the other claims; almost always empty
+	blocks     map[ip]int    // the number of claims in each /16 and /48
+	nodes      map[ip]*node
+	clusterIPs map[ip]int32 // counted, because a relist can briefly show two Services with one
+	groups     map[groupKey]*group
+	names      map[string][]*pod              // members by Member.Name
+	starting   map[string]map[*group]struct{} // groups with a starting member, by namespace
+	listeners  map[ip][]chan struct{}
+}
+
+// New returns an index of the cluster that config leads to. It makes no request before Run.
+func New(config *rest.Config, log Logger) (*Index, error) {
+	ix := newIndex()
+	ix.health = newHealth(log, config.Host, ix.notifyAllLocking)
+	var err error
+	if ix.sources, err = newSources(config, ix); err != nil {
+		return nil, fmt.Errorf("client for %s: %w", config.Host, err)
+	}
+	return ix, nil
+}
+
+func newIndex() *Index {
+	return &Index{
+		owners:     map[ip]*pod{},
+		rivals:     map[ip][]*pod{},
+		blocks:     map[ip]int{},
+		nodes:      map[ip]*node{},
+		clusterIPs: map[ip]int32{},
+		groups:     map[groupKey]*group{},
+		names:      map[string][]*pod{},
+		starting:   map[string]map[*group]struct{}{},
+		listeners:  map[ip][]chan struct{}{},
+	}
+}
+
+// Run keeps the index current until ctx ends, retrying every failure. Call it once.
+func (ix *Index) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, s := range ix.sources {
+		wg.Go(func() {
+			s.run(ctx)
+			net.CloseIdleConnectionsFor(s.transport)
+		})
+	}
+	wg.Wait()
+
+	// Nobody will be seen to get an address now, and the timers would keep the index alive.
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	for _, groups := range ix.starting {
+		for g := range groups {
+			for p := range g.pods {
+				ix.endStart(p.candidate)
+			}
+		}
+	}
+}
+
+// Synced reports whether pods and Services have both been listed and watched. It stays true.
+func (ix *Index) Synced() bool { return ix.health.synced.Load() }
+
+// Healthy reports whether both watches are open and no call has failed since.
+func (ix *Index) Healthy() bool { return ix.health.healthy.Load() }
+
+// Notify signals on changed whenever it is worth looking at addr again: its claims have changed,
+// a Service has lost its last starting member, or Healthy has changed. Signals are merged and may
+// be spurious. To miss none, call Notify before the lookup. Call stop when done.
+func (ix *Index) Notify(addr netip.Addr) (changed <-chan struct{}, stop func()) {
+	key, ch := ipOf(addr), make(chan struct{}, 1)
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	ix.listeners[key] = append(ix.listeners[key], ch)
+	return ch, func() {
+		ix.mu.Lock()
+		defer ix.mu.Unlock()
+		drop(ix.listeners, key, ch)
+	}
+}
+
+func (ix *Index) notify(addr ip) {
+	for _, ch := range ix.listeners[addr] {
+		select {
+		case ch <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (ix *Index) notifyAll() {
+	for addr := range ix.listeners {
+		ix.notify(addr)
+	}
+}
+
+func (ix *Index) notifyAllLocking() {
+	ix.mu.RLock()
+	defer ix.mu.RUnlock()
+	ix.notifyAll()
+}
+
+// drop removes v from the list at m[key], and the key with its last value.
+func drop[K, V comparable](m map[K][]V, key K, v V) {
+	if rest := slices.DeleteFunc(m[key], func(e V) bool { return e == v }); len(rest) > 0 {
+		m[key] = rest
+	} else {
+		delete(m, key)
+	}
+}
+
+// count adds delta to m[key], and removes the key at zero.
+func count[K comparable, N int | int32](m map[K]N, key K, delta N) {
+	if m[key] += delta; m[key] == 0 {
+		delete(m, key)
+	}
+}
