@@ -1,0 +1,92 @@
+package podptr
+
+import (
+	"github.com/coredns/coredns/plugin"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// outcome is how a wait ended, and a value of the outcome label.
+type outcome string
+
+const (
+	outcomeMember   outcome = "member"   // a member reported the address
+	outcomeOther    outcome = "other"    // another pod, a node or a Service did
+	outcomeSettled  outcome = "settled"  // nobody relevant is starting any more
+	outcomeTimeout  outcome = "timeout"  // the time ran out
+	outcomeAborted  outcome = "aborted"  // the request was cancelled, the watch broke or the server stopped
+	outcomeOverflow outcome = "overflow" // too many queries were waiting for this one to begin
+)
+
+var (
+	answersTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "answers_total",
+		Help: "Counter of queries answered for a member, by query type.",
+	}, []string{"type"})
+	waitsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "waits_total",
+		Help: "Counter of queries that were to wait for a starting member's address, by outcome.",
+	}, []string{"outcome"})
+	waitDuration = promauto.NewHistogram(prometheus.HistogramOpts{
+		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "wait_duration_seconds",
+		Help:    "Histogram of the time that queries waited.",
+		Buckets: []float64{.01, .05, .1, .25, .5, .75, 1, 1.5, 2, 3, 4, 5},
+	})
+
+	// Resolving the labels once makes counting cheap, and starts each series at zero for rate().
+	answered = map[uint16]prometheus.Counter{}
+	waits    = map[outcome]prometheus.Counter{}
+
+	membersDesc  = gaugeDesc("members", "The number of members.")
+	startingDesc = gaugeDesc("starting_members", "The number of members that are waiting for an address.")
+	syncedDesc   = gaugeDesc("synced", "1 once pods and Services have been listed and watched.")
+	healthyDesc  = gaugeDesc("watch_healthy", "1 while the watches of pods and Services work.")
+)
+
+func init() {
+	for _, qtype := range []uint16{dns.TypePTR, dns.TypeA, dns.TypeAAAA} {
+		answered[qtype] = answersTotal.WithLabelValues(dns.TypeToString[qtype])
+	}
+	for _, o := range []outcome{outcomeMember, outcomeOther, outcomeSettled, outcomeTimeout, outcomeAborted, outcomeOverflow} {
+		waits[o] = waitsTotal.WithLabelValues(string(o))
+	}
+	prometheus.MustRegister(gauges{})
+}
+
+func gaugeDesc(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc(prometheus.BuildFQName(plugin.Namespace, pluginName, name), help, nil, nil)
+}
+
+// gauges reads the running plugins at each scrape. Stored gauges could be overwritten by the old
+// instance during a reload, and would report a broken watch where the plugin is merely not enabled.
+type gauges struct{}
+
+func (gauges) Describe(ch chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{membersDesc, startingDesc, syncedDesc, healthyDesc} {
+		ch <- desc
+	}
+}
+
+// Collect reports, of several server blocks, the largest counts and the worst state.
+func (gauges) Collect(ch chan<- prometheus.Metric) {
+	plugins := running.plugins()
+	if len(plugins) == 0 {
+		return
+	}
+	members, starting, synced, healthy := 0, 0, 1, 1
+	for _, p := range plugins {
+		m, s := p.view.Count()
+		members, starting = max(members, m), max(starting, s)
+		if !p.cluster.index.Synced() {
+			synced = 0
+		}
+		if !p.cluster.index.Healthy() {
+			healthy = 0
+		}
+	}
+	for desc, value := range map[*prometheus.Desc]int{membersDesc: members, startingDesc: starting, syncedDesc: synced, healthyDesc: healthy} {
+		ch <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value))
+	}
+}

@@ -1,0 +1,73 @@
+// Package podptr is a CoreDNS plugin that names a member of a headless Kubernetes Service in
+// reverse DNS from its first packet. Import it for its side effect; README.md is the manual.
+package podptr
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/podptr/podptr/podindex"
+
+	"github.com/coredns/coredns/plugin"
+	clog "github.com/coredns/coredns/plugin/pkg/log"
+)
+
+const pluginName = "podptr"
+
+var log = clog.NewWithPlugin(pluginName)
+
+const (
+	// defaultWait stays under the 5 s after which resolvers resend and etcd's streams give up.
+	defaultWait = 4 * time.Second
+	// maxWait is also the grace that a stopping server gives its handlers.
+	maxWait = 5 * time.Second
+	// defaultTTL is the kubernetes plugin's, and the least that a default cache in front honours.
+	defaultTTL = 5
+	maxTTL     = 3600
+	// defaultStartupTimeout covers the first list of a very large cluster. It must be finite,
+	// or a missing permission would keep every replica out of the DNS Service.
+	defaultStartupTimeout = 30 * time.Second
+	defaultDomain         = "cluster.local."
+)
+
+// defaultForwarders are where cluster DNS and node caches run.
+var defaultForwarders = []string{"kube-system", "openshift-dns"}
+
+// podPTR is the plugin in one server block.
+type podPTR struct {
+	next plugin.Handler
+	options
+
+	// Set by attach, before the server takes queries.
+	cluster *cluster
+	view    podindex.View
+	suffix  string // ".svc.DOMAIN."
+	traced  bool
+
+	// attached publishes those fields to Ready, which may be asked earlier.
+	attached atomic.Bool
+	// readyBy is set at process start and stays zero after a reload.
+	readyBy time.Time
+}
+
+// Name implements plugin.Handler.
+func (p *podPTR) Name() string { return pluginName }
+
+// Ready implements ready.Readiness. It never turns false again: every replica would do so
+// together, and stock answers are better than none.
+func (p *podPTR) Ready() bool {
+	return !time.Now().Before(p.readyBy) || p.attached.Load() && p.cluster.index.Synced()
+}
+
+// attach makes p answer from c, for the members that the options allow and exposed accepts.
+func (p *podPTR) attach(c *cluster, domain string, exposed func(namespace, service string) bool) {
+	p.cluster = c
+	p.view = c.index.View(func(namespace, service string) bool {
+		return p.admits(namespace, service) && exposed(namespace, service)
+	})
+	p.suffix = ".svc."
+	if domain != "." {
+		p.suffix += domain
+	}
+	p.attached.Store(true)
+}
