@@ -1,0 +1,153 @@
+package lab
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Process is a program running in the background.
+type Process struct {
+	// Log is the file that takes its standard output and error.
+	Log string
+
+	name   string
+	cmd    *exec.Cmd
+	offset int64 // where its output begins in Log
+	done   chan struct{}
+	err    error // set before done is closed
+}
+
+// Spawn starts cmd, appending its output to NAME.log in [LogDir]. Processes that run at the same
+// time need different names.
+func Spawn(name string, cmd *exec.Cmd) (*Process, error) {
+	p := &Process{Log: logPath(name), name: name, cmd: cmd, done: make(chan struct{})}
+	log, err := os.OpenFile(p.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	info, err := log.Stat()
+	if err != nil {
+		return nil, err
+	}
+	p.offset = info.Size()
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("starting %s (is it in lab.Needs?): %w", name, err)
+	}
+	go func() {
+		p.err = cmd.Wait()
+		close(p.done)
+	}()
+	return p, nil
+}
+
+// logPath accepts the names of subtests.
+func logPath(name string) string {
+	return filepath.Join(LogDir(), strings.ReplaceAll(name, "/", "_")+".log")
+}
+
+// Pid is the process's id, as /proc shows it inside.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
+// Signal sends sig.
+func (p *Process) Signal(sig os.Signal) error { return p.cmd.Process.Signal(sig) }
+
+// Done is closed when the process has exited.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Wait waits for the process to exit, and returns what [exec.Cmd.Wait] did.
+func (p *Process) Wait() error {
+	<-p.done
+	return p.err
+}
+
+// Kill ends the process at once, if it still runs, and waits for it.
+func (p *Process) Kill() {
+	_ = p.Signal(syscall.SIGKILL) // fails only if it has exited
+	<-p.done
+}
+
+// Stop sends SIGTERM and waits. After 15 s it kills.
+func (p *Process) Stop() {
+	_ = p.Signal(syscall.SIGTERM) // fails only if it has exited
+	select {
+	case <-p.done:
+	case <-time.After(15 * time.Second):
+		p.Kill()
+	}
+}
+
+// Output is what the process has written so far.
+func (p *Process) Output() string {
+	log, err := os.ReadFile(p.Log)
+	if err != nil {
+		return err.Error()
+	}
+	return string(log[min(p.offset, int64(len(log))):])
+}
+
+// Await is like the function [Await], but gives up at once, quoting the log, if the process exits.
+func (p *Process) Await(ctx context.Context, timeout time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-p.done:
+			cancel(fmt.Errorf("it ended with %s", p.cmd.ProcessState))
+		case <-ctx.Done():
+		}
+	}()
+	if err := Await(ctx, p.name, timeout, try); err != nil {
+		return fmt.Errorf("%w\n%s ends:\n%s", err, p.Log, tail(p.Output()))
+	}
+	return nil
+}
+
+func tail(log string) string {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
+	return strings.Join(lines[max(0, len(lines)-10):], "\n")
+}
+
+// Await calls try until it returns nil. On a time-out the error has what, and try's last word.
+func Await(ctx context.Context, what string, timeout time.Duration, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not within %s", timeout))
+	defer cancel()
+	var last error
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		if last == nil || ctx.Err() == nil { // a try that was cut short says nothing new
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w: %w", what, context.Cause(ctx), last)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// Run runs a program to its end and returns its standard output. An error quotes its standard error.
+func Run(ctx context.Context, program string, args ...string) (string, error) {
+	return output(exec.CommandContext(ctx, program, args...))
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return string(out), fmt.Errorf("%s: %w\n%s", strings.Join(cmd.Args, " "), err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return string(out), nil
+}
