@@ -60,6 +60,9 @@ func (s stock) api() (*rest.Config, error) {
 // Label filters can be learnt only from the plugin's caches. Those are empty after a reload and up
 // to a minute behind after an outage, so they are asked only if there is such a filter.
 func (s stock) exposed() func(namespace, service string) bool {
+	if s.k.APIConn == nil {
+		return func(string, string) bool { return true }
+	}
 	byService, byNamespace := s.hasSelector("labelSelector"), s.hasSelector("namespaceLabelSelector")
 	return func(namespace, service string) bool {
 		if _, listed := s.k.Namespaces[namespace]; len(s.k.Namespaces) > 0 && !listed {
@@ -77,9 +80,6 @@ func (s stock) exposed() func(namespace, service string) bool {
 // hasSelector looks at an unexported option. Where a CoreDNS release has moved it, the answer is
 // yes, which is slower but reveals nothing.
 func (s stock) hasSelector(name string) bool {
-	if s.k.APIConn == nil {
-		return false
-	}
 	opts := reflect.ValueOf(s.k).Elem().FieldByName("opts")
 	if opts.Kind() != reflect.Struct {
 		return true

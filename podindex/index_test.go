@@ -1,0 +1,211 @@
+package podindex
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/podptr/podptr/internal/fakeapi"
+	"github.com/podptr/podptr/internal/fixture"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+func everyService(string, string) bool { return true }
+
+// live is an index that follows a stand-in server. It needs a synctest bubble.
+type live struct {
+	*Index
+	t   *testing.T
+	api *fakeapi.Server
+
+	mu    sync.Mutex
+	lines []string
+}
+
+func (l *live) Infof(format string, args ...any) { l.Warningf(format, args...) }
+
+func (l *live) Warningf(format string, args ...any) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.lines = append(l.lines, fmt.Sprintf(format, args...))
+}
+
+func follow(t *testing.T, faults fakeapi.Faults, objects ...fakeapi.Object) *live {
+	l := &live{t: t, api: fakeapi.New(objects...)}
+	l.api.Apply(fixture.Headless("db", "etcd"))
+	l.api.SetFaults(faults)
+	config, stopAPI := l.api.InMemory()
+	var err error
+	if l.Index, err = New(config, l); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	wg.Go(func() { l.Run(ctx) })
+	t.Cleanup(func() { cancel(); wg.Wait(); stopAPI() })
+	synctest.Wait()
+	return l
+}
+
+func (l *live) after(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func (l *live) wantName(addr, want string) {
+	l.t.Helper()
+	if got := l.View(everyService).Lookup(netip.MustParseAddr(addr)).Member.Name; got != want {
+		l.t.Errorf("%s: got %q, want %q", addr, got, want)
+	}
+}
+
+func (l *live) wantState(synced, healthy bool) {
+	l.t.Helper()
+	if l.Synced() != synced || l.Healthy() != healthy {
+		l.t.Errorf("got synced %v and healthy %v, want %v and %v", l.Synced(), l.Healthy(), synced, healthy)
+	}
+}
+
+// wantLog expects exactly one line for each of parts.
+func (l *live) wantLog(parts ...string) {
+	l.t.Helper()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.EqualFunc(l.lines, parts, strings.Contains) {
+		l.t.Errorf("got log %q, want lines with %q", l.lines, parts)
+	}
+}
+
+func (l *live) podLists() (lists int) {
+	for _, r := range l.api.Requests("podptr") {
+		if r.Resource == "pods" && !r.Options.Watch {
+			lists++
+			if r.Options.ResourceVersion != "" || r.Options.Limit == 0 {
+				l.t.Errorf("a list with %+v would return every pod at once", r.Options)
+			}
+		}
+	}
+	return lists
+}
+
+func bothLists(t *testing.T, test func(*testing.T, fakeapi.Faults)) {
+	for name, faults := range map[string]fakeapi.Faults{"streamed": {}, "paged": {NoStreaming: true}} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, faults) }) })
+	}
+}
+
+func TestFirstList(t *testing.T) {
+	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
+		const pods = 2*pageSize + 1
+		var objects []fakeapi.Object
+		for i := range pods {
+			objects = append(objects, fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), fmt.Sprintf("10.1.%d.%d", i/256, i%256)))
+		}
+		l := follow(t, faults, objects...)
+		l.wantState(true, true)
+		l.wantLog("Synced")
+		if got, _ := l.View(everyService).Count(); got != pods {
+			t.Errorf("got %d members, want %d", got, pods)
+		}
+		if got, want := l.podLists(), map[bool]int{true: 3}[faults.NoStreaming]; got != want {
+			t.Errorf("got %d list calls, want %d", got, want)
+		}
+
+		l.wantName("10.1.0.7", "etcd-7.etcd.db")
+		l.api.Apply(fixture.With(objects[7].(*corev1.Pod), func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }))
+		synctest.Wait()
+		l.wantName("10.1.0.7", "")
+	})
+}
+
+func TestOutage(t *testing.T) {
+	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
+		gone := fixture.Member("db", "etcd", "etcd-0", "10.1.0.1")
+		l := follow(t, faults, gone, fixture.Member("db", "etcd", "etcd-1", "10.1.0.2"))
+
+		l.api.SetFaults(fakeapi.Faults{Down: true})
+		l.api.Delete(gone)
+		l.api.Apply(fixture.Member("db", "etcd", "etcd-1", "10.1.0.3"))
+		l.api.Compact()
+		synctest.Wait()
+		l.wantState(true, false)
+		l.after(10 * time.Minute)
+		l.wantState(true, false)
+		l.wantName("10.1.0.1", "etcd-0.etcd.db")
+
+		// A server that is starting forbids everything for a moment, which is not worth a line.
+		l.api.SetFaults(fakeapi.Faults{Forbid: "pods"})
+		l.after(3 * time.Second)
+		l.api.SetFaults(faults)
+		l.after(5 * time.Second)
+		l.wantState(true, true)
+		l.wantName("10.1.0.1", "")
+		l.wantName("10.1.0.2", "")
+		l.wantName("10.1.0.3", "etcd-1.etcd.db")
+		l.wantLog("Synced", "check that the API server is up", "again")
+	})
+}
+
+func TestMissingPermission(t *testing.T) {
+	for _, forbid := range []string{"pods", "services", "watch pods", "list pods"} {
+		t.Run(forbid, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := follow(t, fakeapi.Faults{NoStreaming: true, Forbid: forbid}, fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
+				l.after(10 * time.Minute)
+				l.wantState(false, false)
+				if got := l.podLists(); got > 1 {
+					t.Errorf("listed all pods %d times in vain", got)
+				}
+				l.api.SetFaults(fakeapi.Faults{NoStreaming: true})
+				l.after(3 * time.Second)
+				l.wantState(true, true)
+				l.wantName("10.1.0.1", "etcd-0.etcd.db")
+				l.wantLog("grant list and watch on pods and services", "Synced")
+			})
+		})
+	}
+}
+
+func TestLastingChangeOfCauseIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := follow(t, fakeapi.Faults{Down: true})
+		l.api.SetFaults(fakeapi.Faults{Forbid: "pods"})
+		l.after(time.Minute)
+		l.wantLog("check that the API server is up", "grant list and watch")
+	})
+}
+
+func TestOddPodsHarmNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		uid := func(uid types.UID) func(*corev1.Pod) { return func(p *corev1.Pod) { p.UID = uid } }
+		l := follow(t, fakeapi.Faults{},
+			fixture.Member("db", "etcd", "unparsable", "10.1.0.256"),
+			fixture.Member("db", "etcd", "unspecified", "0.0.0.0", "::"),
+			fixture.Member("db", "etcd", "zoned", "fe80::1%eth0"),
+			fixture.Member("db", "etcd", strings.Repeat("x", 64), "10.1.0.1"),
+			fixture.Member("db", "etcd", "half", "nonsense", "fd00::2"),
+			fixture.Member("db", "etcd", "mapped", "::ffff:10.1.0.3"),
+			fixture.With(fixture.Member("db", "etcd", "opaque-uid", "10.1.0.4"), uid("4")),
+			fixture.With(fixture.Member("db", "etcd", "no-uid-a", "10.1.0.5"), uid("")),
+			fixture.With(fixture.Member("db", "etcd", "no-uid-b", "10.1.0.6"), uid("")),
+		)
+		for addr, want := range map[string]string{
+			"0.0.0.0": "", "::": "", "fe80::1": "", "10.1.0.1": "",
+			"fd00::2": "half.etcd.db", "10.1.0.3": "mapped.etcd.db", "10.1.0.4": "opaque-uid.etcd.db",
+			"10.1.0.5": "no-uid-a.etcd.db", "10.1.0.6": "no-uid-b.etcd.db",
+		} {
+			l.wantName(addr, want)
+		}
+		if members, starting := l.View(everyService).Count(); members != 5 || starting != 0 {
+			t.Errorf("got %d members, %d starting; want 5, 0", members, starting)
+		}
+	})
+}

@@ -1,0 +1,147 @@
+package podindex
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podptr/podptr/internal/membership"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// model answers a View's questions by brute force from whole objects, sharing none of the index's structure.
+type model struct {
+	pods     []*corev1.Pod // unfinished
+	services []*corev1.Service
+	admit    func(namespace, service string) bool
+}
+
+func (m model) serviceOf(p *corev1.Pod) *corev1.Service {
+	for _, s := range m.services {
+		if membership.Check(p, s) == membership.Member && m.admit(s.Namespace, s.Name) {
+			return s
+		}
+	}
+	return nil
+}
+
+func (m model) member(p *corev1.Pod) Member {
+	s := m.serviceOf(p)
+	if s == nil {
+		return Member{}
+	}
+	return Member{p.Spec.Hostname + "." + s.Name + "." + s.Namespace, s.Name, s.Namespace, membership.Publishes(s)}
+}
+
+func reports(p *corev1.Pod, addr netip.Addr) bool {
+	return slices.Contains(p.Status.PodIPs, corev1.PodIP{IP: addr.String()})
+}
+
+func runsOn(p *corev1.Pod, addr netip.Addr) bool {
+	return slices.Contains(p.Status.HostIPs, corev1.HostIP{IP: addr.String()})
+}
+
+// claims returns the pods that claim addr, the winner first, or false for a Service's or node's address.
+func (m model) claims(addr netip.Addr) ([]*corev1.Pod, bool) {
+	for _, s := range m.services {
+		if slices.Contains(s.Spec.ClusterIPs, addr.String()) {
+			return nil, false
+		}
+	}
+	var pods []*corev1.Pod
+	for _, p := range m.pods {
+		if runsOn(p, addr) || p.Spec.HostNetwork && reports(p, addr) {
+			return nil, false
+		}
+		if reports(p, addr) {
+			pods = append(pods, p)
+		}
+	}
+	rank := map[bool]int{true: 1}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(
+			rank[a.DeletionTimestamp != nil]-rank[b.DeletionTimestamp != nil],
+			b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
+			strings.Compare(string(b.UID), string(a.UID)))
+	})
+	return pods, true
+}
+
+func (m model) Lookup(addr netip.Addr) Address {
+	pods, ok := m.claims(addr)
+	if !ok {
+		return Address{}
+	}
+	a := Address{Free: true}
+	if len(pods) > 0 {
+		a.Member, a.Namespace = m.member(pods[0]), pods[0].Namespace
+	}
+	for _, p := range pods {
+		runs := len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Running != nil
+		if p.DeletionTimestamp == nil || m.serviceOf(p) != nil && runs && p.DeletionTimestamp.After(time.Now()) {
+			a.Free = false
+		}
+	}
+	a.Pending = a.Free && slices.ContainsFunc(m.pods, m.isStarting)
+	return a
+}
+
+func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
+	for _, p := range m.pods {
+		if m.member(p).Name != name {
+			continue
+		}
+		member = m.member(p)
+		for _, reported := range p.Status.PodIPs {
+			addr := netip.MustParseAddr(reported.IP)
+			family := map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()]
+			if pods, ok := m.claims(addr); ok && pods[0] == p && slices.Contains(m.serviceOf(p).Spec.IPFamilies, family) {
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return member, addrs
+}
+
+func (m model) isStarting(p *corev1.Pod) bool {
+	since := p.CreationTimestamp.Time
+	if len(p.Status.Conditions) > 0 {
+		since = p.Status.Conditions[0].LastTransitionTime.Time
+	}
+	return m.serviceOf(p) != nil && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
+}
+
+func (m model) StartingIn(namespace string) bool {
+	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool { return p.Namespace == namespace && m.isStarting(p) })
+}
+
+func (m model) NearPod(addr netip.Addr) bool {
+	block := netip.PrefixFrom(addr, map[bool]int{true: 16, false: 48}[addr.Is4()])
+	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool {
+		return !p.Spec.HostNetwork && slices.ContainsFunc(p.Status.PodIPs, func(a corev1.PodIP) bool {
+			return block.Contains(netip.MustParseAddr(a.IP))
+		})
+	})
+}
+
+func (m model) HostsPeer(addr netip.Addr) bool {
+	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool {
+		return runsOn(p, addr) && m.serviceOf(p) != nil && m.StartingIn(p.Namespace)
+	})
+}
+
+func (m model) Count() (members, starting int) {
+	for _, p := range m.pods {
+		if m.serviceOf(p) != nil {
+			members++
+		}
+		if m.isStarting(p) {
+			starting++
+		}
+	}
+	return members, starting
+}

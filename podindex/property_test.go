@@ -1,0 +1,240 @@
+package podindex
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/netip"
+	"reflect"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/membership"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+)
+
+// The pools are small, so that names and addresses collide all the time.
+var (
+	namespaces   = []string{"a", "b"}
+	serviceNames = []string{"etcd", "etcd2"}
+	hostnames    = []string{"h0", "h1", "h2"}
+	addrs4       = []string{"10.1.0.1", "10.1.0.2", "10.1.9.3", "10.2.0.1", "10.96.0.1", "192.168.0.1"}
+	addrs6       = []string{"fd00:1::1", "fd00:1::2", "fd00:2::1"}
+	nodeAddrs    = []string{"192.168.0.1", "192.168.0.2"}
+)
+
+type generator struct{ *rand.Rand }
+
+func pick[T any](g generator, from []T) T { return from[g.IntN(len(from))] }
+func (g generator) oneIn(n int) bool      { return g.IntN(n) == 0 }
+
+func (g generator) minutesAgo(n int) metav1.Time {
+	return metav1.NewTime(time.Now().Add(-time.Duration(g.IntN(n)) * time.Minute))
+}
+
+// identity keeps the UID of an object of that name more often than not.
+func (g generator) identity(meta *metav1.ObjectMeta, old metav1.Object) bool {
+	if !reflect.ValueOf(old).IsNil() && !g.oneIn(4) {
+		meta.UID, meta.CreationTimestamp = old.GetUID(), old.GetCreationTimestamp()
+		return true
+	}
+	meta.UID = types.UID(fmt.Sprintf("%08x-0000-4000-8000-%012x", g.Uint32(), g.Uint32()))
+	meta.CreationTimestamp = g.minutesAgo(3)
+	return false
+}
+
+func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
+	var addrs []string
+	if !g.oneIn(3) {
+		addrs = append(addrs, pick(g, addrs4))
+	}
+	if g.oneIn(3) {
+		addrs = append(addrs, pick(g, addrs6))
+	}
+	p := fixture.Member(pick(g, namespaces), pick(g, serviceNames), pick(g, hostnames), addrs...)
+	p.Name = fmt.Sprint("pod", g.IntN(5))
+	p.Spec.HostNetwork = g.oneIn(12)
+	if g.oneIn(5) {
+		p.Spec.Hostname = ""
+	}
+	if old := existing[keyOf(p)]; g.identity(&p.ObjectMeta, old) {
+		p.Spec = old.Spec
+	}
+	p.Labels = map[string]string{"app": p.Spec.Subdomain, "tier": pick(g, []string{"", "x", "x", "xy"})}
+	if g.oneIn(6) {
+		p.Labels["app"] = pick(g, serviceNames)
+	}
+	if !g.oneIn(4) {
+		fixture.OnNode(pick(g, nodeAddrs))(p)
+	}
+	if g.oneIn(2) {
+		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: g.minutesAgo(14)}}
+	}
+	if g.oneIn(3) {
+		p.DeletionTimestamp = new(metav1.NewTime(g.minutesAgo(4).Add(2 * time.Minute)))
+	}
+	if !g.oneIn(3) {
+		p.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+	}
+	if g.oneIn(10) {
+		p.Status.Phase = pick(g, []corev1.PodPhase{corev1.PodFailed, corev1.PodSucceeded})
+	}
+	return p
+}
+
+func (g generator) service(existing map[string]*corev1.Service) *corev1.Service {
+	s := fixture.Headless(pick(g, namespaces), pick(g, serviceNames))
+	g.identity(&s.ObjectMeta, existing[keyOf(s)])
+	s.Spec.PublishNotReadyAddresses = g.oneIn(2)
+	s.Spec.IPFamilies = pick(g, [][]corev1.IPFamily{s.Spec.IPFamilies, s.Spec.IPFamilies[:1], s.Spec.IPFamilies[1:]})
+	switch g.IntN(8) {
+	case 0:
+		s.Spec.ClusterIPs = []string{pick(g, addrs4), pick(g, addrs6)}
+		s.Spec.ClusterIP = s.Spec.ClusterIPs[0]
+	case 1:
+		s.Spec.Selector = nil
+	case 2:
+		s.Spec.Selector["tier"] = pick(g, []string{"", "x"})
+	}
+	return s
+}
+
+func keyOf(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetName() }
+
+// feed is one resource's objects and the store that hears of them, unless its watch is broken.
+type feed[O metav1.Object] struct {
+	objects map[string]O
+	store   cache.TransformingStore
+	broken  bool
+}
+
+func (f *feed[O]) step(g generator, next O) error {
+	old, existed := f.objects[keyOf(next)]
+	var events []func() error
+	if existed && old.GetUID() != next.GetUID() {
+		events = append(events, func() error { return f.store.Delete(old) })
+	}
+	if g.oneIn(5) {
+		// The deleted object differs from the stored one, as a tombstone's may.
+		delete(f.objects, keyOf(next))
+		events = append(events, func() error { return f.store.Delete(next) })
+	} else {
+		f.objects[keyOf(next)] = next
+		events = append(events, func() error { return f.store.Update(next) })
+	}
+	if f.broken = f.broken || g.oneIn(30); f.broken {
+		if g.oneIn(4) {
+			return f.relist(g)
+		}
+		return nil
+	}
+	for _, i := range g.Perm(len(events)) {
+		if err := events[i](); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *feed[O]) relist(g generator) error {
+	f.broken = false
+	keys := slices.Sorted(maps.Keys(f.objects))
+	var list []any
+	for _, i := range g.Perm(len(keys)) {
+		row, err := f.store.Transformer()(f.objects[keys[i]])
+		if err != nil {
+			return err
+		}
+		list = append(list, row)
+	}
+	return f.store.Replace(list, "")
+}
+
+type reader interface {
+	Lookup(netip.Addr) Address
+	Addresses(string) (Member, []netip.Addr)
+	StartingIn(string) bool
+	NearPod(netip.Addr) bool
+	HostsPeer(netip.Addr) bool
+	Count() (int, int)
+}
+
+// everything asks r every question that the pools allow.
+func everything(r reader) map[string]string {
+	out := map[string]string{"count": fmt.Sprint(r.Count())}
+	for _, s := range slices.Concat(addrs4, addrs6, nodeAddrs, []string{"10.1.200.1", "fd00:1:0:9::1"}) {
+		addr := netip.MustParseAddr(s)
+		out[s] = fmt.Sprintf("%+v near=%v hostsPeer=%v", r.Lookup(addr), r.NearPod(addr), r.HostsPeer(addr))
+	}
+	for _, namespace := range namespaces {
+		out["starting in "+namespace] = fmt.Sprint(r.StartingIn(namespace))
+		for _, service := range serviceNames {
+			for _, host := range hostnames {
+				name := host + "." + service + "." + namespace
+				out[name] = fmt.Sprint(r.Addresses(name))
+			}
+		}
+	}
+	return out
+}
+
+func TestAnyHistoryMatchesBruteForce(t *testing.T) {
+	for seed := range uint64(16) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { playHistory(t, seed) })
+		})
+	}
+}
+
+func playHistory(t *testing.T, seed uint64) {
+	g, ix := generator{rand.New(rand.NewPCG(seed, 0))}, newIndex()
+	pods := &feed[*corev1.Pod]{objects: map[string]*corev1.Pod{}, store: podTable(ix, func() {})}
+	services := &feed[*corev1.Service]{objects: map[string]*corev1.Service{}, store: serviceTable(ix, func() {})}
+	admit := func(namespace, service string) bool { return seed%2 == 0 || namespace != "a" || service != "etcd" }
+
+	for step := range 300 {
+		var err error
+		switch n := g.IntN(10); {
+		case n < 7:
+			err = pods.step(g, g.pod(pods.objects))
+		case n < 9:
+			err = services.step(g, g.service(services.objects))
+		default:
+			time.Sleep(time.Duration(g.IntN(4)) * time.Minute)
+			synctest.Wait()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		if pods.broken || services.broken {
+			continue
+		}
+		m := model{slices.Collect(maps.Values(pods.objects)), slices.Collect(maps.Values(services.objects)), admit}
+		m.pods = slices.DeleteFunc(m.pods, func(p *corev1.Pod) bool { return membership.OfPod(p) == membership.Finished })
+		got := everything(ix.View(admit))
+		for question, want := range everything(m) {
+			if got[question] != want {
+				t.Fatalf("step %d, %s:\n got %s\nwant %s", step, question, got[question], want)
+			}
+		}
+	}
+
+	clear(pods.objects)
+	clear(services.objects)
+	if err := pods.relist(g); err != nil {
+		t.Fatal(err)
+	}
+	if err := services.relist(g); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(ix, newIndex()) {
+		t.Errorf("an empty cluster leaves entries behind: %+v", ix)
+	}
+}
