@@ -19,14 +19,13 @@ import (
 )
 
 const (
-	reverse4 = "in-addr.arpa."
-	reverse6 = "ip6.arpa."
-
 	defaultMetricsPort = 9153
 
 	// maxImports is caddy's own limit, which also ends a cycle of snippets.
 	maxImports = 10000
 )
+
+var reverseRoots = plugin.Zones{"in-addr.arpa.", "ip6.arpa."}
 
 // File is a parsed Corefile that serves a cluster domain. It is immutable.
 type File struct {
@@ -149,7 +148,7 @@ func zonesOn(port int, s *statement) (plugin.Zones, error) {
 
 func hasVariable(s string) bool { return strings.Contains(s, "{$") || strings.Contains(s, "{%") }
 
-func isReverse(zone string) bool { return plugin.Zones{reverse4, reverse6}.Matches(zone) != "" }
+func isReverse(zone string) bool { return reverseRoots.Matches(zone) != "" }
 
 func (f *File) findDomain() error {
 	// A kubernetes plugin with a connection of its own usually serves another cluster.

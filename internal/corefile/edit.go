@@ -1,0 +1,216 @@
+package corefile
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// WithPodptr returns a copy of f that has podptr in each server block that serves
+// the cluster domain or the reverse zone of one of the pods' addresses. Reverse
+// zones that are missing are added. Text is only ever inserted.
+//
+// previous is an earlier result as the operator has edited it since, or nil. Its
+// podptr stanzas are carried over, with their comments.
+//
+// The notes say what was done, for people.
+func (f *File) WithPodptr(pods []netip.Addr, previous *File) (result *File, notes []string, err error) {
+	for _, b := range f.blocks {
+		if s := b.podptr(); s != nil {
+			return nil, nil, fmt.Errorf("line %d: it already has podptr, with which stock CoreDNS cannot start; remove that", s.line())
+		}
+	}
+	names := slices.Clone(reverseRoots)
+	if len(pods) > 0 {
+		names = nil
+		for _, addr := range pods {
+			names = append(names, reverseName(addr))
+		}
+	}
+
+	e := editor{File: f, newline: "\n"}
+	if strings.Contains(f.src, "\r\n") {
+		e.newline = "\r\n"
+	}
+	if err := e.addStanzas(names, previous); err != nil {
+		return nil, nil, err
+	}
+	e.addZones(names)
+	result, err = Parse(e.apply(), f.port)
+	return result, e.notes, err
+}
+
+type insertion struct {
+	at   int
+	text string
+}
+
+type editor struct {
+	*File
+	newline    string
+	insertions []insertion
+	notes      []string
+}
+
+func (e *editor) insert(at int, text string) {
+	e.insertions = append(e.insertions, insertion{at, text})
+}
+
+func (e *editor) apply() string {
+	slices.SortStableFunc(e.insertions, func(a, b insertion) int { return cmp.Compare(a.at, b.at) })
+	var out strings.Builder
+	done := 0
+	for _, in := range e.insertions {
+		out.WriteString(e.src[done:in.at])
+		out.WriteString(strings.ReplaceAll(in.text, "\n", e.newline))
+		done = in.at
+	}
+	out.WriteString(e.src[done:])
+	return out.String()
+}
+
+func (e *editor) addStanzas(reverseNames []string, previous *File) error {
+	wanted := map[*block]bool{e.main: true}
+	for _, name := range append(reverseNames, "svc."+e.domain) {
+		for _, b := range e.serving(name) {
+			wanted[b] = true
+		}
+	}
+	kept, err := previous.stanzasFor(e.File)
+	if err != nil {
+		return err
+	}
+	for _, b := range e.blocks {
+		s, ok := kept[b]
+		if !ok && !wanted[b] {
+			continue
+		}
+		if b.kubernetes() == nil {
+			// podptr takes these from the kubernetes plugin of its own block only.
+			if option := find(e.main.kubernetes().body, "namespaces", "labels", "namespace_labels", "kubeconfig", "endpoint"); option != nil {
+				return fmt.Errorf("line %d: server block %q serves names of pods, but podptr there could not follow the kubernetes plugin's %q (line %d); serve those zones from block %q",
+					b.line(), b.title(), option.name(), option.line(), e.main.title())
+			}
+		}
+		if s.text == "" {
+			s = e.newStanza(b, kept[e.main])
+		}
+		e.prepend(b.statement, s.text)
+		e.notes = append(e.notes, fmt.Sprintf("podptr goes in server block %q", b.title()))
+	}
+	return nil
+}
+
+// newStanza starts a block off with the options of the main one, since "exclude"
+// and the like must hold wherever a pod is named.
+func (e *editor) newStanza(b *block, main stanza) stanza {
+	text := "podptr"
+	if b.kubernetes() == nil {
+		text += " " + strings.TrimSuffix(e.domain, ".")
+	}
+	return stanza{text: text + main.afterZones}
+}
+
+func (e *editor) addZones(reverseNames []string) {
+	// The main block gets the zones that no block serves. Its kubernetes plugin gets
+	// those too, and the ones that it used to pass on, which it must go on doing for a miss.
+	var unserved, passedOn []string
+	known := e.main.kubernetesZones()
+	for _, name := range reverseNames {
+		root := strings.TrimSuffix(reverseRoots.Matches(name), ".")
+		switch blocks := e.serving(name); {
+		case len(blocks) == 0:
+			unserved = append(unserved, root)
+		case slices.Contains(blocks, e.main) && known.Matches(name) == "":
+			passedOn = append(passedOn, root)
+		}
+	}
+	unserved, passedOn = sortedSet(unserved), sortedSet(passedOn)
+
+	for _, zone := range unserved {
+		e.insert(e.main.last().end, fmt.Sprintf(" %s:%d", zone, e.port))
+		e.notes = append(e.notes, fmt.Sprintf("no server block served the pods' reverse zone: %s goes in %q", zone, e.main.title()))
+	}
+	k := e.main.kubernetes()
+	if len(k.args()) == 0 {
+		return // it has the block's zones
+	}
+	for _, zone := range sortedSet(slices.Concat(unserved, passedOn)) {
+		if !slices.Contains(known, zone+".") {
+			e.insert(k.last().end, " "+zone)
+			e.notes = append(e.notes, "the kubernetes plugin lacked the pods' reverse zone: it gets "+zone)
+		}
+	}
+	if len(passedOn) > 0 {
+		e.addFallthrough(k, passedOn)
+	}
+}
+
+func (e *editor) addFallthrough(k *statement, zones []string) {
+	var last *statement // a later one replaces an earlier
+	for _, option := range k.body {
+		if option.name() == "fallthrough" {
+			last = option
+		}
+	}
+	line := "fallthrough " + strings.Join(zones, " ")
+	switch {
+	case k.open == nil:
+		e.insert(k.end, " {")
+		e.insert(e.lineEnd(k.end), "\n"+e.innerIndent(k)+line+"\n"+e.indent(k.words[0].start)+"}")
+	case last == nil:
+		e.prepend(k, line)
+	case len(last.args()) > 0: // without any, it covers every zone
+		for _, zone := range zones {
+			if !slices.ContainsFunc(last.args(), func(arg string) bool { return strings.EqualFold(strings.TrimSuffix(arg, "."), zone) }) {
+				e.insert(last.last().end, " "+zone)
+			}
+		}
+	}
+}
+
+// prepend makes text the first statement in the body of s.
+func (e *editor) prepend(s *statement, text string) {
+	at := s.last().end
+	if s.open != nil {
+		at = s.open.end
+	}
+	text = "\n" + e.innerIndent(s) + text
+	end := e.lineEnd(at)
+	if end == at && at < len(e.src) && !strings.ContainsAny(e.src[at:at+1], "\r\n") {
+		text += "\n" // the body begins on the line of its brace
+	}
+	e.insert(end, text)
+}
+
+// lineEnd returns the end of the line at pos if only blanks or a comment follow, or else pos.
+func (f *File) lineEnd(pos int) int {
+	rest, _, _ := strings.Cut(f.src[pos:], "\n")
+	rest = strings.TrimSuffix(rest, "\r")
+	if text := strings.TrimSpace(rest); text != "" && text[0] != '#' {
+		return pos
+	}
+	return pos + len(rest)
+}
+
+// indent returns the blanks that begin the line at pos.
+func (f *File) indent(pos int) string {
+	line := f.src[strings.LastIndexByte(f.src[:pos], '\n')+1:]
+	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+}
+
+// innerIndent returns the indentation that the body of s has, or should have.
+func (f *File) innerIndent(s *statement) string {
+	if len(s.body) > 0 && s.body[0].line() > s.line() {
+		return f.indent(s.body[0].words[0].start)
+	}
+	outer := f.indent(s.words[0].start)
+	return outer + cmp.Or(outer, "    ")
+}
+
+func sortedSet(s []string) []string {
+	slices.Sort(s)
+	return slices.Compact(s)
+}
