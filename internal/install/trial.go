@@ -1,0 +1,102 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/podptr/podptr/internal/replica"
+)
+
+// trialSeconds ends a trial pod whose command was killed.
+const trialSeconds = 3600
+
+// trial runs the new image and Corefile in a pod that gets no queries. Pods that
+// serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
+func (j *journal) trial(ctx context.Context, p *plan, template *corev1.PodTemplateSpec, config replica.Config) error {
+	meta := metav1.ObjectMeta{Namespace: j.Namespace, Name: name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
+	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: p.newConfigMap.Data, BinaryData: p.newConfigMap.BinaryData}
+
+	// The pod keeps its labels, for network policies to select. A gate that never
+	// opens keeps it out of the Service.
+	template = template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.Name, pod.Labels[labelRole] = meta.Namespace, meta.Name, roleTrial
+	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
+	pod.Spec.Volumes[config.Volume].ConfigMap.Name = cm.Name
+	container := pod.Spec.Containers[config.Container]
+
+	err := j.apply(ctx, change{
+		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", container.Image, pod.Name),
+		undoing: "deleting the trial pod",
+		do: func(ctx context.Context) error {
+			if err := j.removeTrials(ctx); err != nil {
+				return err
+			}
+			_, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{})
+			return err
+		},
+		undo: j.removeTrials,
+	})
+	if err != nil {
+		return err
+	}
+	if err := write(ctx, func(ctx context.Context) error {
+		_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
+		return err
+	}); err != nil {
+		return err
+	}
+
+	err = poll(ctx, func() error {
+		latest, err := j.pods().Get(ctx, pod.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		pod = latest
+		return j.diagnose(ctx, pod)
+	})
+	if err == nil {
+		err = j.awaitAnswers(ctx, p.service, p.corefile, replica.New(p.service, pod))
+	}
+	if err != nil {
+		if pod.Status.Phase == corev1.PodRunning && !isHopeless(err) {
+			return fmt.Errorf("%w%s", err, j.logTail(ctx, pod, container.Name))
+		}
+		return err
+	}
+	if err := write(ctx, j.removeTrials); err != nil {
+		return err
+	}
+	j.changes = j.changes[:len(j.changes)-1] // undone already
+	return nil
+}
+
+// removeTrials deletes every trial's pod and ConfigMap, those of killed commands too.
+func (c *Cluster) removeTrials(ctx context.Context) error {
+	trials := metav1.ListOptions{LabelSelector: labelRole + "=" + roleTrial}
+	pods, err := c.pods().List(ctx, trials)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if err := ignoreNotFound(c.pods().Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))); err != nil {
+			return err
+		}
+	}
+	configMaps, err := c.configMaps().List(ctx, trials)
+	if err != nil {
+		return err
+	}
+	for _, cm := range configMaps.Items {
+		if err := ignoreNotFound(c.configMaps().Delete(ctx, cm.Name, metav1.DeleteOptions{})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
