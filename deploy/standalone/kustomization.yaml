@@ -1,0 +1,22 @@
+# podptr beside cluster DNS, for clusters whose DNS cannot be replaced.
+# See "Beside cluster DNS" in docs/install.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+namespace: podptr
+
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - deployment.yaml
+  - service.yaml
+
+configMapGenerator:
+  - name: podptr
+    files: [Corefile]
+
+images:
+  - name: podptr
+    # No image is published. Name the one that you pushed with "make push".
+    newName: registry.example.org/podptr
+    newTag: v1.15.0-podptr.1
