@@ -85,7 +85,8 @@ func (c *Cluster) removeTrials(ctx context.Context) error {
 		return err
 	}
 	for _, pod := range pods.Items {
-		if err := ignoreNotFound(c.pods().Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))); err != nil {
+		// It needs no lameduck. But no grace at all is a forced deletion, on which a kubelet of 1.34 can crash.
+		if err := ignoreNotFound(c.pods().Delete(ctx, pod.Name, *metav1.NewDeleteOptions(1))); err != nil {
 			return err
 		}
 	}

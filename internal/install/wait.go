@@ -45,7 +45,8 @@ func poll(ctx context.Context, check func() error) error {
 		if err == nil || isHopeless(err) {
 			return err
 		}
-		if ctx.Err() == nil {
+		// A connection's deadline can pass just before the context notices its own.
+		if deadline, ok := ctx.Deadline(); ctx.Err() == nil && (!ok || time.Now().Before(deadline)) {
 			last = err
 		}
 		select {
@@ -141,7 +142,16 @@ func (c *Cluster) diagnose(ctx context.Context, pod *corev1.Pod) error {
 			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
 		}
 	}
-	return fmt.Errorf("pod %s is not ready (phase %s)", pod.Name, pod.Status.Phase)
+	return fmt.Errorf("pod %s is %s and not ready%s", pod.Name, pod.Status.Phase, c.lastWarning(ctx, pod))
+}
+
+// lastWarning returns what only events tell, such as a failed mount or probe, to end a message with.
+func (c *Cluster) lastWarning(ctx context.Context, pod *corev1.Pod) string {
+	events, err := c.Client.CoreV1().Events(c.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(pod.UID)})
+	if err != nil || len(events.Items) == 0 {
+		return ""
+	}
+	return ": " + slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
 }
 
 // logTail returns a container's last words, to end a message with. The pod will be gone when the user reads it.
