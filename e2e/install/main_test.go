@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -109,7 +110,9 @@ func podptr(t *testing.T, stop interruption, args ...string) (string, error) {
 			stop.signal = nil
 		}
 	}
-	t.Logf("$ kubectl podptr %s\n%s", strings.Join(args, " "), &out)
+	if !slices.Contains(args, "--dry-run") {
+		t.Logf("$ kubectl podptr %s\n%s", strings.Join(args, " "), &out)
+	}
 	return out.String(), cmd.Wait()
 }
 
