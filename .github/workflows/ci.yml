@@ -41,6 +41,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2 # for Kubernetes and the older etcd releases
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: make e2e
       - uses: actions/upload-artifact@v4

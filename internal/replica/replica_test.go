@@ -1,0 +1,92 @@
+package replica
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/kubernetes/fake"
+	"sigs.k8s.io/yaml"
+)
+
+func meta(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: "kube-system", Name: name, Labels: map[string]string{"k8s-app": "kube-dns"}}
+}
+
+func service(name string, port int32) *corev1.Service {
+	return &corev1.Service{ObjectMeta: meta(name), Spec: corev1.ServiceSpec{
+		Selector: meta(name).Labels,
+		Ports:    []corev1.ServicePort{{Port: port, TargetPort: intstr.FromString("dns")}},
+	}}
+}
+
+func TestFindService(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		services []runtime.Object
+		want     string
+	}{
+		{"beside NodeLocal's", []runtime.Object{service("a-upstream", 53), service("kube-dns", 53)}, "kube-dns"},
+		{"by label", []runtime.Object{service("a-metrics", 9153), service("rke2-coredns-rke2-coredns", 53)}, "rke2-coredns-rke2-coredns"},
+		{"none", []runtime.Object{service("a-metrics", 9153)}, ""},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), "")
+			if tc.want == "" && !errors.Is(err, ErrNoService) || tc.want != "" && (err != nil || svc.Name != tc.want) {
+				t.Errorf("got %v and error %v, want %q", svc, err, tc.want)
+			}
+		})
+	}
+}
+
+func TestList(t *testing.T) {
+	spec := corev1.PodSpec{Containers: []corev1.Container{{Ports: []corev1.ContainerPort{{Name: "dns", ContainerPort: 5353}}}}}
+	leaving := &corev1.Pod{ObjectMeta: meta("leaving")}
+	leaving.DeletionTimestamp = new(metav1.Now())
+	client := fake.NewSimpleClientset(leaving,
+		&corev1.Pod{ObjectMeta: meta("starting"), Spec: spec},
+		&corev1.Pod{ObjectMeta: meta("evicted"), Status: corev1.PodStatus{Phase: corev1.PodFailed}},
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "other"}},
+	)
+	list, err := List(t.Context(), client, service("kube-dns", 53))
+	if err != nil || !slices.EqualFunc(list, []string{"starting"}, func(r Replica, name string) bool { return r.Pod.Name == name }) {
+		t.Fatalf("got %v and error %v, want only the starting pod", list, err)
+	}
+	if r := list[0]; r.Ready() || r.DNSPort != 5353 || r.MetricsPort != 9153 {
+		t.Errorf("got ready %t and ports %d and %d, want false, 5353 and 9153", r.Ready(), r.DNSPort, r.MetricsPort)
+	}
+}
+
+func TestFindConfig(t *testing.T) {
+	for _, tc := range []struct {
+		name, pod string
+		want      Config
+		err       string
+	}{
+		{name: "renamed key, after a sidecar", want: Config{Container: 1, ConfigMap: "dns", Key: "main"}, pod: `
+containers: [{name: sidecar}, {args: [-conf, /etc/coredns/Corefile], volumeMounts: [{name: v, mountPath: /etc/coredns/}]}]
+volumes: [{name: v, configMap: {name: dns, items: [{key: main, path: Corefile}]}}]`},
+		{name: "one file inside another mount", want: Config{Volume: 1, ConfigMap: "dns", Key: "k"}, pod: `
+containers: [{command: [/coredns, --conf=etc/Corefile], volumeMounts: [{name: v, mountPath: /etc/Corefile, subPath: k}, {name: e, mountPath: /etc}]}]
+volumes: [{name: e, configMap: {name: other}}, {name: v, configMap: {name: dns}}]`},
+		{name: "similar directory", err: "/etc/coredns/Corefile in container c is not mounted from a ConfigMap", pod: `
+containers: [{name: c, args: [-conf, /etc/coredns/Corefile], volumeMounts: [{name: v, mountPath: /etc/core}]}]
+volumes: [{name: v, configMap: {name: dns}}]`},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			var pod corev1.PodSpec
+			if err := yaml.UnmarshalStrict([]byte(tc.pod), &pod); err != nil {
+				t.Fatal(err)
+			}
+			got, err := FindConfig(&pod)
+			if got != tc.want || (err == nil) != (tc.err == "") || err != nil && !strings.Contains(err.Error(), tc.err) {
+				t.Errorf("got %+v and error %v, want %+v and %q", got, err, tc.want, tc.err)
+			}
+		})
+	}
+}
