@@ -26,12 +26,15 @@ linters:
   settings:
     gosec:
       # Running programs and opening files that the user names is what the commands are for.
-      excludes: [G204, G304]
+      # G104 repeats errcheck.
+      excludes: [G104, G204, G304]
     nolintlint:
       require-explanation: true
       require-specific: true
     thelper:
       test:
+        begin: false
+      benchmark:
         begin: false
   exclusions:
     presets: [common-false-positives, std-error-handling]

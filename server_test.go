@@ -1,6 +1,7 @@
 package podptr
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/http/httptest"
@@ -31,8 +32,31 @@ func TestMain(m *testing.M) {
 	clog.Discard()
 	caddy.Quiet, dnsserver.Quiet = true, true
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "cache"), pluginName)
+	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "kubernetes"), "racefree_kubernetes")
+	plugin.Register("racefree_kubernetes", setupKubernetes)
 	os.Unsetenv("KUBERNETES_SERVICE_HOST") // no test may find a real cluster
 	m.Run()
+}
+
+// setupKubernetes sets up the real kubernetes plugin, but leaves out its call of klog.SetLogger,
+// which on every reload races with any running informer, its own included.
+func setupKubernetes(c *caddy.Controller) error {
+	c.Next()
+	k, err := kubernetes.ParseStanza(c)
+	if err != nil {
+		return err
+	}
+	start, stop, err := k.InitKubeCache(context.Background())
+	if err != nil {
+		return err
+	}
+	c.OnStartup(start)
+	c.OnShutdown(stop)
+	dnsserver.GetConfig(c).AddPlugin(func(next plugin.Handler) plugin.Handler {
+		k.Next = next
+		return k
+	})
+	return nil
 }
 
 // server is a whole CoreDNS on loopback, beside a stand-in API server.
@@ -60,7 +84,7 @@ func newServer(t *testing.T, objects ...fakeapi.Object) *server {
 
 // load starts or reloads the server. BIND and API in corefile stand for those lines.
 func (s *server) load(corefile string) (err error) {
-	corefile = strings.NewReplacer("BIND", "bind 127.0.0.1", "API", "endpoint "+s.apiURL).Replace(corefile)
+	corefile = strings.NewReplacer("BIND", "bind 127.0.0.1", "API", "endpoint "+s.apiURL, " kubernetes ", " racefree_kubernetes ").Replace(corefile)
 	input := caddy.CaddyfileInput{Contents: []byte(corefile), Filepath: "Corefile", ServerTypeName: "dns"}
 	if s.instance == nil {
 		s.instance, err = caddy.Start(input)

@@ -2,6 +2,7 @@ package podindex
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -16,20 +17,24 @@ import (
 type model struct {
 	pods     []*corev1.Pod // unfinished
 	services []*corev1.Service
-	admit    func(namespace, service string) bool
+	members  map[*corev1.Pod]*corev1.Service
 }
 
-func (m model) serviceOf(p *corev1.Pod) *corev1.Service {
-	for _, s := range m.services {
-		if membership.Check(p, s) == membership.Member && m.admit(s.Namespace, s.Name) {
-			return s
+func newModel(pods map[string]*corev1.Pod, services map[string]*corev1.Service, admit func(namespace, service string) bool) model {
+	m := model{services: slices.Collect(maps.Values(services)), members: map[*corev1.Pod]*corev1.Service{}}
+	for _, p := range pods {
+		if p.Status.Phase == corev1.PodRunning {
+			m.pods = append(m.pods, p)
+		}
+		if s := services[p.Namespace+"/"+p.Spec.Subdomain]; s != nil && membership.Check(p, s) == membership.Member && admit(s.Namespace, s.Name) {
+			m.members[p] = s
 		}
 	}
-	return nil
+	return m
 }
 
 func (m model) member(p *corev1.Pod) Member {
-	s := m.serviceOf(p)
+	s := m.members[p]
 	if s == nil {
 		return Member{}
 	}
@@ -81,7 +86,7 @@ func (m model) Lookup(addr netip.Addr) Address {
 	}
 	for _, p := range pods {
 		runs := len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Running != nil
-		if p.DeletionTimestamp == nil || m.serviceOf(p) != nil && runs && p.DeletionTimestamp.After(time.Now()) {
+		if p.DeletionTimestamp == nil || m.members[p] != nil && runs && p.DeletionTimestamp.After(time.Now()) {
 			a.Free = false
 		}
 	}
@@ -98,7 +103,7 @@ func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
 		for _, reported := range p.Status.PodIPs {
 			addr := netip.MustParseAddr(reported.IP)
 			family := map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()]
-			if pods, ok := m.claims(addr); ok && pods[0] == p && slices.Contains(m.serviceOf(p).Spec.IPFamilies, family) {
+			if pods, ok := m.claims(addr); ok && pods[0] == p && slices.Contains(m.members[p].Spec.IPFamilies, family) {
 				addrs = append(addrs, addr)
 			}
 		}
@@ -112,7 +117,7 @@ func (m model) isStarting(p *corev1.Pod) bool {
 	if len(p.Status.Conditions) > 0 {
 		since = p.Status.Conditions[0].LastTransitionTime.Time
 	}
-	return m.serviceOf(p) != nil && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
+	return m.members[p] != nil && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
 }
 
 func (m model) StartingIn(namespace string) bool {
@@ -130,13 +135,13 @@ func (m model) NearPod(addr netip.Addr) bool {
 
 func (m model) HostsPeer(addr netip.Addr) bool {
 	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool {
-		return runsOn(p, addr) && m.serviceOf(p) != nil && m.StartingIn(p.Namespace)
+		return runsOn(p, addr) && m.members[p] != nil && m.StartingIn(p.Namespace)
 	})
 }
 
 func (m model) Count() (members, starting int) {
 	for _, p := range m.pods {
-		if m.serviceOf(p) != nil {
+		if m.members[p] != nil {
 			members++
 		}
 		if m.isStarting(p) {

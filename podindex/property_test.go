@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/internal/fixture"
-	"github.com/podptr/podptr/internal/membership"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -216,10 +215,8 @@ func playHistory(t *testing.T, seed uint64) {
 		if pods.broken || services.broken {
 			continue
 		}
-		m := model{slices.Collect(maps.Values(pods.objects)), slices.Collect(maps.Values(services.objects)), admit}
-		m.pods = slices.DeleteFunc(m.pods, func(p *corev1.Pod) bool { return membership.OfPod(p) == membership.Finished })
 		got := everything(ix.View(admit))
-		for question, want := range everything(m) {
+		for question, want := range everything(newModel(pods.objects, services.objects, admit)) {
 			if got[question] != want {
 				t.Fatalf("step %d, %s:\n got %s\nwant %s", step, question, got[question], want)
 			}

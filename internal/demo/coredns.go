@@ -45,8 +45,11 @@ func startCoreDNS(ctx context.Context, binary, dir, apiURL, stanza string) (reso
 		cancel()
 		return nil, nil, err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan *os.ProcessState, 1)
+	go func() {
+		_ = cmd.Wait() // the state says it all
+		exited <- cmd.ProcessState
+	}()
 	stop = func() { cancel(); <-exited }
 
 	resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -57,9 +60,9 @@ func startCoreDNS(ctx context.Context, binary, dir, apiURL, stanza string) (reso
 			return resolver, stop, nil
 		}
 		select {
-		case err := <-exited:
+		case state := <-exited:
 			cancel()
-			return nil, nil, fmt.Errorf("CoreDNS did not become ready (%w):\n%s", err, &output)
+			return nil, nil, fmt.Errorf("CoreDNS did not become ready (%s):\n%s", state, &output)
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
