@@ -1,0 +1,102 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/podptr/podptr/e2e/lab"
+)
+
+// Get returns the body of a page of the server, whatever its status.
+func Get(d *lab.CoreDNS, port, path string) (string, error) {
+	client := http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get("http://" + net.JoinHostPort(d.Addr, port) + path)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	return string(body), err
+}
+
+// Metric returns one series, named as the server prints it, labels included.
+func Metric(d *lab.CoreDNS, series string) (float64, error) {
+	page, err := Get(d, "9153", "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	return Series(page, series)
+}
+
+// Series finds one series in a page of metrics.
+func Series(page, series string) (float64, error) {
+	return find(page, regexp.QuoteMeta(series)+` (\S+)`)
+}
+
+// AwaitMetric waits until a series has a value.
+func AwaitMetric(ctx context.Context, d *lab.CoreDNS, series string, want float64) error {
+	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
+		got, err := Metric(d, series)
+		if err == nil && got != want {
+			return fmt.Errorf("%s is %v, want %v", series, got, want)
+		}
+		return err
+	})
+}
+
+// Pprof is the Corefile line that [LiveHeap] needs of a server at addr.
+func Pprof(addr string) string { return "\npprof " + net.JoinHostPort(addr, "6053") + "\n" }
+
+// LiveHeap returns the MiB that survive garbage collection.
+func LiveHeap(d *lab.CoreDNS) (heap float64, err error) {
+	var page string
+	for range 2 { // pools and finalizers let go one cycle later
+		if page, err = Get(d, "6053", "/debug/pprof/heap?gc=1&debug=1"); err != nil {
+			return 0, err
+		}
+	}
+	heap, err = find(page, `# HeapAlloc = (\d+)`)
+	return heap / (1 << 20), err
+}
+
+// RSS returns the resident MiB now, and at most so far.
+func RSS(d *lab.CoreDNS) (now, peak float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", d.Pid()))
+	if err != nil {
+		return 0, 0, err
+	}
+	if now, err = find(string(status), `VmRSS:\s+(\d+) kB`); err != nil {
+		return 0, 0, err
+	}
+	peak, err = find(string(status), `VmHWM:\s+(\d+) kB`)
+	return now / 1024, peak / 1024, err
+}
+
+// CPU returns the user and system time that the server has used.
+func CPU(d *lab.CoreDNS) (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", d.Pid()))
+	if err != nil {
+		return 0, err
+	}
+	const tick = 10 * time.Millisecond // USER_HZ
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
+	return (user + system) * tick, err
+}
+
+// find returns the number that pattern captures in a whole line of text.
+func find(text, pattern string) (float64, error) {
+	match := regexp.MustCompile(`(?m)^` + pattern + `$`).FindStringSubmatch(text)
+	if match == nil {
+		return 0, fmt.Errorf("no line matches %s", pattern)
+	}
+	return strconv.ParseFloat(match[1], 64)
+}

@@ -1,0 +1,136 @@
+package synth
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"github.com/podptr/podptr/internal/fixture"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// A Workload is three ready pods with a Service. Every tenth is headless, and its pods are members.
+type Workload int
+
+const (
+	// Replicas is the number of pods in a workload.
+	Replicas = 3
+
+	workloadsPerNamespace = 100
+	podsPerNode           = 30
+)
+
+// Headless reports whether the pods are members.
+func (w Workload) Headless() bool { return w%10 == 0 }
+
+// Namespace is that of the pods and the Service.
+func (w Workload) Namespace() string { return fmt.Sprint("team-", int(w)/workloadsPerNamespace) }
+
+// Name is the Service's.
+func (w Workload) Name() string { return fmt.Sprint("workload-", int(w)) }
+
+// Addr is the address of a replica, counted from 10.128.0.0.
+func (w Workload) Addr(replica int) string { return nth(128, int(w)*Replicas+replica) }
+
+func nth(second byte, n int) string {
+	return netip.AddrFrom4([4]byte{10, second + byte(n>>16), byte(n >> 8), byte(n)}).String() //nolint:gosec // octets
+}
+
+// Pod returns a replica of about 4 KB as protobuf, with the parts that make real pods that large.
+func (w Workload) Pod(replica int, name string) *corev1.Pod {
+	pod := fixture.Member(w.Namespace(), w.Name(), name, w.Addr(replica))
+	if !w.Headless() {
+		pod.Spec.Hostname, pod.Spec.Subdomain = "", ""
+	}
+	node := (int(w)*Replicas + replica) / podsPerNode
+	fixture.OnNode(nth(64, node))(pod)
+	pod.Spec = Placed(pod.Spec)
+	pod.Spec.NodeName = fmt.Sprint("node-", node)
+	for _, key := range []string{"app.kubernetes.io/name", "app.kubernetes.io/instance", "controller-revision-hash", "statefulset.kubernetes.io/pod-name"} {
+		pod.Labels[key] = name
+	}
+	pod.Annotations = map[string]string{"checksum/config": strings.Repeat("0123abcd", 8)}
+
+	container, fields := &pod.Spec.Containers[0], []string{}
+	for i := range 20 {
+		env := corev1.EnvVar{Name: fmt.Sprint("SETTING_NUMBER_", i), Value: "https://" + name + ".example.org/a/path"}
+		container.Env = append(container.Env, env)
+		fields = append(fields, fmt.Sprintf(`"k:{\"name\":\"%s\"}":{".":{},"f:name":{},"f:value":{}}`, env.Name))
+	}
+	for i := range 3 {
+		volume := fmt.Sprint("config-", i)
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: "/etc/" + volume})
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: volume}}})
+	}
+	now := pod.CreationTimestamp
+	pod.ManagedFields = []metav1.ManagedFieldsEntry{{
+		Manager: "kube-controller-manager", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: &now, FieldsType: "FieldsV1",
+		FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:containers":{"k:{\"name\":\"main\"}":{"f:env":{` + strings.Join(fields, ",") + `}}}}}`),
+	}}
+	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
+		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
+	}
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
+		Name: container.Name, Ready: true, Image: container.Image, ContainerID: "containerd://" + strings.Repeat("0123abcd", 8),
+		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
+	}}
+	return pod
+}
+
+// PodName is the name that Preload gives a replica.
+func (w Workload) PodName(replica int) string { return fmt.Sprint(w.Name(), "-", replica) }
+
+func (w Workload) objects() (objects []Object) {
+	if w%workloadsPerNamespace == 0 {
+		objects = append(objects, fixture.Namespace(w.Namespace()))
+	}
+	svc := fixture.Headless(w.Namespace(), w.Name())
+	if !w.Headless() {
+		svc = fixture.Service(w.Namespace(), w.Name(), nth(96, 256+int(w)))
+		// Without this record, the API server would make it at start-up, and time out.
+		objects = append(objects, &networkingv1.IPAddress{
+			ObjectMeta: metav1.ObjectMeta{Name: svc.Spec.ClusterIP, CreationTimestamp: svc.CreationTimestamp, Labels: map[string]string{
+				networkingv1.LabelIPAddressFamily: "IPv4", networkingv1.LabelManagedBy: "ipallocator.k8s.io",
+			}},
+			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: svc.Namespace, Name: svc.Name}},
+		})
+	}
+	svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
+	svc.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}}
+
+	pods := make([]*corev1.Pod, Replicas)
+	for i := range pods {
+		pods[i] = w.Pod(i, w.PodName(i))
+		objects = append(objects, pods[i])
+	}
+	slice := fixture.Slice(svc, pods...)
+	slice.Ports = []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(80)), Protocol: new(corev1.ProtocolTCP)}}
+	for i, pod := range pods {
+		slice.Endpoints[i].NodeName = &pod.Spec.NodeName
+		slice.Endpoints[i].TargetRef = &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+	}
+	return append(objects, svc, slice)
+}
+
+// Preload returns a lab.Options.Preload that writes the workloads of so many pods.
+func Preload(pods int) func(context.Context, *clientv3.Client) error {
+	return func(ctx context.Context, store *clientv3.Client) error {
+		var batch []Object
+		for w := range Workload(pods / Replicas) {
+			if batch = append(batch, w.objects()...); len(batch) < 500 && int(w) < pods/Replicas-1 {
+				continue
+			}
+			if err := Put(ctx, store, batch...); err != nil {
+				return err
+			}
+			batch = nil
+		}
+		return nil
+	}
+}
