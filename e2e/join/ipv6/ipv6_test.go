@@ -1,0 +1,26 @@
+// Package ipv6 repeats the joins on a cluster whose pods and DNS have only IPv6 addresses.
+package ipv6
+
+import (
+	"context"
+	"testing"
+
+	"github.com/podptr/podptr/e2e/join/internal/scenario"
+	"github.com/podptr/podptr/e2e/lab"
+)
+
+var cluster *lab.Cluster
+
+func TestMain(m *testing.M) {
+	lab.Isolate(lab.Needs{})
+	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Node: true, Family: lab.IPv6}))
+	m.Run()
+}
+
+func TestJoin(t *testing.T) {
+	scenario.Joins(t, cluster, lab.EtcdOptions{}, 5)
+}
+
+func TestStatefulSet(t *testing.T) {
+	scenario.StatefulSet(t, cluster, "podptr", lab.EtcdOptions{})
+}
