@@ -172,6 +172,11 @@ func (c *Cluster) ApplyKubeadmCoreDNS(ctx context.Context, image string) error {
 	if err := c.AwaitRollout(ctx, "kube-system", "deployment/coredns"); err != nil {
 		return err
 	}
+	return c.AwaitKubeDNS(ctx)
+}
+
+// AwaitKubeDNS waits until the kube-dns Service answers.
+func (c *Cluster) AwaitKubeDNS(ctx context.Context) error {
 	return Await(ctx, "the kube-dns Service", patience, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
