@@ -1,0 +1,140 @@
+package etcdlog
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"reflect"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	early32 = `2017-09-08 19:08:48.618970 I | etcdmain: rejected connection from "10.2.0.58:45086" (tls: "10.2.0.58" does not match any of DNSNames ["*.etcd.db.svc"])`
+	text33  = `2019-07-15 08:54:29.127997 I | embed: rejected connection from "10.2.0.58:44336" (error "tls: \"10.2.0.58\" does not match any of DNSNames [\"*.etcd.db.svc\"]", ServerName "etcd-0.etcd.db.svc", IPAddresses [], DNSNames ["*.etcd.db.svc"])`
+	json34  = `{"level":"warn","ts":"2020-09-22T15:29:35.644Z","caller":"embed/config_logging.go:270","msg":"rejected connection","remote-addr":"10.2.0.58:52394","server-name":"etcd-0","ip-addresses":[],"dns-names":["etcd"],"error":"tls: \"10.2.0.58\" does not match any of DNSNames [\"etcd\"] (lookup etcd on 169.254.25.10:53: server misbehaving)"}`
+	json37  = `{"level":"warn","msg":"rejected connection on peer endpoint","remote-addr":"10.2.0.58:37976","ip-addresses":[],"dns-names":["*.etcd.db.svc.cluster.local"],"error":"tls: \"10.2.0.58\" does not match any of DNSNames [\"*.etcd.db.svc.cluster.local\"] (lookup 58.0.2.10.in-addr.arpa. on 10.96.0.10:53: no such host)"}`
+	ipOnly  = `{"level":"warn","msg":"rejected connection on peer endpoint","remote-addr":"10.2.0.58:1","error":"x509: certificate is valid for 10.0.0.1, 10.0.0.2, not 10.2.0.58"}`
+	badCert = `{"level":"warn","msg":"rejected connection on peer endpoint","remote-addr":"10.2.0.9:1","error":"remote error: tls: bad certificate"}`
+)
+
+func forms(tb testing.TB) map[string]string {
+	tb.Helper()
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(json37 + "\r\n")
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, writeErr := io.WriteString(w, json37)
+	if err := errors.Join(err, writeErr, w.Close()); err != nil {
+		tb.Fatal(err)
+	}
+	return map[string]string{
+		"3.2":                 early32,
+		"3.3":                 text33,
+		"3.4":                 json34,
+		"3.7":                 json37,
+		"only IP SANs":        ipOnly,
+		"prefix":              "[pod/etcd-0/etcd] " + text33,
+		"prefix and time":     "[pod/etcd-0/etcd] 2026-01-02T03:04:05.678901234Z " + json37,
+		"container runtime":   "2026-01-02T03:04:05.678901234Z stderr F " + json37,
+		"wrapped in JSON":     `{"log":` + strconv.Quote(json37) + `}`,
+		"exported as CSV":     `2026-01-02,"` + strings.ReplaceAll(json37, `"`, `""`) + `"`,
+		"indented by jq":      strings.ReplaceAll(json37, `,"`, ",\n  \""),
+		"coloured":            "\x1b[32metcd-0\x1b[0m " + json37,
+		"CRLF":                "first\r\n" + json37 + "\r\n",
+		"byte-order mark":     "\ufeff" + json37,
+		"UTF-16":              utf16,
+		"gzip":                zipped.String(),
+		"IPv4 mapped to IPv6": strings.ReplaceAll(json37, `"10.2.0.58\"`, `"::ffff:10.2.0.58\"`),
+	}
+}
+
+func read(t *testing.T, log string) Summary {
+	t.Helper()
+	s, err := Read(strings.NewReader(log))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestForms(t *testing.T) {
+	logs := forms(t)
+	logs["after a line of 3 MiB"] = strings.Repeat("x", 3*maxLine+7) + "\n" + json37
+	want := Summary{Refusals: []Refusal{{netip.MustParseAddr("10.2.0.58"), 1}}}
+	for name, log := range logs {
+		t.Run(name, func(t *testing.T) {
+			if got := read(t, log); !reflect.DeepEqual(got, want) {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+		})
+	}
+}
+
+func TestEachAddressOnce(t *testing.T) {
+	got := read(t, strings.Join([]string{
+		strings.ReplaceAll(json37, "10.2.0.58", "fd00:244::3"),
+		early32,
+		badCert,
+		`{"msg":"rejected connection on peer endpoint","remote-addr":"10.2.0.7:1","error":"EOF"}`,
+		`{"msg":"rejected connection on client endpoint","remote-addr":"10.2.0.7:1","error":"EOF"}`,
+		`{"msg":"prober detected unhealthy status","error":"x509: certificate is valid for 10.0.0.1, not 10.2.0.6"}`,
+		text33,
+		badCert,
+	}, "\n"))
+	want := Summary{
+		Refusals: []Refusal{{netip.MustParseAddr("fd00:244::3"), 1}, {netip.MustParseAddr("10.2.0.58"), 2}},
+		Others:   2, FirstOther: "remote error: tls: bad certificate",
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestAddressesAreBounded(t *testing.T) {
+	var log strings.Builder
+	for i := range MaxAddresses + 1 {
+		fmt.Fprintln(&log, strings.ReplaceAll(early32, "10.2.0.58", fmt.Sprintf("fd00::%x", i)))
+	}
+	if got := read(t, log.String()); len(got.Refusals) != MaxAddresses || !got.Overflow {
+		t.Errorf("got %d addresses and overflow %t, want %d and true", len(got.Refusals), got.Overflow, MaxAddresses)
+	}
+}
+
+func TestReadError(t *testing.T) {
+	want := errors.New("broken pipe")
+	for _, before := range []string{"", json37 + "\n"} {
+		if _, err := Read(io.MultiReader(strings.NewReader(before), iotest.ErrReader(want))); !errors.Is(err, want) {
+			t.Errorf("after %d bytes: got %v, want %v", len(before), err, want)
+		}
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	for _, log := range forms(f) {
+		f.Add([]byte(log))
+	}
+	f.Add([]byte(badCert + "\n" + early32 + "\n" + early32))
+	f.Fuzz(func(t *testing.T, log []byte) {
+		whole, err := Read(bytes.NewReader(log))
+		if err != nil {
+			return
+		}
+		seen := map[netip.Addr]bool{}
+		for _, r := range whole.Refusals {
+			if !r.Addr.IsValid() || r.Count < 1 || seen[r.Addr] {
+				t.Errorf("invalid or repeated: %+v", r)
+			}
+			seen[r.Addr] = true
+		}
+		if piped, err := Read(iotest.OneByteReader(bytes.NewReader(log))); err != nil || !reflect.DeepEqual(piped, whole) {
+			t.Errorf("a byte at a time gives %+v and %v, but at once %+v", piped, err, whole)
+		}
+	})
+}

@@ -1,0 +1,155 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/netip"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"unicode/utf8"
+)
+
+// verdict is what etcd would make of a member.
+type verdict string
+
+const (
+	verdictAccepted verdict = "accepted"
+	verdictRefused  verdict = "refused"
+	verdictPending  verdict = "pending" // it has no address yet
+	// Without a certificate: whether DNS has what a wildcard needs.
+	verdictDNSOK  verdict = "dns-ok"
+	verdictDNSBad verdict = "dns-bad"
+)
+
+// A report is the output. Its JSON is an interface: add to it, but rename nothing.
+type report struct {
+	Members  []row     `json:"members"`
+	Findings []finding `json:"findings"`
+	Refusals []refusal `json:"refusals"`
+	Notes    []string  `json:"notes"`
+}
+
+// A row is one address of a member.
+type row struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	PTRs    []string   `json:"ptrs"` // in the master-file form, which escapes control characters
+	SAN     string     `json:"san"`
+	Verdict verdict    `json:"verdict"`
+}
+
+func (r *report) count(s severity) (n int) {
+	for _, f := range r.Findings {
+		if f.Severity == s {
+			n++
+		}
+	}
+	return n
+}
+
+func (r *report) pending() (names []string) {
+	for _, m := range r.Members {
+		if m.Verdict == verdictPending {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func (r *report) writeJSON(w io.Writer) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(r)
+}
+
+func (r *report) writeText(w io.Writer) error {
+	var b bytes.Buffer
+	members := []string{"MEMBER\tADDRESS\tPTR\tMATCHING SAN\tVERDICT"}
+	for _, m := range r.Members {
+		address, _ := m.Address.MarshalText() // cannot fail, and is empty for no address
+		members = append(members, cells(m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, string(m.Verdict)))
+	}
+	writeTable(&b, members)
+	if len(r.Refusals) > 0 {
+		refusals := []string{"REFUSED IN THE LOG\tTIMES\tSOURCE\tNAME"}
+		for _, ref := range r.Refusals {
+			refusals = append(refusals, cells(ref.Address.String(), strconv.Itoa(ref.Count), string(ref.Source), ref.Name))
+		}
+		writeTable(&b, refusals)
+	}
+	for _, f := range r.Findings {
+		cause, evidence, _ := strings.Cut(f.Message, "\n")
+		fmt.Fprintf(&b, "%s: %s\n", f.Severity, f.Code)
+		writeProse(&b, "  ", cause)
+		for line := range strings.SplitSeq(evidence, "\n") {
+			fmt.Fprintf(&b, "    - %s\n", line)
+		}
+		writeProse(&b, "  ", "Fix: "+f.Fix)
+		b.WriteByte('\n')
+	}
+	writeProse(&b, "", strings.Join(r.Notes, "\n"))
+	fmt.Fprintf(&b, "%s, %s.\n", plural(r.count(severityError), "error"), plural(r.count(severityWarning), "warning"))
+	_, err := b.WriteTo(w)
+	return err
+}
+
+func cells(values ...string) string {
+	for i, value := range values {
+		values[i] = cmp.Or(printable(value), "-")
+	}
+	return strings.Join(values, "\t")
+}
+
+func writeTable(b *bytes.Buffer, rows []string) {
+	table := tabwriter.NewWriter(b, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, strings.Join(rows, "\n"))
+	_ = table.Flush() // a buffer takes any write
+	b.WriteByte('\n')
+}
+
+// writeProse wraps text, except for the indented lines, which are for pasting.
+func writeProse(b *bytes.Buffer, indent, text string) {
+	const width = 100
+	for paragraph := range strings.SplitSeq(text, "\n") {
+		if strings.HasPrefix(paragraph, " ") {
+			fmt.Fprintln(b, indent+paragraph)
+			continue
+		}
+		line := ""
+		for word := range strings.FieldsSeq(paragraph) {
+			if line != "" && len(indent)+len(line)+len(word) >= width {
+				fmt.Fprintln(b, indent+line)
+				line = ""
+			}
+			line = strings.TrimPrefix(line+" "+word, " ")
+		}
+		fmt.Fprintln(b, indent+line)
+	}
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// printable escapes whatever could command a terminal or forge a line of the report.
+func printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if char := s[:size]; r != utf8.RuneError && strconv.IsPrint(r) {
+			b.WriteString(char)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(char), `"`))
+		}
+		s = s[size:]
+	}
+	return b.String()
+}

@@ -1,0 +1,163 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// exchangeTimeout covers a tunnel's set-up, and a forwarder that waits for a dead upstream.
+const exchangeTimeout = 15 * time.Second
+
+// A resolver asks one server over one TCP connection, and each question once. After a failure it
+// answers nothing and keeps the error, so that callers check once, at the end.
+type resolver struct {
+	server  *server
+	conn    *dns.Conn
+	replies map[dns.Question]*dns.Msg
+	err     error
+}
+
+func newResolver(s *server) *resolver {
+	return &resolver{server: s, replies: map[dns.Question]*dns.Msg{}}
+}
+
+func (r *resolver) close() {
+	if r.conn != nil {
+		_ = r.conn.Close() // nothing is in flight
+		r.conn = nil
+	}
+}
+
+func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg {
+	query := new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype)
+	if reply, ok := r.replies[query.Question[0]]; ok {
+		return reply
+	}
+	// A SAN can be any text, and one that is no name has no records.
+	if _, err := query.Pack(); err != nil || r.err != nil {
+		return new(dns.Msg)
+	}
+	reused := r.conn != nil
+	reply, err := r.exchange(ctx, query)
+	if err != nil && reused { // servers close connections that are idle, or after some queries
+		reply, err = r.exchange(ctx, query)
+	}
+	if err != nil {
+		r.err = fmt.Errorf("asking DNS server %s for %s %s: %w", r.server.name, dns.Type(qtype), name, err)
+		return new(dns.Msg)
+	}
+	r.replies[query.Question[0]] = reply
+	return reply
+}
+
+func (r *resolver) exchange(ctx context.Context, query *dns.Msg) (*dns.Msg, error) {
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	defer cancel()
+	if r.conn == nil {
+		conn, err := r.server.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.conn = &dns.Conn{Conn: conn}
+	}
+	client := dns.Client{Net: "tcp", Timeout: exchangeTimeout}
+	reply, _, err := client.ExchangeWithConnContext(ctx, query, r.conn)
+	if err != nil {
+		r.close()
+	}
+	return reply, err
+}
+
+// ptrs returns the names of addr, sorted and without trailing dots, and the reply's code. As in the
+// pod, its hostAliases come before DNS.
+func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (names []string, rcode int) {
+	for _, alias := range pod.Spec.HostAliases {
+		if slices.Contains(parseAddrs(alias.IP), addr) {
+			names = append(names, alias.Hostnames...)
+		}
+	}
+	if len(names) == 0 {
+		reverse, _ := dns.ReverseAddr(addr.String()) // addr is valid
+		reply := r.ask(ctx, reverse, dns.TypePTR)
+		rcode = reply.Rcode
+		for _, rr := range reply.Answer {
+			if ptr, ok := rr.(*dns.PTR); ok {
+				names = append(names, strings.TrimSuffix(ptr.Ptr, "."))
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), rcode
+}
+
+// addrs returns the addresses of a fully qualified name.
+func (r *resolver) addrs(ctx context.Context, name string) []netip.Addr {
+	var texts []string
+	for _, rr := range slices.Concat(r.ask(ctx, name, dns.TypeA).Answer, r.ask(ctx, name, dns.TypeAAAA).Answer) {
+		switch rr := rr.(type) {
+		case *dns.A:
+			texts = append(texts, rr.A.String())
+		case *dns.AAAA:
+			texts = append(texts, rr.AAAA.String())
+		}
+	}
+	return parseAddrs(texts...)
+}
+
+// resolve looks a host up as Go does in pod: in /etc/hosts, and then along the search path.
+func (r *resolver) resolve(ctx context.Context, pod *corev1.Pod, domain, host string) []netip.Addr {
+	texts := []string{host}
+	if strings.EqualFold(host, "localhost") {
+		texts = append(texts, "127.0.0.1", "::1")
+	}
+	for _, alias := range pod.Spec.HostAliases {
+		if slices.Contains(alias.Hostnames, strings.ToLower(strings.TrimSuffix(host, "."))) {
+			texts = append(texts, alias.IP)
+		}
+	}
+	if addrs := parseAddrs(texts...); len(addrs) > 0 {
+		return addrs
+	}
+	for _, name := range searchPath(pod, domain, host) {
+		if addrs := r.addrs(ctx, name); len(addrs) > 0 {
+			return addrs
+		}
+	}
+	return nil
+}
+
+// searchPath returns the names to try for host, by the resolv.conf that the kubelet writes. The
+// node's own search domains are unknown here.
+func searchPath(pod *corev1.Pod, domain, host string) []string {
+	if dns.IsFqdn(host) {
+		return []string{host}
+	}
+	ndots, suffixes := 5, []string{pod.Namespace + ".svc." + domain, "svc." + domain, domain}
+	if pod.Spec.DNSPolicy == corev1.DNSNone {
+		ndots, suffixes = 1, nil
+	}
+	if config := pod.Spec.DNSConfig; config != nil {
+		suffixes = append(suffixes, config.Searches...)
+		for _, option := range config.Options {
+			if option.Name == "ndots" && option.Value != nil {
+				ndots, _ = strconv.Atoi(*option.Value) // Go too reads nonsense as 0
+			}
+		}
+	}
+	var names []string
+	for _, suffix := range suffixes {
+		names = append(names, host+"."+suffix)
+	}
+	if strings.Count(host, ".") >= ndots {
+		return append([]string{host}, names...)
+	}
+	return append(names, host)
+}
