@@ -84,6 +84,7 @@ func TestFromGit(t *testing.T) {
 			write(t, cfg, strings.Replace(string(must(os.ReadFile(cfg))), "\ncache:cache\n", "\n"+pluginLine+"\ncache:cache\n", 1))
 			command(t, dir, env, "go", "get", module+"@"+tag)
 			command(t, dir, env, "go", "generate", "coredns.go")
+			command(t, dir, env, "go", "get")
 			command(t, dir, env, "go", "build")
 			checkAnswers(t, filepath.Join(dir, "coredns"), "CoreDNS-"+version)
 		})

@@ -11,17 +11,20 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 )
 
-// joins has three new members join an etcd cluster, each on its first start.
-func joins(t *testing.T, options lab.EtcdOptions) {
+// join adds three members to a new etcd cluster, and returns why one did not join on its first start.
+func join(t *testing.T, options lab.EtcdOptions) error {
 	t.Helper()
 	etcd, err := cluster.StartEtcd(t.Context(), options)
 	check(t, err)
+	defer func() { check(t, etcd.Close()) }()
 	for range 3 {
 		result, err := etcd.Join(t.Context())
 		check(t, err)
-		check(t, result.Err())
+		if err := result.Err(); err != nil {
+			return err
+		}
 	}
-	check(t, etcd.Close())
+	return nil
 }
 
 // The lab has no provisioner and no controller to bind a claim, so this does the work of both.
@@ -82,19 +85,33 @@ func applyExample(t *testing.T) {
 }
 
 func TestStandalone(t *testing.T) {
-	kubectl(t, "--namespace=podptr", "apply", "--warnings-as-errors", "--kustomize="+filepath.Join(lab.Root(), "deploy", "standalone"))
+	manifests := filepath.Join(lab.Root(), "deploy", "standalone")
+	kubectl(t, "--namespace=podptr", "apply", "--warnings-as-errors", "--kustomize="+manifests)
 	check(t, cluster.AwaitRollout(t.Context(), "podptr", "deployment/podptr"))
 	address := kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
 	wantServing(t, 2, stockImage)
 
-	phase(t, "dnsConfig", func(t *testing.T) { joins(t, lab.EtcdOptions{Namespace: "direct", Nameserver: address}) })
-	phase(t, "forwarded", func(t *testing.T) {
-		setCorefile(t, "coredns", corefile(t, "coredns")+lab.PodCIDRv4+":53 {\n    errors\n    forward . "+address+"\n}\n")
+	stockCorefile := corefile(t, "coredns")
+	useCorefile := func(t *testing.T, text string) {
+		t.Helper()
+		setCorefile(t, "coredns", text)
 		kubectl(t, "rollout", "restart", "deployment/coredns") // sooner than a reload
 		check(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/coredns"))
-		joins(t, lab.EtcdOptions{Namespace: "forwarded"})
+	}
+
+	t.Run("stock alone refuses", func(t *testing.T) {
+		if err := join(t, lab.EtcdOptions{Namespace: "stock"}); err == nil || !strings.Contains(err.Error(), "does not match any of DNSNames") {
+			t.Errorf("got %v, want a refusal: without one, the other joins show nothing", err)
+		}
+	})
+	phase(t, "dnsConfig", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "direct", Nameserver: address})) })
+	phase(t, "forwarded", func(t *testing.T) {
+		useCorefile(t, stockCorefile+lab.PodCIDRv4+":53 {\n    errors\n    forward . "+address+"\n}\n")
+		check(t, join(t, lab.EtcdOptions{Namespace: "forwarded"}))
+		useCorefile(t, stockCorefile)
 	})
 	if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
 		t.Errorf("the ClusterRole lacks something:\n%s", log)
 	}
+	kubectl(t, "--namespace=podptr", "delete", "--wait=false", "--kustomize="+manifests)
 }

@@ -3,6 +3,7 @@ package install
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,7 +103,7 @@ func TestReplaceClusterDNS(t *testing.T) {
 			t.Error("status does not show two synced replicas")
 		}
 	})
-	phase(t, "etcd join", func(t *testing.T) { joins(t, lab.EtcdOptions{Namespace: "installed"}) })
+	phase(t, "etcd join", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "installed"})) })
 	phase(t, "etcd example", applyExample)
 	phase(t, "kubeadm addon", func(t *testing.T) {
 		out, err := lab.Run(t.Context(), "kubeadm", "init", "phase", "addon", "coredns", "--kubeconfig="+lab.AdminKubeconfig,
@@ -160,6 +161,19 @@ func TestOneReplica(t *testing.T) {
 		fails(t, "unfinished", "status")
 		succeeds(t, "install", "--image", nextImage)
 		wantServing(t, 1, nextImage)
+	})
+	phase(t, "upgrade that adds the reverse zones", func(t *testing.T) {
+		stockCorefile := corefile(t, "coredns")
+		setCorefile(t, "coredns", strings.NewReplacer("fallthrough in-addr.arpa ip6.arpa", "", " in-addr.arpa ip6.arpa", "", "\n", "\r\n").Replace(stockCorefile))
+		if out := succeeds(t, "install", "--image", nextImage); !strings.Contains(out, "lacked the pods' reverse zone") {
+			t.Error("install does not say that it added the zone")
+		}
+		wantServing(t, 1, nextImage)
+		names, err := lab.Resolver(lab.KubeDNSIP).LookupAddr(t.Context(), lab.KubeDNSIP)
+		if err != nil || !slices.Equal(names, []string{"kube-dns.kube-system.svc.cluster.local."}) {
+			t.Errorf("the Service's PTRs are %q, with error %v", names, err)
+		}
+		setCorefile(t, "coredns", stockCorefile)
 	})
 	phase(t, "uninstall", func(t *testing.T) {
 		succeeds(t, "uninstall")

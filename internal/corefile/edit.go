@@ -94,8 +94,11 @@ func (e *editor) addStanzas(reverseNames []string, previous *File) error {
 					b.line(), b.title(), option.name(), option.line(), e.main.title())
 			}
 		}
-		if s.text == "" {
-			s = e.newStanza(b, kept[e.main])
+		switch {
+		case !ok: // "exclude" and the like should hold wherever a pod is named
+			s.text = e.plainStanza(b) + kept[e.main].afterZones
+		case s.text == "":
+			s.text = e.plainStanza(b)
 		}
 		e.prepend(b.statement, s.text)
 		e.notes = append(e.notes, fmt.Sprintf("podptr goes in server block %q", b.title()))
@@ -103,14 +106,11 @@ func (e *editor) addStanzas(reverseNames []string, previous *File) error {
 	return nil
 }
 
-// newStanza starts a block off with the options of the main one, since "exclude"
-// and the like must hold wherever a pod is named.
-func (e *editor) newStanza(b *block, main stanza) stanza {
-	text := "podptr"
+func (e *editor) plainStanza(b *block) string {
 	if b.kubernetes() == nil {
-		text += " " + strings.TrimSuffix(e.domain, ".")
+		return "podptr " + strings.TrimSuffix(e.domain, ".")
 	}
-	return stanza{text: text + main.afterZones}
+	return "podptr"
 }
 
 func (e *editor) addZones(reverseNames []string) {

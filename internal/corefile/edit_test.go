@@ -186,6 +186,14 @@ func TestOptionsAreKept(t *testing.T) {
 	}
 }
 
+func TestEachBlockKeepsItsOwnOptions(t *testing.T) {
+	before, want := split(". {«\n podptr {\n  ttl 7\n }»\n kubernetes cluster.local in-addr.arpa\n}\n10.0.0.0/8 {«\n podptr cluster.local»\n cache\n}")
+	got, _, err := mustParse(t, before).WithPodptr([]netip.Addr{pod4}, mustParse(t, want))
+	if err != nil || got.String() != want {
+		t.Errorf("got error %v and:\n%v\nwant:\n%s", err, got, want)
+	}
+}
+
 func TestWithPodptrRefuses(t *testing.T) {
 	const main = ". {\n kubernetes cluster.local in-addr.arpa\n}\n"
 	for _, tc := range []struct{ name, stock, previous, want string }{

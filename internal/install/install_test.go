@@ -176,6 +176,16 @@ func TestUninstallKeepsPodptrUnlessStockWorks(t *testing.T) {
 	})
 }
 
+func TestUninstallWithAnUnreadableCorefile(t *testing.T) {
+	inWorld(t, "format-1.yaml", func(ctx context.Context, w *world) {
+		w.editCorefile("coredns", "cluster.local", "{$DOMAIN}")
+		w.ok(w.Uninstall(ctx))
+		if replicas(w.deployment("coredns")) != 3 || !strings.Contains(w.log.String(), "going by readiness alone") {
+			t.Errorf("want stock back, with a warning; got:\n%s", &w.log)
+		}
+	})
+}
+
 func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	inWorld(t, "format-1.yaml", func(ctx context.Context, w *world) {
 		must(0, w.api.AppsV1().Deployments(namespace).Delete(ctx, name, metav1.DeleteOptions{}))

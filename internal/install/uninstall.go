@@ -24,9 +24,10 @@ func (c *Cluster) Uninstall(ctx context.Context) error {
 		}
 		return c.removeTrials(ctx)
 	}
+	// A Corefile that only CoreDNS can read must not bar the way back.
 	stock, err := c.readSource(ctx, s.service, s.stock)
 	if err != nil {
-		return err
+		c.logf("Warning: going by readiness alone: %v", err)
 	}
 
 	// If podptr was scaled up to meet the load, stock has to meet it too.
@@ -39,7 +40,7 @@ func (c *Cluster) Uninstall(ctx context.Context) error {
 			return err
 		}
 		pods, err := c.awaitRollout(ctx, s.service, s.stock.Name)
-		if err != nil {
+		if err != nil || stock.corefile == nil {
 			return err
 		}
 		return c.awaitAnswers(ctx, s.service, stock.corefile, pods...)

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -179,7 +180,8 @@ func (c *Cluster) checkAnswer(ctx context.Context, r replica.Replica, svc *corev
 		return err
 	}
 	if !slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return want == "" || dns.Field(rr, 1) == want }) {
-		return fmt.Errorf("pod %s does not resolve %s as it should: it answers %s %v", r.Pod.Name, question, dns.RcodeToString[reply.Rcode], reply.Answer)
+		return fmt.Errorf("pod %s does not resolve %s to %s: it answers %s with %d records",
+			r.Pod.Name, question, cmp.Or(want, "a record"), dns.RcodeToString[reply.Rcode], len(reply.Answer))
 	}
 	return nil
 }
