@@ -40,8 +40,7 @@ spec:
 
 func bindClaim(t *testing.T, claim string) {
 	t.Helper()
-	dir, err := os.MkdirTemp(t.TempDir(), "")
-	check(t, err)
+	dir := t.TempDir()
 	check(t, os.Chmod(dir, 0o777))
 	const namespace = "--namespace=etcd-example"
 	uid := kubectl(t, namespace, "wait", "pvc/"+claim, "--for=create", "--output=jsonpath={.metadata.uid}")

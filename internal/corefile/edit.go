@@ -34,10 +34,10 @@ func (f *File) WithPodptr(pods []netip.Addr, previous *File) (result *File, note
 	if strings.Contains(f.src, "\r\n") {
 		e.newline = "\r\n"
 	}
+	e.addZones(names) // first: in a block without braces, zones and stanza go in at one offset
 	if err := e.addStanzas(names, previous); err != nil {
 		return nil, nil, err
 	}
-	e.addZones(names)
 	result, err = Parse(e.apply(), f.port)
 	return result, e.notes, err
 }
@@ -179,7 +179,7 @@ func (e *editor) prepend(s *statement, text string) {
 	}
 	text = "\n" + e.innerIndent(s) + text
 	end := e.lineEnd(at)
-	if end == at && at < len(e.src) && !strings.ContainsAny(e.src[at:at+1], "\r\n") {
+	if next := skipBlank(e.src, end); next < len(e.src) && !strings.Contains(e.src[end:next], "\n") {
 		text += "\n" // the body begins on the line of its brace
 	}
 	e.insert(end, text)

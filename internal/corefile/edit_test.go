@@ -41,8 +41,10 @@ var edits = []struct {
 	{name: "tabs, comments and another domain", marked: "# podptr {\n.:53 { # all }«\n\tpodptr»\n\t# ours\n\tkubernetes K8s.Example.ORG. IN-ADDR.ARPA.\n}\n"},
 	{name: "byte order mark", marked: "\uFEFF. {«\n  podptr»\n  kubernetes cluster.local in-addr.arpa\n}"},
 	{name: "no braces", marked: ".:53«\npodptr»\nkubernetes cluster.local in-addr.arpa\ncache\n"},
+	{name: "no braces and no reverse zone", marked: "cluster.local« in-addr.arpa:53\npodptr»\nkubernetes"},
 	{name: "brace on its own line", marked: ".:53\n{«\n  podptr»\n  kubernetes cluster.local in-addr.arpa\n}\n"},
 	{name: "directive beside the brace", marked: ". {«\n    podptr\n» kubernetes cluster.local in-addr.arpa\n}\n"},
+	{name: "stray carriage return", marked: ". {«\n    podptr\n»\r kubernetes cluster.local in-addr.arpa\n}\n"},
 	{name: "braces in quotes", marked: `. {«
   podptr»
   template IN A example.org {
