@@ -63,7 +63,7 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if g.oneIn(5) {
 		p.Spec.Hostname = ""
 	}
-	if old := existing[keyOf(p)]; g.identity(&p.ObjectMeta, old) {
+	if old := existing[nameOf(p)]; g.identity(&p.ObjectMeta, old) {
 		p.Spec = old.Spec
 	}
 	p.Labels = map[string]string{"app": p.Spec.Subdomain, "tier": pick(g, []string{"", "x", "x", "xy"})}
@@ -90,7 +90,7 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 
 func (g generator) service(existing map[string]*corev1.Service) *corev1.Service {
 	s := fixture.Headless(pick(g, namespaces), pick(g, serviceNames))
-	g.identity(&s.ObjectMeta, existing[keyOf(s)])
+	g.identity(&s.ObjectMeta, existing[nameOf(s)])
 	s.Spec.PublishNotReadyAddresses = g.oneIn(2)
 	s.Spec.IPFamilies = pick(g, [][]corev1.IPFamily{s.Spec.IPFamilies, s.Spec.IPFamilies[:1], s.Spec.IPFamilies[1:]})
 	switch g.IntN(8) {
@@ -105,7 +105,7 @@ func (g generator) service(existing map[string]*corev1.Service) *corev1.Service 
 	return s
 }
 
-func keyOf(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetName() }
+func nameOf(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetName() }
 
 // feed is one resource's objects and the store that hears of them, unless its watch is broken.
 type feed[O metav1.Object] struct {
@@ -115,17 +115,19 @@ type feed[O metav1.Object] struct {
 }
 
 func (f *feed[O]) step(g generator, next O) error {
-	old, existed := f.objects[keyOf(next)]
+	old, existed := f.objects[nameOf(next)]
 	var events []func() error
-	if existed && old.GetUID() != next.GetUID() {
+	deletion := g.oneIn(5)
+	// A successor can also arrive as a mere update.
+	if existed && old.GetUID() != next.GetUID() && (deletion || g.oneIn(2)) {
 		events = append(events, func() error { return f.store.Delete(old) })
 	}
-	if g.oneIn(5) {
+	if deletion {
 		// The deleted object differs from the stored one, as a tombstone's may.
-		delete(f.objects, keyOf(next))
+		delete(f.objects, nameOf(next))
 		events = append(events, func() error { return f.store.Delete(next) })
 	} else {
-		f.objects[keyOf(next)] = next
+		f.objects[nameOf(next)] = next
 		events = append(events, func() error { return f.store.Update(next) })
 	}
 	if f.broken = f.broken || g.oneIn(30); f.broken {

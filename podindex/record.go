@@ -2,7 +2,6 @@ package podindex
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +22,7 @@ func uidOf(obj metav1.Object) uid {
 		return uid(id)
 	}
 	// The API treats a UID as opaque, although every known server makes UUIDs.
-	sum := sha256.Sum256([]byte(obj.GetNamespace() + "/" + obj.GetName() + "/" + string(obj.GetUID())))
-	return uid(sum[:16])
+	return digest(obj.GetNamespace() + "/" + obj.GetName() + "/" + string(obj.GetUID()))
 }
 
 // pod is what is kept of an unfinished pod. There is one for each pod in the cluster, so size matters.
@@ -38,6 +36,8 @@ type pod struct {
 	terminating bool
 	hostNetwork bool
 }
+
+func (p pod) id() uid { return p.uid }
 
 // candidate is the rest of a pod that is a member whenever the right Service exists.
 type candidate struct {
@@ -133,9 +133,12 @@ func labelTerms(labels map[string]string) []string {
 
 // service is what is kept of a Service.
 type service struct {
+	uid        uid
 	clusterIPs ipPair
 	headless   *headless // nil if it can have no members
 }
+
+func (s service) id() uid { return s.uid }
 
 type headless struct {
 	key       groupKey
@@ -157,7 +160,7 @@ func (h *headless) selects(c *candidate) bool {
 func slimService(full *corev1.Service) *service {
 	if membership.OfService(full) == membership.Member {
 		families := full.Spec.IPFamilies
-		return &service{headless: &headless{
+		return &service{uid: uidOf(full), headless: &headless{
 			key:      groupKey{namespace: full.Namespace, service: full.Name},
 			selector: labelTerms(full.Spec.Selector),
 			families: [2]bool{
@@ -175,5 +178,5 @@ func slimService(full *corev1.Service) *service {
 	if addrs == (ipPair{}) {
 		return nil
 	}
-	return &service{clusterIPs: addrs}
+	return &service{uid: uidOf(full), clusterIPs: addrs}
 }

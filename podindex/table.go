@@ -1,8 +1,10 @@
 package podindex
 
 import (
+	"crypto/sha256"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,16 +16,29 @@ import (
 // which alone is several times the size of a record.
 //
 // Only the reflector's goroutine uses a table, so it needs no lock.
-type table[O metav1.Object, R any] struct {
+type table[O metav1.Object, R record] struct {
 	slim    func(O) *R // nil for an object that does not matter
 	replace func(old, next *R)
 	listed  func()
-	records map[uid]*R
+	records map[key]*R
+}
+
+type record interface{ id() uid }
+
+// key stands for a namespace and a name, in a quarter of their space. An object that comes back
+// with a new UID thus replaces its predecessor even if no deletion was seen.
+type key [16]byte
+
+func keyOf(obj metav1.Object) key { return digest(obj.GetNamespace() + "/" + obj.GetName()) }
+
+func digest(s string) [16]byte {
+	sum := sha256.Sum256([]byte(s))
+	return [16]byte(sum[:16])
 }
 
 // row carries a record through a reflector's list.
-type row[R any] struct {
-	uid    uid
+type row[R record] struct {
+	key    key
 	record *R
 }
 
@@ -36,12 +51,12 @@ func (t *table[O, R]) row(obj any) (*row[R], error) {
 	case *row[R]:
 		return obj, nil
 	case O:
-		return &row[R]{uid: uidOf(obj), record: t.slim(obj)}, nil
+		return &row[R]{key: keyOf(obj), record: t.slim(obj)}, nil
 	}
 	return nil, fmt.Errorf("unexpected object of type %T", obj)
 }
 
-func (t *table[O, R]) set(id uid, record *R) {
+func (t *table[O, R]) set(id key, record *R) {
 	t.replace(t.records[id], record)
 	if record == nil {
 		delete(t.records, id)
@@ -60,30 +75,34 @@ func (t *table[O, R]) Add(obj any) error { return t.Update(obj) }
 func (t *table[O, R]) Update(obj any) error {
 	r, err := t.row(obj)
 	if err == nil {
-		t.set(r.uid, r.record)
+		t.set(r.key, r.record)
 	}
 	return err
 }
 
+// Delete leaves a successor of the same name alone.
 func (t *table[O, R]) Delete(obj any) error {
-	r, err := t.row(obj)
-	if err == nil {
-		t.set(r.uid, nil)
+	gone, err := meta.Accessor(obj)
+	if err != nil {
+		return err
 	}
-	return err
+	if r := t.records[keyOf(gone)]; r != nil && (*r).id() == uidOf(gone) {
+		t.set(keyOf(gone), nil)
+	}
+	return nil
 }
 
 // Replace adds what is new before it removes what is gone, so that an address or a name
 // that changed hands during an outage is never without an owner.
 func (t *table[O, R]) Replace(list []any, _ string) error {
-	present := make(map[uid]struct{}, len(list))
+	present := make(map[key]struct{}, len(list))
 	for _, obj := range list {
 		r, err := t.row(obj)
 		if err != nil {
 			return err
 		}
-		present[r.uid] = struct{}{}
-		t.set(r.uid, r.record)
+		present[r.key] = struct{}{}
+		t.set(r.key, r.record)
 	}
 	for id := range t.records {
 		if _, ok := present[id]; !ok {

@@ -135,7 +135,7 @@ func (ix *Index) replaceService(old, next *service) {
 		for a := range old.clusterIPs.all() {
 			count(ix.clusterIPs, a, -1)
 		}
-		// The group may already belong to a successor of the same name.
+		// The group may already belong to next.
 		if h := old.headless; h != nil {
 			if g := ix.groups[h.key]; g != nil && g.service == h {
 				ix.setService(g, nil)
