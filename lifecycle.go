@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"sync"
@@ -51,7 +52,7 @@ func (r *registry) add(p *podPTR, api *rest.Config) (*cluster, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.clusters {
-		if reflect.DeepEqual(c.api, api) {
+		if sameConnection(*c.api, *api) {
 			r.clusters[p] = c
 			return c, nil
 		}
@@ -61,6 +62,18 @@ func (r *registry) add(p *podPTR, api *rest.Config) (*cluster, error) {
 		r.clusters[p] = c
 	}
 	return c, err
+}
+
+// sameConnection compares all settings. A kubeconfig's proxy-url has become a function by now, and functions are never equal.
+func sameConnection(a, b rest.Config) bool {
+	if a.Proxy != nil && b.Proxy != nil {
+		proxyA, errA := a.Proxy(&http.Request{})
+		proxyB, errB := b.Proxy(&http.Request{})
+		if errA == nil && errB == nil && reflect.DeepEqual(proxyA, proxyB) {
+			a.Proxy, b.Proxy = nil, nil
+		}
+	}
+	return reflect.DeepEqual(a, b)
 }
 
 // remove may be called twice, and does not wait for the index to stop.

@@ -3,6 +3,8 @@ package podptr
 import (
 	"fmt"
 	"net"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"k8s.io/client-go/rest"
 )
 
 // wantWatches waits until podptr has open watches, and then expects it to have made total requests.
@@ -68,6 +71,18 @@ func TestReloadToAnotherCluster(t *testing.T) {
 	s.want(peer, dns.TypePTR, ptrTo("elsewhere.etcd.db"))
 	s.wantWatches(0, 2)
 	other.wantWatches(2, 2)
+}
+
+func TestSameConnection(t *testing.T) {
+	via := func(proxy string) rest.Config {
+		return rest.Config{Host: "api.invalid", Proxy: http.ProxyURL(&url.URL{Host: proxy})}
+	}
+	if !sameConnection(via("a.invalid"), via("a.invalid")) {
+		t.Error("one proxy makes two connections")
+	}
+	if sameConnection(via("a.invalid"), via("b.invalid")) || sameConnection(via("a.invalid"), rest.Config{Host: "api.invalid"}) {
+		t.Error("a change of proxy goes unnoticed")
+	}
 }
 
 func TestFailedReloadThatAddsPodptrLeaksNothing(t *testing.T) {

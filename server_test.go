@@ -246,6 +246,13 @@ func TestDomainAndConnection(t *testing.T) {
 	}
 }
 
+func TestBlockWithSeveralKeys(t *testing.T) {
+	s := newServer(t, etcdObjects()...)
+	s.serve("example.org:0 10.244.0.0/15:0 {\n BIND\n podptr\n cache\n kubernetes {\n API\n }\n}")
+	s.want(peer, dns.TypePTR, "NOERROR aa 5 PTR etcd-0.etcd.db.svc.example.org. |")
+	s.wantWatches(2, 2)
+}
+
 func TestNoConnectionStopsStartUp(t *testing.T) {
 	if err := newServer(t).load(".:0 {\n BIND\n podptr\n}"); err == nil || !strings.Contains(err.Error(), "set kubeconfig") {
 		t.Errorf("got %v", err)
