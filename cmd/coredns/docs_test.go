@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/podptr/podptr/internal/fakeapi"
+
+	"github.com/coredns/caddy/caddyfile"
+)
+
+var corefileBlock = regexp.MustCompile("(?s)```corefile\n(.*?)```")
+
+func TestEveryCorefileInTheDocsStarts(t *testing.T) {
+	api := httptest.NewServer(fakeapi.New())
+	defer api.Close()
+	kubeconfig := write(t, fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+		"clusters": [{"name": "c", "cluster": {"server": %q}}]}`, api.URL))
+
+	pages, found := []string{"../../README.md"}, 0
+	for _, pattern := range []string{"../../docs/*.md", "../../*/*/README.md"} {
+		more, _ := filepath.Glob(pattern)
+		pages = append(pages, more...)
+	}
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, block := range corefileBlock.FindAllSubmatch(text, -1) {
+			found++
+			t.Run(filepath.Base(page), func(t *testing.T) { start(t, onLoopback(t, string(block[1]), kubeconfig)) })
+		}
+	}
+	if found == 0 {
+		t.Error("found no Corefile")
+	}
+}
+
+func write(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// onLoopback points a Corefile's ports, upstreams and API server at this machine, and changes nothing else.
+func onLoopback(t *testing.T, corefile, kubeconfig string) string {
+	blocks, err := caddyfile.Parse("Corefile", strings.NewReader(corefile), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	for _, block := range blocks {
+		for _, key := range block.Keys {
+			zone, _, _ := strings.Cut(strings.TrimPrefix(key, "dns://"), ":")
+			out.WriteString(zone + ":0 ")
+		}
+		out.WriteString("{\nbind 127.0.0.1\n")
+		for name, tokens := range block.Tokens {
+			args, body := split(tokens)
+			switch name {
+			case "bind":
+				continue
+			case "health", "ready", "prometheus":
+				args = "127.0.0.1:0"
+			case "forward":
+				args = tokens[1].Text + " 127.0.0.1:9"
+			case "podptr", "kubernetes":
+				if name == "kubernetes" || block.Tokens["kubernetes"] == nil || strings.Contains(body, "kubeconfig") {
+					body = regexp.MustCompile(`kubeconfig .*`).ReplaceAllString(body, "") + "\nkubeconfig " + kubeconfig
+				}
+			}
+			if body != "" {
+				body = "{" + body + "\n}"
+			}
+			fmt.Fprintln(&out, name, args, body)
+		}
+		out.WriteString("}\n")
+	}
+	return out.String()
+}
+
+// split returns the arguments of a directive that occurs once, and the lines between its braces.
+func split(tokens []caddyfile.Token) (args, body string) {
+	var text strings.Builder
+	for i, token := range tokens[1:] {
+		if token.Line != tokens[i].Line {
+			text.WriteString("\n")
+		}
+		text.WriteString(token.Text + " ")
+	}
+	args, body, _ = strings.Cut(text.String(), "{")
+	return args, strings.TrimSuffix(body, "} ")
+}
+
+func start(t *testing.T, corefile string) {
+	cmd := coredns(t, "-conf", write(t, corefile))
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	kill := func() { _ = cmd.Process.Kill() }
+	defer func() { kill(); _ = cmd.Wait() }()
+	defer time.AfterFunc(time.Minute, kill).Stop()
+
+	var seen []string
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "CoreDNS-") { // printed once the servers have started
+			return
+		}
+		seen = append(seen, lines.Text())
+	}
+	t.Errorf("did not start:\n%s\n%s", strings.Join(seen, "\n"), corefile)
+}
