@@ -2,12 +2,14 @@ package install
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -162,9 +164,10 @@ func TestOneReplica(t *testing.T) {
 		succeeds(t, "install", "--image", nextImage)
 		wantServing(t, 1, nextImage)
 	})
-	phase(t, "upgrade that adds the reverse zones", func(t *testing.T) {
+	phase(t, "Corefile without reverse zones or metrics", func(t *testing.T) {
 		stockCorefile := corefile(t, "coredns")
-		setCorefile(t, "coredns", strings.NewReplacer("fallthrough in-addr.arpa ip6.arpa", "", " in-addr.arpa ip6.arpa", "", "\n", "\r\n").Replace(stockCorefile))
+		setCorefile(t, "coredns", strings.NewReplacer(
+			"fallthrough in-addr.arpa ip6.arpa", "", " in-addr.arpa ip6.arpa", "", "prometheus :9153", "", "\n", "\r\n").Replace(stockCorefile))
 		if out := succeeds(t, "install", "--image", nextImage); !strings.Contains(out, "lacked the pods' reverse zone") {
 			t.Error("install does not say that it added the zone")
 		}
@@ -173,6 +176,7 @@ func TestOneReplica(t *testing.T) {
 		if err != nil || !slices.Equal(names, []string{"kube-dns.kube-system.svc.cluster.local."}) {
 			t.Errorf("the Service's PTRs are %q, with error %v", names, err)
 		}
+		fails(t, "connection refused", "status")
 		setCorefile(t, "coredns", stockCorefile)
 	})
 	phase(t, "uninstall", func(t *testing.T) {
@@ -181,4 +185,23 @@ func TestOneReplica(t *testing.T) {
 	})
 	kubectl(t, "scale", "deployment/coredns", "--replicas=2")
 	settle(t)
+}
+
+// install fetches one page of pods, and relies on the API server to count the rest.
+func TestMemoryCheckCountsAllPods(t *testing.T) {
+	check(t, cluster.CreateNamespace(t.Context(), "crowd"))
+	for i := range 600 {
+		_, err := cluster.Client.CoreV1().Pods("crowd").Create(t.Context(), &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i)},
+			Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "c", Image: lab.BusyboxImage}}},
+		}, metav1.CreateOptions{})
+		check(t, err)
+	}
+	pods := strings.Count(kubectl(t, "get", "pods", "--all-namespaces", "--output=name"), "\n")
+	kubectl(t, "rollout", "pause", "deployment/coredns")
+	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=20Mi", "--limits=memory=20Mi")
+	failsWithoutTrace(t, fmt.Sprintf("with %d pods", pods), "install", "--image", image)
+
+	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=70Mi", "--limits=memory=170Mi")
+	kubectl(t, "rollout", "resume", "deployment/coredns")
 }
