@@ -268,6 +268,7 @@ func TestLogFindings(t *testing.T) {
 			w.logRefusal("10.244.0.77")
 		},
 			findings: "warning:not-a-member", verdicts: bothAccepted, says: "pod web/app"},
+		{name: "empty", spoil: func(w *world) { w.args = append(w.args, "--log=-") }, verdicts: bothAccepted, says: "The log is empty"},
 		{name: "no refusal", spoil: func(w *world) { w.logRefusal("no address") }, verdicts: bothAccepted, says: "The log has no refusal"},
 	})
 }

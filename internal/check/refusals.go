@@ -37,6 +37,10 @@ type refusal struct {
 
 // traceRefusals finds the owner of each address. The pods are those of the Service's namespace.
 func (in *inquiry) traceRefusals(ctx context.Context, c cluster, log etcdlog.Summary, pods []corev1.Pod) {
+	if log.Empty {
+		in.note("The log is empty.")
+		return
+	}
 	if log.Overflow {
 		in.note("Only the first %d addresses in the log are shown.", etcdlog.MaxAddresses)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/netip"
 	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -30,6 +31,9 @@ var (
 	otherError  = regexp.MustCompile(`rejected (?:peer )?connection.*?((?:remote error: )?(?:tls|x509): [^"\\]{1,200})`)
 )
 
+// typography undoes what a ticket or chat does to a log that is pasted into it.
+var typography = strings.NewReplacer("\u00a0", " ", "\u201c", `"`, "\u201d", `"`)
+
 // Refusal is an address that did not match the certificate that it presented.
 type Refusal struct {
 	Addr  netip.Addr
@@ -38,6 +42,8 @@ type Refusal struct {
 
 // Summary is what a log says.
 type Summary struct {
+	// Empty is set if the log has no text at all, as when the command that fetched it failed.
+	Empty bool
 	// Refusals has each address once, in order of appearance.
 	Refusals []Refusal
 	// Overflow is set if there were more than MaxAddresses.
@@ -64,13 +70,15 @@ func Read(r io.Reader) (Summary, error) {
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitLines)
 
-	var s Summary
+	s := Summary{Empty: true}
 	index := map[netip.Addr]int{}
 	for lines.Scan() {
 		line := lines.Bytes()
-		if !bytes.Contains(line, []byte("tls: ")) && !bytes.Contains(line, []byte("x509: ")) {
+		s.Empty = s.Empty && len(bytes.TrimSpace(line)) == 0
+		if !bytes.Contains(line, []byte("tls:")) && !bytes.Contains(line, []byte("x509:")) {
 			continue
 		}
+		line = []byte(typography.Replace(string(line)))
 		addr, ok := refused(line)
 		i, seen := index[addr]
 		switch {

@@ -47,6 +47,7 @@ func forms(tb testing.TB) map[string]string {
 		"exported as CSV":     `2026-01-02,"` + strings.ReplaceAll(json37, `"`, `""`) + `"`,
 		"indented by jq":      strings.ReplaceAll(json37, `,"`, ",\n  \""),
 		"coloured":            "\x1b[32metcd-0\x1b[0m " + json37,
+		"pasted from a chat":  strings.NewReplacer(" ", "\u00a0", `"`, "\u201d").Replace(early32),
 		"CRLF":                "first\r\n" + json37 + "\r\n",
 		"byte-order mark":     "\ufeff" + json37,
 		"UTF-16":              utf16,

@@ -68,6 +68,16 @@ func TestHost(t *testing.T) {
 	}
 }
 
+func TestHostnameOfTheNodeIsUnknown(t *testing.T) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "etcd-0"}, Spec: corev1.PodSpec{
+		HostNetwork: true,
+		Containers:  []corev1.Container{{Args: []string{"--initial-advertise-peer-urls=https://${HOSTNAME}:2380"}}},
+	}}
+	if got := Find(t.Context(), nil, pod).Host("initial-advertise-peer-urls"); got != "" {
+		t.Errorf("got %q, want none", got)
+	}
+}
+
 func TestSkipsSANCheck(t *testing.T) {
 	for arg, want := range map[string]bool{
 		"--peer-skip-client-san-verification":                   true,

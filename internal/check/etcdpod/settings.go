@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Etcd is the container of a pod that runs etcd.
@@ -38,8 +39,11 @@ func Find(ctx context.Context, objects *Objects, pod *corev1.Pod) *Etcd {
 
 // readEnv collects the variables whose values can be known. It reads no Secret for them.
 func (e *Etcd) readEnv(ctx context.Context) {
-	hostname := cmp.Or(e.pod.Spec.Hostname, e.pod.Name)
-	e.env = map[string]string{"HOSTNAME": hostname, "hostname": hostname} // the second for $(hostname)
+	e.env = map[string]string{}
+	if spec := e.pod.Spec; !spec.HostNetwork && !ptr.Deref(spec.SetHostnameAsFQDN, false) {
+		hostname := cmp.Or(spec.Hostname, e.pod.Name)
+		e.env["HOSTNAME"], e.env["hostname"] = hostname, hostname // the second for $(hostname)
+	}
 	configMap := func(name string) map[string][]byte {
 		data, _ := e.objects.configMap(ctx, name) // what stays unknown is reported where it is needed
 		return data
