@@ -81,7 +81,7 @@ func (d *diagnosis) diagnoseNames(m *member) {
 		f.Message = "The certificate's wildcard lacks the cluster domain. etcd compares it with the PTR, which is a full name, so it never matches."
 		if reachable {
 			f.Fix += fmt.Sprintf("\nOr keep the certificate, and add this line to the podptr block of the Corefile:\n  alias %s %s/%s",
-				form, d.service.Namespace, d.service.Name)
+				form, d.service.Namespace, d.subdomain(m))
 		}
 		d.add(f, m, m.dialling.describe(), m.pod.Name+" is "+d.name(m))
 	case !reachable:
@@ -119,7 +119,7 @@ func (d *diagnosis) otherDomain(m *member) string {
 // reissue gives the SANs to add: the wildcard that PTRs match and, if the member is dialled by
 // another name, one for that.
 func (d *diagnosis) reissue(kind, host string, m *member) string {
-	sans := []string{"*." + d.zone()}
+	sans := []string{"*." + d.zone(m)}
 	switch {
 	case host == "" || host == d.name(m):
 	case slices.Contains(d.shortNames(m), host):

@@ -156,7 +156,7 @@ func (d *diagnosis) diagnoseAddress(m *member, o observation) {
 	f := finding{Code: codeNoAddress, Severity: severityError, Message: "A member's name does not resolve to it, so peers cannot dial it."}
 	switch {
 	case !ownName:
-		f.Fix = "Advertise each member under its own name:\n  --initial-advertise-peer-urls=https://HOSTNAME." + d.zone() + ":2380"
+		f.Fix = "Advertise each member under its own name:\n  --initial-advertise-peer-urls=https://HOSTNAME." + d.zone(m) + ":2380"
 	case d.hiddenUntilReady(m):
 		f.Message, f.Fix = "A member's name does not resolve until it is ready, so peers cannot dial it.", d.publishFix(s)
 	default:

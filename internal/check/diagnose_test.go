@@ -225,6 +225,8 @@ func TestMembershipFindings(t *testing.T) {
 		notMember("host network", func(w *world) { w.pods[1].Spec.HostNetwork = true }, "host network"),
 		{name: "cluster IP, which stock serves too", spoil: func(w *world) { w.service.Spec.ClusterIP = "10.96.0.7" },
 			findings: "warning:not-a-member", verdicts: bothAccepted, says: "clusterIP: None"},
+		{name: "the client Service by mistake", spoil: func(w *world) { w.service.Name, w.args = "client", []string{"client"}; w.issue("*.etcd.db.svc") },
+			findings: "error:short-wildcard error:not-a-member", verdicts: bothRefused, says: "  " + wildcard + "\n", omits: "db/client"},
 		{name: "no selector", spoil: func(w *world) { w.service.Spec.Selector = nil; w.setPTR(addr0); w.setPTR(addr1) },
 			findings: "error:not-a-member", verdicts: bothRefused, says: "has no selector"},
 		{name: "no address yet", spoil: func(w *world) { w.pods[1].Status = corev1.PodStatus{Phase: corev1.PodPending} }, verdicts: "accepted pending"},

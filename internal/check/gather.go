@@ -55,11 +55,14 @@ type member struct {
 
 // name is the member's name in DNS, or the one that it would have as a member.
 func (in *inquiry) name(m *member) string {
-	return cmp.Or(m.pod.Spec.Hostname, m.pod.Name) + "." + in.zone()
+	return cmp.Or(m.pod.Spec.Hostname, m.pod.Name) + "." + in.zone(m)
 }
 
-func (in *inquiry) zone() string {
-	return in.service.Name + "." + in.service.Namespace + ".svc." + in.domain
+// subdomain is the Service that names the member, which is another if the wrong one is being checked.
+func (in *inquiry) subdomain(m *member) string { return cmp.Or(m.pod.Spec.Subdomain, in.service.Name) }
+
+func (in *inquiry) zone(m *member) string {
+	return in.subdomain(m) + "." + in.service.Namespace + ".svc." + in.domain
 }
 
 // aliasForms are the arguments of podptr's alias option, in the order of shortNames.
