@@ -43,9 +43,11 @@ type etcdBase struct {
 
 func etcdLabels() map[string]string { return map[string]string{"app": EtcdService} }
 
+func fullDomain(namespace string) string { return EtcdService + "." + namespace + ".svc.cluster.local" }
+
 // prepareEtcd makes the namespace, the image, the Secret and the Service.
 func (c *Cluster) prepareEtcd(ctx context.Context, options EtcdOptions) (*etcdBase, error) {
-	domain := EtcdService + "." + options.Namespace + ".svc.cluster.local"
+	domain := fullDomain(options.Namespace)
 	options.Version = cmp.Or(options.Version, Etcd37)
 	options.Domain = cmp.Or(options.Domain, domain)
 	if options.SANs == nil {

@@ -124,7 +124,7 @@ func (image Image) layer() ([]byte, error) {
 		{Header: tar.Header{Name: "tmp/", Typeflag: tar.TypeDir, Mode: 0o1777}},
 		{tar.Header{Name: "bin/busybox", Mode: 0o755}, content},
 	}
-	for _, applet := range strings.Fields("cat date echo false grep hostname ls nslookup sh sleep test touch true wget") {
+	for applet := range strings.FieldsSeq("cat date echo false grep hostname ls nslookup sh sleep test touch true wget") {
 		entries = append(entries, tarEntry{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}})
 	}
 	for _, name := range slices.Sorted(maps.Keys(image.Files)) {

@@ -42,7 +42,7 @@ type Needs struct {
 }
 
 // Isolate provides what is needed and runs the program again inside private namespaces, where
-// Isolate returns. On the host it exits with the status of that run. Code before the call runs
+// Isolate returns. On the host it exits, with 0 only if that run did. Code before the call runs
 // more than once, so call it first.
 func Isolate(needs Needs) {
 	switch os.Getenv(stageEnv) {

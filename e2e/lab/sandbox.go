@@ -94,9 +94,13 @@ func mount(source, target, fstype string, flags uintptr) error {
 
 func setEnvironment() error {
 	debian := debianDir()
-	libraries, err := filepath.Glob(debian + "/usr/lib/*-linux-gnu")
-	if err != nil {
-		return err
+	var libraries []string
+	for _, dir := range []string{"usr/lib", "lib"} {
+		found, err := filepath.Glob(filepath.Join(debian, dir, "*-linux-gnu"))
+		if err != nil {
+			return err
+		}
+		libraries = append(libraries, found...)
 	}
 	path := []string{Binary(""), Kubernetes134.binary("")}
 	for _, dir := range []string{"usr/bin", "usr/sbin", "bin", "sbin"} {
@@ -180,5 +184,5 @@ func writeFile(path string, content []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	return os.WriteFile(path, content, 0o600)
+	return os.WriteFile(path, content, 0o600) //nolint:gosec // the lab chooses every path
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -107,7 +108,9 @@ func (s *EtcdSet) Client(nameserver string) (*clientv3.Client, error) {
 		TLS:       &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		Logger:    zap.NewNop(),
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
-			return dialer.DialContext(ctx, "tcp", addr)
+			// The node has no search path to complete a short name.
+			member, _, _ := strings.Cut(addr, ".")
+			return dialer.DialContext(ctx, "tcp", member+"."+fullDomain(s.options.Namespace)+".:2379")
 		})},
 	})
 }
