@@ -43,7 +43,7 @@ func Series(page, series string) (float64, error) {
 
 // AwaitMetric waits until a series has a value.
 func AwaitMetric(ctx context.Context, d *lab.CoreDNS, series string, want float64) error {
-	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
+	return d.Await(ctx, 90*time.Second, func(context.Context) error {
 		got, err := Metric(d, series)
 		if err == nil && got != want {
 			return fmt.Errorf("%s is %v, want %v", series, got, want)

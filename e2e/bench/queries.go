@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/synth"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// queryCost loads all servers in turn, in short rounds, so that each sees the same machine.
+func (b *bench) queryCost(ctx context.Context) error {
+	var servers []*lab.CoreDNS
+	for _, v := range variants {
+		d, err := b.startWithPprof(ctx, v.name, v.corefile)
+		if err != nil {
+			return err
+		}
+		defer d.Kill()
+		servers = append(servers, d)
+		if err := expectMember(d, 0); err != nil {
+			return err
+		}
+	}
+
+	members, others := b.queries()
+	for _, load := range []struct {
+		name, title string
+		queries     []string
+	}{{"members", "member PTRs", members}, {"others", "queries that are not podptr's", others}} {
+		file := filepath.Join(os.TempDir(), "queries")
+		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
+		for round := -1; round < *rounds; round++ { // the first fills the caches
+			rand.Shuffle(len(load.queries), func(i, j int) { load.queries[i], load.queries[j] = load.queries[j], load.queries[i] })
+			if err := os.WriteFile(file, []byte(strings.Join(load.queries, "\n")+"\n"), 0o600); err != nil {
+				return err
+			}
+			for _, i := range rand.Perm(len(servers)) {
+				micros, rate, err := dnsperf(ctx, servers[i], file, 2)
+				if err != nil {
+					return err
+				}
+				now, _, err := probe.RSS(servers[i])
+				if err != nil {
+					return err
+				}
+				if round >= 0 {
+					cpu[i], qps[i], rss[i] = append(cpu[i], micros), append(qps[i], rate), append(rss[i], now)
+				}
+			}
+		}
+		report(load.title+": server CPU per query, µs", cpu)
+		report(load.title+": queries a second", qps)
+		report(load.title+": RSS under load, MiB", rss)
+		for i, d := range servers {
+			if err := writeProfile(ctx, d, file, fmt.Sprint(variants[i].name, "-", load.name, "-", b.pods, ".prof")); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *bench) startWithPprof(ctx context.Context, name string, corefile lab.Corefile) (d *lab.CoreDNS, err error) {
+	if corefile.Addr, err = lab.NewAddress(lab.IPv4); err != nil {
+		return nil, err
+	}
+	corefile.Podptr += probe.Pprof(corefile.Addr)
+	return b.StartDNS(ctx, name, corefile)
+}
+
+func writeProfile(ctx context.Context, d *lab.CoreDNS, queries, name string) error {
+	if !*profile {
+		return nil
+	}
+	var load errgroup.Group
+	load.Go(func() error {
+		_, _, err := dnsperf(ctx, d, queries, 10)
+		return err
+	})
+	data, err := probe.Get(d, "6053", "/debug/pprof/profile?seconds=10")
+	return errors.Join(err, load.Wait(), os.WriteFile(filepath.Join(lab.LogDir(), name), []byte(data), 0o600))
+}
+
+func expectMember(d *lab.CoreDNS, w synth.Workload) error {
+	return probe.Client{Server: d.Addr}.Expect(probe.PTR(w.Addr(0)), memberName(w, w.PodName(0)))
+}
+
+func memberName(w synth.Workload, pod string) string {
+	return fmt.Sprintf("%s.%s.%s.svc.cluster.local.", pod, w.Name(), w.Namespace())
+}
+
+// queries returns every member's PTR, and the usual rest: Services, search-path misses, other pods' PTRs and outside names.
+func (b *bench) queries() (members, others []string) {
+	for w := range synth.Workload(b.pods / synth.Replicas) {
+		if w.Headless() {
+			for replica := range synth.Replicas {
+				members = append(members, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
+			}
+			continue
+		}
+		service := w.Name() + "." + w.Namespace() + ".svc.cluster.local."
+		others = append(others, service+" A", service+" AAAA",
+			"example.org."+w.Namespace()+".svc.cluster.local. A",
+			probe.PTR(w.Addr(0)).Question[0].Name+" PTR",
+			fmt.Sprint("host-", int(w)%100, ".example.org. A"))
+	}
+	return members, others
+}
+
+var perfResult = regexp.MustCompile(`(?s)Queries completed:\s+(\d+).*Queries per second:\s+([\d.]+)`)
+
+// dnsperf sends as fast as the server answers.
+func dnsperf(ctx context.Context, d *lab.CoreDNS, file string, seconds int) (cpuMicros, qps float64, err error) {
+	before, err := probe.CPU(d)
+	if err != nil {
+		return 0, 0, err
+	}
+	out, err := lab.Run(ctx, "dnsperf", "-s", d.Addr, "-d", file, "-l", strconv.Itoa(seconds), "-q", "100")
+	if err != nil {
+		return 0, 0, err
+	}
+	after, err := probe.CPU(d)
+	if err != nil {
+		return 0, 0, err
+	}
+	match := perfResult.FindStringSubmatch(out)
+	if match == nil || match[1] == "0" || strings.Contains(out, "SERVFAIL") || strings.Contains(out, "REFUSED") {
+		return 0, 0, fmt.Errorf("dnsperf saw failures:\n%s", out)
+	}
+	completed, err := strconv.ParseFloat(match[1], 64)
+	if err != nil {
+		return 0, 0, err
+	}
+	qps, err = strconv.ParseFloat(match[2], 64)
+	return float64((after - before).Microseconds()) / completed, qps, err
+}
