@@ -6,10 +6,12 @@ import (
 	"github.com/miekg/dns"
 )
 
-// editor changes the reply of the plugins further down.
+// edit changes the reply of the plugins further down.
+type edit func(*dns.Msg)
+
 type editor struct {
 	dns.ResponseWriter
-	edit func(*dns.Msg)
+	edit edit
 }
 
 // WriteMsg edits a copy, since the records may be a cache's or a zone's own.

@@ -16,66 +16,80 @@ import (
 const maxNameLength = 254
 
 // ServeDNS implements plugin.Handler.
+//
+// The work is done in calls that have returned before the next plugin runs. Each query has a new
+// goroutine, and frames left on its stack make that grow, which costs more than all the rest.
 func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
+	answer, edit := p.decide(ctx, w, r)
+	if answer != nil {
+		return dns.RcodeSuccess, w.WriteMsg(reply(r, answer))
+	}
+	if edit != nil {
+		w = &editor{w, edit}
+	}
+	// NextOrFailure allocates, so it is used only where it makes a difference:
+	// to open the next plugin's span, or at the end of the chain.
+	if p.traced || p.next == nil {
+		return plugin.NextOrFailure(pluginName, p.next, ctx, w, r)
+	}
+	return p.next.ServeDNS(ctx, w, r)
+}
+
+// decide returns our answer, if any, and otherwise any change to make to the next plugin's.
+func (p *podPTR) decide(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) ([]dns.RR, edit) {
 	if r.Opcode != dns.OpcodeQuery || len(r.Question) != 1 || !p.cluster.index.Synced() {
-		return p.pass(ctx, w, r)
+		return nil, nil
 	}
 	q := &r.Question[0]
 	if q.Qclass != dns.ClassINET || q.Qtype == dns.TypeAXFR || q.Qtype == dns.TypeIXFR {
-		return p.pass(ctx, w, r)
+		return nil, nil
 	}
 	if addr, ok := parseReverse(q.Name); ok && p.ranges.serves(addr) {
-		return p.serveReverse(ctx, w, r, addr)
+		return p.reverse(ctx, w, q, addr)
 	}
 	if name, ok := cutSuffixFold(q.Name, p.suffix); ok && p.addresses != addressesNone {
-		return p.serveForward(ctx, w, r, name)
+		return p.forward(q, name)
 	}
-	return p.pass(ctx, w, r)
+	return nil, nil
 }
 
-func (p *podPTR) serveReverse(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, addr netip.Addr) (int, error) {
-	isPTR := r.Question[0].Qtype == dns.TypePTR
+func (p *podPTR) reverse(ctx context.Context, w dns.ResponseWriter, q *dns.Question, addr netip.Addr) ([]dns.RR, edit) {
+	isPTR := q.Qtype == dns.TypePTR
 	known := p.view.Lookup(addr)
 	if known.Pending && isPTR {
 		known = p.await(ctx, addr, known, remoteAddr(w))
 	}
 	switch {
 	case p.named(known.Member) && isPTR:
-		return reply(w, r, p.pointers(r, known.Member))
+		return p.pointers(q, known.Member), nil
 	case p.named(known.Member):
-		w = &editor{w, nameExists}
+		return nil, nameExists
 	case known.Pending && isPTR && p.near(addr):
-		w = &editor{w, func(m *dns.Msg) { shortLived(m, p.ttl) }}
+		return nil, func(m *dns.Msg) { shortLived(m, p.ttl) }
 	}
-	return p.pass(ctx, w, r)
+	return nil, nil
 }
 
-func (p *podPTR) serveForward(ctx context.Context, w dns.ResponseWriter, r *dns.Msg, name string) (int, error) {
+func (p *podPTR) forward(q *dns.Question, name string) ([]dns.RR, edit) {
 	member, addrs := p.view.Addresses(name)
 	if !p.named(member) || p.addresses == addressesPublished && !member.Published {
-		return p.pass(ctx, w, r)
+		return nil, nil
 	}
 	var answer []dns.RR
-	exists := false
+	var otherwise edit
 	for _, addr := range addrs {
 		if !p.ranges.serves(addr) {
 			continue
 		}
-		exists = true
-		switch qtype := r.Question[0].Qtype; {
-		case qtype == dns.TypeA && addr.Is4():
-			answer = append(answer, &dns.A{Hdr: p.header(r), A: addr.AsSlice()})
-		case qtype == dns.TypeAAAA && addr.Is6():
-			answer = append(answer, &dns.AAAA{Hdr: p.header(r), AAAA: addr.AsSlice()})
+		otherwise = nameExists
+		switch {
+		case q.Qtype == dns.TypeA && addr.Is4():
+			answer = append(answer, &dns.A{Hdr: p.header(q), A: addr.AsSlice()})
+		case q.Qtype == dns.TypeAAAA && addr.Is6():
+			answer = append(answer, &dns.AAAA{Hdr: p.header(q), AAAA: addr.AsSlice()})
 		}
 	}
-	if len(answer) > 0 {
-		return reply(w, r, answer)
-	}
-	if exists {
-		w = &editor{w, nameExists}
-	}
-	return p.pass(ctx, w, r)
+	return answer, otherwise
 }
 
 // named reports whether m is a member whose name fits in DNS.
@@ -84,8 +98,8 @@ func (p *podPTR) named(m podindex.Member) bool {
 }
 
 // pointers puts the full name first, because glibc and Java read only one.
-func (p *podPTR) pointers(r *dns.Msg, m podindex.Member) []dns.RR {
-	answer := []dns.RR{&dns.PTR{Hdr: p.header(r), Ptr: m.Name + p.suffix}}
+func (p *podPTR) pointers(q *dns.Question, m podindex.Member) []dns.RR {
+	answer := []dns.RR{&dns.PTR{Hdr: p.header(q), Ptr: m.Name + p.suffix}}
 	for form := range p.aliases {
 		if !p.aliases[form].has(m.Namespace, m.Service) {
 			continue
@@ -99,30 +113,20 @@ func (p *podPTR) pointers(r *dns.Msg, m podindex.Member) []dns.RR {
 		case aliasService:
 			name = strings.TrimSuffix(m.Name, m.Namespace)
 		}
-		answer = append(answer, &dns.PTR{Hdr: p.header(r), Ptr: name})
+		answer = append(answer, &dns.PTR{Hdr: p.header(q), Ptr: name})
 	}
 	return answer
 }
 
-func (p *podPTR) header(r *dns.Msg) dns.RR_Header {
-	q := &r.Question[0]
+func (p *podPTR) header(q *dns.Question) dns.RR_Header {
 	return dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET, Ttl: p.ttl}
 }
 
-func reply(w dns.ResponseWriter, r *dns.Msg, answer []dns.RR) (int, error) {
+func reply(r *dns.Msg, answer []dns.RR) *dns.Msg {
 	m := new(dns.Msg)
 	m.SetReply(r)
 	m.Authoritative = true
 	m.Answer = answer
 	answered[r.Question[0].Qtype].Inc()
-	return dns.RcodeSuccess, w.WriteMsg(m)
-}
-
-// pass hands the query to the next plugin. NextOrFailure allocates on every call, so it is used
-// only where it makes a difference: to open the next plugin's span, or at the end of the chain.
-func (p *podPTR) pass(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
-	if p.traced || p.next == nil {
-		return plugin.NextOrFailure(pluginName, p.next, ctx, w, r)
-	}
-	return p.next.ServeDNS(ctx, w, r)
+	return m
 }

@@ -51,9 +51,11 @@ func (v View) Lookup(addr netip.Addr) Address {
 	}
 	a := Address{Free: true}
 	if p := v.ix.owners[key]; p != nil {
-		a.Namespace = p.namespace.Value()
 		if v.isMember(p) {
 			a.Member = memberOf(p)
+			a.Namespace = a.Member.Namespace // saves a cache miss
+		} else {
+			a.Namespace = p.namespace.Value()
 		}
 		a.Free = !v.holds(p) && !slices.ContainsFunc(v.ix.rivals[key], v.holds)
 	}
