@@ -41,6 +41,9 @@ linters:
     rules:
       - path: _test\.go
         linters: [gosec]
+      - path: ^e2e/bench/
+        text: G404 # its shuffles need no secrecy
+        linters: [gosec]
 
 formatters:
   enable: [gofmt]

@@ -87,9 +87,9 @@ func CPU(d *lab.CoreDNS) (time.Duration, error) {
 		return 0, err
 	}
 	const tick = 10 * time.Millisecond // USER_HZ
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }
 
 // find returns the number that pattern captures in a whole line of text.
