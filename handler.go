@@ -44,7 +44,7 @@ func (p *podPTR) decide(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (
 	if q.Qclass != dns.ClassINET || q.Qtype == dns.TypeAXFR || q.Qtype == dns.TypeIXFR {
 		return nil, nil
 	}
-	if addr, ok := parseReverse(q.Name); ok && p.ranges.serves(addr) {
+	if addr, ok := parseReverse(q.Name); ok && p.ranges.serves(addr) && p.view.Concerns(addr) {
 		return p.reverse(ctx, w, q, addr)
 	}
 	if name, ok := cutSuffixFold(q.Name, p.suffix); ok && p.addresses != addressesNone {

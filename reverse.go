@@ -1,6 +1,7 @@
 package podptr
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"strings"
 )
@@ -26,44 +27,49 @@ func parseReverseZone(name string) (netip.Prefix, bool) {
 
 // parseOctets reads up to four decimal labels, each followed by a dot.
 func parseOctets(labels string) (netip.Prefix, bool) {
-	var addr [4]byte
-	count, octet, digits := 0, 0, 0
+	var bits, octet uint32
+	count, digits := 0, 0
 	for i := range len(labels) {
 		switch c := labels[i]; {
-		case c == '.' && digits > 0 && octet <= 255 && count < len(addr):
-			addr = [4]byte{byte(octet), addr[0], addr[1], addr[2]} //nolint:gosec // checked above
+		case c == '.' && digits > 0 && octet <= 255 && count < 4:
+			bits = octet<<24 | bits>>8
 			count, octet, digits = count+1, 0, 0
 		case '0' <= c && c <= '9' && digits < 3 && (digits == 0 || octet > 0):
-			octet, digits = octet*10+int(c-'0'), digits+1
+			octet, digits = octet*10+uint32(c-'0'), digits+1
 		default:
 			return netip.Prefix{}, false
 		}
 	}
+	var addr [4]byte
+	binary.BigEndian.PutUint32(addr[:], bits)
 	return netip.PrefixFrom(netip.AddrFrom4(addr), 8*count), digits == 0
 }
 
+// hexValues holds the value of each hexadecimal digit, and 0xff for any other byte.
+var hexValues = func() (values [256]byte) {
+	for c := range values {
+		values[c] = byte(strings.IndexByte("0123456789abcdef", lower(byte(c)))) //nolint:gosec // -1 is meant to wrap
+	}
+	return values
+}()
+
 // parseNibbles reads up to 32 hexadecimal digits, each followed by a dot.
 func parseNibbles(labels string) (netip.Prefix, bool) {
-	var addr [16]byte
 	count := len(labels) / 2
-	if len(labels)%2 != 0 || count > 2*len(addr) {
+	if len(labels)%2 != 0 || count > 32 {
 		return netip.Prefix{}, false
 	}
-	for i := range count {
-		at := len(labels) - 2*(i+1)
-		var nibble byte
-		switch c := labels[at]; {
-		case labels[at+1] != '.':
-			return netip.Prefix{}, false
-		case '0' <= c && c <= '9':
-			nibble = c - '0'
-		case 'a' <= lower(c) && lower(c) <= 'f':
-			nibble = lower(c) - 'a' + 10
-		default:
+	var hi, lo uint64
+	for i := 1; i < len(labels); i += 2 {
+		nibble := hexValues[labels[i-1]]
+		if nibble > 0xf || labels[i] != '.' {
 			return netip.Prefix{}, false
 		}
-		addr[i/2] |= nibble << (4 * (1 - i%2))
+		hi, lo = uint64(nibble)<<60|hi>>4, hi<<60|lo>>4
 	}
+	var addr [16]byte
+	binary.BigEndian.PutUint64(addr[:8], hi)
+	binary.BigEndian.PutUint64(addr[8:], lo)
 	return netip.PrefixFrom(netip.AddrFrom16(addr), 4*count), true
 }
 

@@ -223,6 +223,12 @@ func playHistory(t *testing.T, seed uint64) {
 				t.Fatalf("step %d, %s:\n got %s\nwant %s", step, question, got[question], want)
 			}
 		}
+		for _, s := range slices.Concat(addrs4, addrs6) {
+			addr, v := netip.MustParseAddr(s), ix.View(admit)
+			if a := v.Lookup(addr); (a.Pending || a.Member != Member{}) && !v.Concerns(addr) {
+				t.Fatalf("step %d: Concerns(%s) is false, but Lookup gives %+v", step, addr, a)
+			}
+		}
 	}
 
 	clear(pods.objects)

@@ -63,6 +63,16 @@ func (v View) Lookup(addr netip.Addr) Address {
 	return a
 }
 
+// Concerns is a test at a third of Lookup's cost, for the many addresses that have nothing to do
+// with members. If it is false, Lookup would give no Member and not Pending.
+func (v View) Concerns(addr netip.Addr) bool {
+	v.ix.mu.RLock()
+	p := v.ix.owners[ipOf(addr)]
+	concerns := p != nil && p.candidate != nil || len(v.ix.starting) > 0
+	v.ix.mu.RUnlock()
+	return concerns
+}
+
 // Addresses returns the member called name, in any letter case, and its addresses in the families
 // of its Service, sorted. Pods may share a name. It does not allocate if there is no such member.
 func (v View) Addresses(name string) (Member, []netip.Addr) {
