@@ -64,6 +64,7 @@ func (p *pod) beats(q *pod) bool {
 }
 
 // slimPod returns nil for a finished pod, which still shows an address that it has given back.
+// It must read nothing that podCuts leaves out.
 func slimPod(full *corev1.Pod) *pod {
 	reason := membership.OfPod(full)
 	if reason == membership.Finished {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
@@ -51,6 +51,8 @@ func serviceTable(ix *Index, listed func()) *table[*corev1.Service, service] {
 
 func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	config.NegotiatedSerializer = trimming{scheme.Codecs.WithoutConversion()}
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.QPS = -1 // one request at a time; the default of 5 a second would take minutes over a large list
 	config.WarningHandler = rest.NoWarnings{}
@@ -73,11 +75,11 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 }
 
 func (s *source) connect(config *rest.Config, fieldSelector string) error {
-	client, err := corev1client.NewForConfigAndClient(config, &http.Client{Transport: &monitor{next: s.transport, status: s.status}})
+	client, err := rest.RESTClientForConfigAndClient(config, &http.Client{Transport: &monitor{next: s.transport, status: s.status}})
 	if err != nil {
 		return err
 	}
-	s.lw = cache.NewFilteredListWatchFromClient(client.RESTClient(), s.status.resource, metav1.NamespaceAll,
+	s.lw = cache.NewFilteredListWatchFromClient(client, s.status.resource, metav1.NamespaceAll,
 		func(o *metav1.ListOptions) { o.FieldSelector = fieldSelector })
 	return nil
 }
