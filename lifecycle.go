@@ -36,6 +36,7 @@ func startCluster(api *rest.Config) (*cluster, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	go index.Run(ctx)
+	go tightenHeap(ctx, index.Synced)
 	return &cluster{api: api, index: index, limits: newLimits(), stop: stop, stopped: ctx.Done()}, nil
 }
 
