@@ -29,6 +29,18 @@ jobs:
           cache-dependency-path: "**/go.sum"
       - run: make ${{ matrix.targets }}
 
+  alerts:
+    name: make test-alerts
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    container: golang:1.26-bookworm
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: apt-get update && apt-get install -y --no-install-recommends prometheus # for promtool
+      - run: make test-alerts
+
   e2e:
     name: make e2e
     runs-on: ubuntu-24.04
