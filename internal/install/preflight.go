@@ -14,14 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// memoryNeeded is the sizing rule of docs/performance.md: the peak of stock
-// CoreDNS in a cluster of so many pods, and a quarter more for podptr.
+// memoryNeeded is the sizing rule of docs/performance.md, in bytes.
 func memoryNeeded(pods int64) int64 {
 	const (
-		stockBase   = 55 << 20
-		stockPerPod = 2765 // 2.7 KiB
+		base   = 96 << 20
+		perPod = 4 << 10
 	)
-	return (stockBase + stockPerPod*pods) * 5 / 4
+	return base + perPod*pods
 }
 
 func (p *plan) checkMemory(container *corev1.Container) error {
