@@ -48,7 +48,7 @@ func parseOctets(labels string) (netip.Prefix, bool) {
 // hexValues holds the value of each hexadecimal digit, and 0xff for any other byte.
 var hexValues = func() (values [256]byte) {
 	for c := range values {
-		values[c] = byte(strings.IndexByte("0123456789abcdef", lower(byte(c)))) //nolint:gosec // -1 is meant to wrap
+		values[c] = byte(strings.IndexByte("0123456789abcdef", lower(byte(c)))) // -1 is meant to wrap
 	}
 	return values
 }()

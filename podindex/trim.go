@@ -41,7 +41,8 @@ func (c cuts) apply(out, message []byte) ([]byte, bool) {
 			_, _, tagSize := protowire.ConsumeTag(field)
 			value, _ := protowire.ConsumeBytes(field[tagSize:])
 			out = append(out, field[:tagSize]...)
-			start, ok := len(out), false
+			start := len(out)
+			var ok bool
 			if out, ok = inner.apply(out, value); !ok {
 				return nil, false
 			}

@@ -25,6 +25,7 @@ var (
 )
 
 func wire(tb testing.TB, obj runtime.Object) []byte {
+	tb.Helper()
 	data, err := runtime.Encode(scheme.Codecs.EncoderForVersion(plainCodec, corev1.SchemeGroupVersion), obj)
 	if err != nil {
 		tb.Fatal(err)
