@@ -145,10 +145,14 @@ func (e *etcdBase) Close() error {
 }
 
 // Refusals returns the lines of an etcd log that tell of a connection refused over a certificate.
-// Connections that were merely cut, as when a peer stops, are logged alike and left out.
+// Two things are logged alike and left out: a connection that was merely cut, as when a peer stops,
+// and a lookup that the member cancelled because it was stopping itself.
 func Refusals(log string) []string {
 	var refusals []string
 	for line := range strings.Lines(log) {
+		if strings.Contains(line, "operation was canceled") {
+			continue
+		}
 		if strings.Contains(line, "rejected connection") && (strings.Contains(line, "tls: ") || strings.Contains(line, "x509: ")) {
 			refusals = append(refusals, strings.TrimSpace(line))
 		}

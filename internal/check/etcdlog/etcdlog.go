@@ -29,6 +29,8 @@ var (
 	// With only IP SANs the error is that of crypto/x509, which a failed dial logs as well.
 	noIPAddress = regexp.MustCompile(`rejected (?:peer )?connection.*x509: certificate is valid for [^"]*?, not ([0-9a-fA-F:.]+)`)
 	otherError  = regexp.MustCompile(`rejected (?:peer )?connection.*?((?:remote error: )?(?:tls|x509): [^"\\]{1,200})`)
+	// A member that stops cancels its lookups, and logs each as a mismatch although DNS had no say.
+	cancelled = regexp.MustCompile(`DNSNames \[[^\]]*\] \(lookup [^()]*(?:operation was|context) canceled\)`)
 )
 
 // typography undoes what a ticket or chat does to a log that is pasted into it.
@@ -79,6 +81,9 @@ func Read(r io.Reader) (Summary, error) {
 			continue
 		}
 		line = []byte(typography.Replace(string(line)))
+		if cancelled.Match(line) {
+			continue
+		}
 		addr, ok := refused(line)
 		i, seen := index[addr]
 		switch {

@@ -98,6 +98,20 @@ func TestEachAddressOnce(t *testing.T) {
 	}
 }
 
+func TestOnlyACancelledLookupIsNoRefusal(t *testing.T) {
+	const line = `{"msg":"rejected connection on peer endpoint","error":"tls: \"10.2.0.58\" does not match any of DNSNames [\"*.etcd\"] (lookup %s)"}`
+	for cause, want := range map[string]int{
+		"58.0.2.10.in-addr.arpa. on 10.96.0.10:53: dial udp 10.96.0.10:53: operation was canceled": 0,
+		"etcd-0.etcd on [fd00::a]:53: context canceled":                                            0,
+		"58.0.2.10.in-addr.arpa. on 10.96.0.10:53: dial udp 10.96.0.10:53: i/o timeout":            1,
+		"58.0.2.10.in-addr.arpa. on 10.96.0.10:53: no such host":                                   1,
+	} {
+		if got := read(t, fmt.Sprintf(line, cause)); len(got.Refusals) != want || got.Others != 0 {
+			t.Errorf("%s: got %+v, want %d refusals and nothing else", cause, got, want)
+		}
+	}
+}
+
 func TestAddressesAreBounded(t *testing.T) {
 	var log strings.Builder
 	for i := range MaxAddresses + 1 {
