@@ -90,7 +90,9 @@ func (c *Cluster) startNode(ctx context.Context) error {
 	if err := c.writeNodeConfig(); err != nil {
 		return err
 	}
-	if _, err := c.spawnKube("kube-scheduler", "--kubeconfig="+AdminKubeconfig, "--leader-elect=false", "--secure-port=0"); err != nil {
+	// The scheduler can miss the change that lets a pod fit, and by default tries it again only after 5 minutes.
+	if _, err := c.spawnKube("kube-scheduler", "--kubeconfig="+AdminKubeconfig, "--leader-elect=false", "--secure-port=0",
+		"--pod-max-in-unschedulable-pods-duration=5s"); err != nil {
 		return err
 	}
 	containerd, err := c.spawn("containerd", "containerd", "--config="+nodeDir+"/containerd.toml")
