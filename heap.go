@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // maxTightHeap covers the first list of the largest cluster, and ends the extra work where none succeeds.
@@ -27,12 +29,7 @@ func tightenHeap(ctx context.Context, synced func() bool) {
 	defer debug.SetGCPercent(percent)
 	debug.SetGCPercent(min(percent, percent/2)) // "off" is -1, and stays
 
-	ctx, cancel := context.WithTimeout(ctx, maxTightHeap)
-	defer cancel()
-	for ctx.Err() == nil && !synced() {
-		select {
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+	// The error says only that ctx or the time has ended.
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, maxTightHeap, true,
+		func(context.Context) (bool, error) { return synced(), nil })
 }
