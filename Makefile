@@ -16,7 +16,7 @@ coredns:
 	@go build -o bin/ ./cmd/coredns
 
 demo: coredns ## etcd's peer check, without podptr and with it
-	@go run ./internal/demo bin/coredns
+	@go run ./hack/demo bin/coredns
 
 test: ## the race detector needs cgo
 	CGO_ENABLED=1 go test -race ./...

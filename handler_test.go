@@ -8,8 +8,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/test"

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/plugin"

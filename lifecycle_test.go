@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus/testutil"

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"

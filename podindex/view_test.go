@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	corev1 "k8s.io/api/core/v1"
 )

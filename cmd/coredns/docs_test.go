@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
 
 	"github.com/coredns/caddy/caddyfile"
 )

@@ -1,5 +1,5 @@
 package main
 
-import "github.com/podptr/podptr/internal/check"
+import "github.com/podptr/podptr/internal/cli/check"
 
 func init() { subcommands = append(subcommands, check.NewCommand) }

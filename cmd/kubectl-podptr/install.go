@@ -19,8 +19,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/install"
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/install"
+	"github.com/podptr/podptr/internal/cli/replica"
 	"github.com/podptr/podptr/internal/version"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/synth"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"

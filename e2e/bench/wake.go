@@ -15,7 +15,7 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/synth"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 const wakeSamples = 500

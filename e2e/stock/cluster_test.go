@@ -11,7 +11,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/synth"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"

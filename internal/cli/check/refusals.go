@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/check/etcdlog"
-	"github.com/podptr/podptr/internal/check/peer"
+	"github.com/podptr/podptr/internal/cli/check/etcdlog"
+	"github.com/podptr/podptr/internal/cli/check/peer"
 	"github.com/podptr/podptr/internal/membership"
 )
 

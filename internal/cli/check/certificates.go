@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/check/certfile"
-	"github.com/podptr/podptr/internal/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/check/certfile"
+	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 )
 
 // A certificate knows where it came from.

@@ -23,8 +23,8 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podptr/podptr/internal/corefile"
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // useStandalone ends each refusal that has no simpler remedy.

@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/podptr/podptr/internal/corefile"
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 const (

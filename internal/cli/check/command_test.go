@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/podptr/podptr/internal/check/certtest"
+	"github.com/podptr/podptr/internal/testing/certtest"
 )
 
 // The manual's example is the command's own output.
@@ -44,7 +44,7 @@ func TestEveryCodeHasASection(t *testing.T) {
 
 func manual(t *testing.T) string {
 	t.Helper()
-	text, err := os.ReadFile("../../docs/troubleshooting.md")
+	text, err := os.ReadFile("../../../docs/troubleshooting.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/check/peer"
+	"github.com/podptr/podptr/internal/cli/check/peer"
 	"github.com/podptr/podptr/internal/membership"
 )
 

@@ -16,8 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/corefile"
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 const (

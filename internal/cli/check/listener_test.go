@@ -15,8 +15,8 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/check/certtest"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/certtest"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 // TestVerdictIsEtcds generates certificates and DNS records, and compares the command's verdict

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/corefile"
+	"github.com/podptr/podptr/internal/cli/corefile"
 )
 
 // Config says where in a pod CoreDNS and its Corefile are.

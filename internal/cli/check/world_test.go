@@ -24,8 +24,8 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/check/certtest"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/certtest"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 const (

@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/podptr/podptr/internal/check/certfile"
-	"github.com/podptr/podptr/internal/check/etcdlog"
-	"github.com/podptr/podptr/internal/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/check/certfile"
+	"github.com/podptr/podptr/internal/cli/check/etcdlog"
+	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 	"github.com/podptr/podptr/internal/membership"
 )
 

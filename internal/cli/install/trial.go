@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // trialSeconds ends a trial pod whose command was killed.

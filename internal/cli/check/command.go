@@ -21,7 +21,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // The exit codes other than 0.

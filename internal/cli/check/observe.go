@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/podptr/podptr/internal/check/peer"
+	"github.com/podptr/podptr/internal/cli/check/peer"
 )
 
 const defaultDomain = "cluster.local"

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/corefile"
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // presence is whether a server runs podptr.

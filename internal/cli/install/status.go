@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // parallelScrapes spares the API server in clusters with many replicas.

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/podptr/podptr/internal/fakeapi"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/check/certtest"
-	"github.com/podptr/podptr/internal/fixture"
+	"github.com/podptr/podptr/internal/testing/certtest"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 // A diagnosisCase spoils a healthy world.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/podptr/podptr/internal/replica"
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // Install makes image the cluster's DNS, starting from any state that an earlier
