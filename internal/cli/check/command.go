@@ -17,11 +17,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/connect"
 )
 
 // The exit codes other than 0.
@@ -45,20 +43,9 @@ type options struct {
 	service, cert, secret, log, dns, output string
 }
 
-// cluster is the way to the API server and, through it, to pods.
-type cluster struct {
-	client    kubernetes.Interface
-	dial      replica.Dialer
-	namespace string
-}
-
 // NewCommand returns the check command. Its errors have an ExitCode method, and no text where the
 // report has said all.
-func NewCommand(flags *genericclioptions.ConfigFlags, streams genericiooptions.IOStreams) *cobra.Command {
-	return newCommand(func() (cluster, error) { return connect(flags) }, streams)
-}
-
-func newCommand(connect func() (cluster, error), streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "check SERVICE",
@@ -80,7 +67,7 @@ Exits with 0 if etcd would accept every member, 1 if not, and 2 if that could no
 			if err := o.complete(cmd, args); err != nil {
 				return usageError(cmd, err)
 			}
-			return run(cmd.Context(), o, connect, streams)
+			return run(cmd.Context(), o, connector, streams)
 		},
 	}
 	cmd.SetFlagErrorFunc(usageError)
@@ -140,22 +127,8 @@ func hostPort(server string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "localhost"), port), nil
 }
 
-func connect(flags *genericclioptions.ConfigFlags) (cluster, error) {
-	config, err := flags.ToRESTConfig()
-	if err != nil {
-		return cluster{}, err
-	}
-	namespace, _, err := flags.ToRawKubeConfigLoader().Namespace()
-	if err != nil {
-		return cluster{}, err
-	}
-	config.QPS = -1 // requests are few, and made one at a time
-	client, err := kubernetes.NewForConfig(config)
-	return cluster{client: client, dial: replica.PortForward(config), namespace: namespace}, err
-}
-
-func run(ctx context.Context, o options, connect func() (cluster, error), streams genericiooptions.IOStreams) error {
-	in, err := gather(ctx, o, connect, streams.In)
+func run(ctx context.Context, o options, connector connect.Connector, streams genericiooptions.IOStreams) error {
+	in, err := gather(ctx, o, connector, streams.In)
 	if err != nil {
 		return unchecked(err)
 	}

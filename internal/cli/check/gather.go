@@ -18,6 +18,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/check/certfile"
 	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -84,7 +85,7 @@ func (in *inquiry) skipsSANCheck() bool {
 	return !slices.ContainsFunc(in.members, func(m *member) bool { return m.etcd == nil || !m.etcd.SkipsSANCheck() })
 }
 
-func gather(ctx context.Context, o options, connect func() (cluster, error), stdin io.Reader) (*inquiry, error) {
+func gather(ctx context.Context, o options, connector connect.Connector, stdin io.Reader) (*inquiry, error) {
 	// Local files first: a mistake in one should not wait for a cluster.
 	var (
 		given *certificate
@@ -106,7 +107,7 @@ func gather(ctx context.Context, o options, connect func() (cluster, error), std
 		}
 	}
 
-	c, err := connect()
+	c, err := connector()
 	if err != nil {
 		return nil, err
 	}
@@ -114,11 +115,11 @@ func gather(ctx context.Context, o options, connect func() (cluster, error), std
 	if in.service, err = findService(ctx, c, o.service); err != nil {
 		return nil, err
 	}
-	pods, err := c.client.CoreV1().Pods(c.namespace).List(ctx, metav1.ListOptions{})
+	pods, err := c.Client.CoreV1().Pods(c.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	objects := etcdpod.NewObjects(c.client.CoreV1(), c.namespace)
+	objects := etcdpod.NewObjects(c.Client.CoreV1(), c.Namespace)
 	if err := in.findMembers(ctx, objects, pods.Items); err != nil {
 		return nil, err
 	}
@@ -140,8 +141,8 @@ func gather(ctx context.Context, o options, connect func() (cluster, error), std
 	return in, nil
 }
 
-func findService(ctx context.Context, c cluster, name string) (*corev1.Service, error) {
-	services := c.client.CoreV1().Services(c.namespace)
+func findService(ctx context.Context, c connect.Cluster, name string) (*corev1.Service, error) {
+	services := c.Client.CoreV1().Services(c.Namespace)
 	service, err := services.Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case err == nil:
@@ -161,7 +162,7 @@ func findService(ctx context.Context, c cluster, name string) (*corev1.Service, 
 			hint = "its headless Services are " + strings.Join(headless, ", ")
 		}
 	}
-	return nil, fmt.Errorf("namespace %s has no Service %q; %s", c.namespace, name, hint)
+	return nil, fmt.Errorf("namespace %s has no Service %q; %s", c.Namespace, name, hint)
 }
 
 // findMembers takes the pods that the Service selects or that name it, so that a mistake on

@@ -11,6 +11,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/check/peer"
+	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -36,7 +37,7 @@ type refusal struct {
 }
 
 // traceRefusals finds the owner of each address. The pods are those of the Service's namespace.
-func (in *inquiry) traceRefusals(ctx context.Context, c cluster, log etcdlog.Summary, pods []corev1.Pod) {
+func (in *inquiry) traceRefusals(ctx context.Context, c connect.Cluster, log etcdlog.Summary, pods []corev1.Pod) {
 	if log.Empty {
 		in.note("The log is empty.")
 		return
@@ -76,7 +77,7 @@ func (in *inquiry) traceRefusals(ctx context.Context, c cluster, log etcdlog.Sum
 var istioIPv6 = netip.MustParseAddr("::6")
 
 // nodeAddrs maps the addresses from which a node's own traffic comes to its name.
-func (in *inquiry) nodeAddrs(ctx context.Context, c cluster, pods []corev1.Pod) map[netip.Addr]string {
+func (in *inquiry) nodeAddrs(ctx context.Context, c connect.Cluster, pods []corev1.Pod) map[netip.Addr]string {
 	owners := map[netip.Addr]string{}
 	own := func(node string, texts ...string) {
 		for _, addr := range parseAddrs(texts...) {
@@ -89,7 +90,7 @@ func (in *inquiry) nodeAddrs(ctx context.Context, c cluster, pods []corev1.Pod) 
 			own(pod.Spec.NodeName, ip.IP)
 		}
 	}
-	nodes, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		in.note("Only the nodes of this namespace's pods are known: %v.", err)
 		return owners
@@ -103,10 +104,10 @@ func (in *inquiry) nodeAddrs(ctx context.Context, c cluster, pods []corev1.Pod) 
 }
 
 // podWith returns the pod that has addr, or had it until it finished, or nil.
-func (in *inquiry) podWith(ctx context.Context, c cluster, pods []corev1.Pod, addr netip.Addr) *corev1.Pod {
+func (in *inquiry) podWith(ctx context.Context, c connect.Cluster, pods []corev1.Pod, addr netip.Addr) *corev1.Pod {
 	has := func(pod corev1.Pod) bool { return slices.Contains(podAddrs(&pod), addr) }
 	if !slices.ContainsFunc(pods, has) {
-		list, err := c.client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + addr.String()})
+		list, err := c.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + addr.String()})
 		if err != nil {
 			in.note("Only the pods of this namespace are known: %v.", err)
 			return nil

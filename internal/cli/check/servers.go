@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/replica"
 )
@@ -33,7 +34,7 @@ type server struct {
 	edit     string         // the command that edits the Corefile, if that is known
 }
 
-func (in *inquiry) findServers(ctx context.Context, c cluster, address string) error {
+func (in *inquiry) findServers(ctx context.Context, c connect.Cluster, address string) error {
 	if address != "" {
 		in.servers = []*server{{name: address, dial: func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -45,7 +46,7 @@ func (in *inquiry) findServers(ctx context.Context, c cluster, address string) e
 	if err != nil {
 		return fmt.Errorf("%w; name a server with --dns", err)
 	}
-	replicas, err := replica.List(ctx, c.client, service)
+	replicas, err := replica.List(ctx, c.Client, service)
 	if err != nil {
 		return fmt.Errorf("%w; name a server with --dns", err)
 	}
@@ -66,11 +67,11 @@ func (in *inquiry) findServers(ctx context.Context, c cluster, address string) e
 }
 
 // dnsService returns the Service that the members ask: the one in their dnsConfig, or cluster DNS.
-func (in *inquiry) dnsService(ctx context.Context, c cluster) (*corev1.Service, error) {
+func (in *inquiry) dnsService(ctx context.Context, c connect.Cluster) (*corev1.Service, error) {
 	switch spec := in.members[0].pod.Spec; {
 	case spec.DNSPolicy == corev1.DNSNone && spec.DNSConfig != nil && len(spec.DNSConfig.Nameservers) > 0:
 		nameserver := spec.DNSConfig.Nameservers[0]
-		if services, err := c.client.CoreV1().Services("").List(ctx, metav1.ListOptions{}); err == nil {
+		if services, err := c.Client.CoreV1().Services("").List(ctx, metav1.ListOptions{}); err == nil {
 			for _, s := range services.Items {
 				if slices.Contains(s.Spec.ClusterIPs, nameserver) && len(s.Spec.Selector) > 0 {
 					return &s, nil
@@ -81,22 +82,22 @@ func (in *inquiry) dnsService(ctx context.Context, c cluster) (*corev1.Service, 
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
 		in.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
 	}
-	return replica.FindService(ctx, c.client, "")
+	return replica.FindService(ctx, c.Client, "")
 }
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.
-func (in *inquiry) describeReplica(ctx context.Context, c cluster, r replica.Replica) *server {
-	s := &server{name: r.Pod.Name, dial: func(ctx context.Context) (net.Conn, error) { return c.dial(ctx, r.Pod, r.DNSPort) }}
+func (in *inquiry) describeReplica(ctx context.Context, c connect.Cluster, r replica.Replica) *server {
+	s := &server{name: r.Pod.Name, dial: func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, r.Pod, r.DNSPort) }}
 	if config, err := replica.FindConfig(&r.Pod.Spec); err == nil {
 		s.edit = fmt.Sprintf("kubectl -n %s edit configmap %s", r.Pod.Namespace, config.ConfigMap)
 	}
-	if file, err := r.Corefile(ctx, c.client); err == nil {
+	if file, err := r.Corefile(ctx, c.Client); err == nil {
 		s.corefile = file
 		r.MetricsPort = cmp.Or(file.MetricsPort(), r.MetricsPort)
 	}
 
 	// The metrics tell what runs; the Corefile only what will after a reload.
-	metrics, err := r.Metrics(ctx, c.dial)
+	metrics, err := r.Metrics(ctx, c.Dial)
 	switch {
 	case err != nil && s.corefile == nil:
 		in.note("Could not tell whether DNS replica %s runs podptr: %v.", s.name, err)

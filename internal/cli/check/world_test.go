@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
+	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -177,7 +178,7 @@ func (w *world) file(content []byte) string {
 }
 
 // connect serves the world. The port-forward leads to loopback.
-func (w *world) connect() (cluster, error) {
+func (w *world) connect() (connect.Cluster, error) {
 	objects := append(w.others, w.service, w.secret, fixture.Service("kube-system", "kube-dns", "10.96.0.10"),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}, Data: map[string]string{"Corefile": w.corefile}})
 	for _, pod := range w.pods {
@@ -220,7 +221,7 @@ func (w *world) connect() (cluster, error) {
 			}
 		}
 	})
-	return cluster{client: client, namespace: "db", dial: func(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	return connect.Cluster{Client: client, Namespace: "db", Dial: func(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 		addr, ok := ports[fmt.Sprint(pod.Name, ":", port)]
 		if !ok {
 			return nil, errors.New("connection refused")
@@ -233,7 +234,7 @@ func (w *world) connect() (cluster, error) {
 func (w *world) run(args ...string) (stdout, message string, code int) {
 	w.t.Helper()
 	var out bytes.Buffer
-	cmd := newCommand(w.connect, genericiooptions.IOStreams{In: strings.NewReader(w.stdin), Out: &out, ErrOut: &out})
+	cmd := NewCommand(w.connect, genericiooptions.IOStreams{In: strings.NewReader(w.stdin), Out: &out, ErrOut: &out})
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs(append(args, w.args...))
 	var exit exitError

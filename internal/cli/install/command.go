@@ -1,9 +1,7 @@
-package main
+package install
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,20 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/version"
 )
 
 const defaultTimeout = 3 * time.Minute
 
-func init() { subcommands = append(subcommands, newInstall, newUninstall, newStatus) }
-
-func newInstall(flags *genericclioptions.ConfigFlags, streams genericiooptions.IOStreams) *cobra.Command {
+// NewCommand returns the install command.
+func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install --image REF",
 		Short: "Replace cluster DNS with a CoreDNS that has podptr, or upgrade it",
@@ -55,18 +49,19 @@ The namespace is kube-system unless -n names another.`,
 			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", *image, version.Tag)
 		}
 		if *dryRun {
-			return withCluster(cmd, flags, *timeout, streams.ErrOut, func(ctx context.Context, c *install.Cluster) error {
+			return withCluster(cmd, connector, *timeout, streams.ErrOut, func(ctx context.Context, c *Cluster) error {
 				return c.DryRun(ctx, *image, streams.Out)
 			})
 		}
-		return withCluster(cmd, flags, *timeout, streams.Out, func(ctx context.Context, c *install.Cluster) error {
+		return withCluster(cmd, connector, *timeout, streams.Out, func(ctx context.Context, c *Cluster) error {
 			return c.Install(ctx, *image)
 		})
 	}
 	return cmd
 }
 
-func newUninstall(flags *genericclioptions.ConfigFlags, streams genericiooptions.IOStreams) *cobra.Command {
+// NewUninstallCommand returns the uninstall command.
+func NewUninstallCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Bring the cluster's own CoreDNS back, and remove what install made",
@@ -79,14 +74,15 @@ The namespace is kube-system unless -n names another.`,
 	}
 	timeout := cmd.Flags().Duration("timeout", defaultTimeout, "How long to wait for the cluster's own CoreDNS")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withCluster(cmd, flags, *timeout, streams.Out, func(ctx context.Context, c *install.Cluster) error {
+		return withCluster(cmd, connector, *timeout, streams.Out, func(ctx context.Context, c *Cluster) error {
 			return c.Uninstall(ctx)
 		})
 	}
 	return cmd
 }
 
-func newStatus(flags *genericclioptions.ConfigFlags, streams genericiooptions.IOStreams) *cobra.Command {
+// NewStatusCommand returns the status command.
+func NewStatusCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
 		Short: "Show each DNS replica's version and sync, and drift from the cluster's own Corefile",
@@ -97,7 +93,7 @@ The namespace is kube-system unless -n names another.`,
 		Example: "  kubectl podptr status --context production",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withCluster(cmd, flags, defaultTimeout, streams.ErrOut, func(ctx context.Context, c *install.Cluster) error {
+			return withCluster(cmd, connector, defaultTimeout, streams.ErrOut, func(ctx context.Context, c *Cluster) error {
 				return c.Status(ctx, streams.Out)
 			})
 		},
@@ -105,24 +101,11 @@ The namespace is kube-system unless -n names another.`,
 }
 
 // withCluster runs do until the time-out or a signal. A second signal ends the process.
-func withCluster(cmd *cobra.Command, flags *genericclioptions.ConfigFlags, timeout time.Duration, log io.Writer, do func(context.Context, *install.Cluster) error) error {
+func withCluster(cmd *cobra.Command, connector connect.Connector, timeout time.Duration, log io.Writer, do func(context.Context, *Cluster) error) error {
 	if timeout <= 0 {
 		return fmt.Errorf("--timeout is %s, but must be positive", timeout)
 	}
-	// Without this, client-go would try a server on localhost.
-	raw, err := flags.ToRawKubeConfigLoader().RawConfig()
-	if err != nil {
-		return err
-	}
-	if len(raw.Clusters) == 0 && *flags.APIServer == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
-		return errors.New("no cluster is configured; use --kubeconfig or set KUBECONFIG")
-	}
-	config, err := flags.ToRESTConfig()
-	if err != nil {
-		return err
-	}
-	config.QPS, config.Burst = 50, 100 // the default of 5 would drag out the permission checks
-	client, err := kubernetes.NewForConfig(config)
+	cluster, err := connector()
 	if err != nil {
 		return err
 	}
@@ -135,6 +118,9 @@ func withCluster(cmd *cobra.Command, flags *genericclioptions.ConfigFlags, timeo
 	defer cancel()
 
 	// Not the context's namespace, which is where the user works and not where DNS runs.
-	namespace := cmp.Or(*flags.Namespace, metav1.NamespaceSystem)
-	return do(ctx, &install.Cluster{Client: client, Dial: replica.PortForward(config), Namespace: namespace, Log: log})
+	namespace := metav1.NamespaceSystem
+	if cluster.NamespaceGiven {
+		namespace = cluster.Namespace
+	}
+	return do(ctx, &Cluster{Client: cluster.Client, Dial: cluster.Dial, Namespace: namespace, Log: log})
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"os"
@@ -31,11 +31,13 @@ func TestCommandLine(t *testing.T) {
 		{"install --image https://example.org/podptr", 1, "must name an image"},
 		{"install example.org/podptr", 1, `unknown command "example.org/podptr"`},
 		{"uninstall --timeout 0", 1, "--timeout is 0s, but must be positive"},
+		{"status", 1, "no cluster is configured"},
+		{"check etcd", 2, "no cluster is configured"},
 		{"status --kubeconfig " + empty + ".missing", 1, "config.missing"},
 	} {
 		t.Run(tc.args, func(t *testing.T) {
 			streams, _, stdout, stderr := genericiooptions.NewTestIOStreams()
-			code := run(strings.Fields(tc.args), streams)
+			code := Run(strings.Fields(tc.args), streams)
 			got, other := stdout, stderr
 			if tc.code != 0 {
 				got, other = stderr, stdout

@@ -1,0 +1,70 @@
+// Package cli is the kubectl plugin: its root command, to which each subpackage adds one.
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/install"
+	"github.com/podptr/podptr/internal/version"
+)
+
+// Run executes a command line and returns the exit code: an error's own if it has one, or else 1.
+func Run(args []string, streams genericiooptions.IOStreams) int {
+	root := newRoot(streams)
+	root.SetArgs(args)
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if err.Error() != "" {
+		fmt.Fprintln(streams.ErrOut, "error:", err)
+	}
+	var coded interface{ ExitCode() int }
+	if errors.As(err, &coded) {
+		return coded.ExitCode()
+	}
+	return 1
+}
+
+func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-podptr",
+		Short: "Manage podptr, the CoreDNS plugin that names a pod in reverse DNS from its first packet",
+		Example: `  # Replace cluster DNS with a CoreDNS that has podptr
+  kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
+
+  # Bring the cluster's own CoreDNS back
+  kubectl podptr uninstall`,
+		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl podptr"},
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+	}
+	root.SetIn(streams.In)
+	root.SetOut(streams.Out)
+	root.SetErr(streams.ErrOut)
+
+	flags := genericclioptions.NewConfigFlags(true)
+	flags.AddFlags(root.PersistentFlags())
+	connector := connect.FromFlags(flags)
+	root.AddCommand(
+		check.NewCommand(connector, streams),
+		install.NewCommand(connector, streams),
+		install.NewUninstallCommand(connector, streams),
+		install.NewStatusCommand(connector, streams),
+	)
+	root.AddCommand(&cobra.Command{
+		Use:   "version",
+		Short: "Print the version of this command",
+		Args:  cobra.NoArgs,
+		Run:   func(*cobra.Command, []string) { fmt.Fprintln(streams.Out, version.Tag) },
+	})
+	return root
+}
