@@ -3,8 +3,8 @@ package podptr
 import (
 	"context"
 	"net/netip"
-	"strings"
 
+	"github.com/podptr/podptr/internal/membership"
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/coredns/coredns/plugin"
@@ -100,20 +100,10 @@ func (p *podPTR) named(m podindex.Member) bool {
 // pointers puts the full name first, because glibc and Java read only one.
 func (p *podPTR) pointers(q *dns.Question, m podindex.Member) []dns.RR {
 	answer := []dns.RR{&dns.PTR{Hdr: p.header(q), Ptr: m.Name + p.suffix}}
-	for form := range p.aliases {
-		if !p.aliases[form].has(m.Namespace, m.Service) {
-			continue
+	for _, form := range membership.AliasForms {
+		if p.aliases[form].has(m.Namespace, m.Service) {
+			answer = append(answer, &dns.PTR{Hdr: p.header(q), Ptr: form.Of(m.Name) + "."})
 		}
-		var name string
-		switch form {
-		case aliasSvc:
-			name = m.Name + ".svc."
-		case aliasNamespace:
-			name = m.Name + "."
-		case aliasService:
-			name = strings.TrimSuffix(m.Name, m.Namespace)
-		}
-		answer = append(answer, &dns.PTR{Hdr: p.header(q), Ptr: name})
 	}
 	return answer
 }

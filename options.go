@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podptr/podptr/internal/membership"
+
 	"k8s.io/client-go/rest"
 )
 
@@ -15,7 +17,7 @@ type options struct {
 	wait           time.Duration
 	ttl            uint32
 	addresses      addressMode
-	aliases        [aliasForms]scope
+	aliases        map[membership.AliasForm]scope
 	namespaces     scope // empty for all
 	exclude        scope
 	forwarders     []string
@@ -35,14 +37,6 @@ const (
 	addressesPublished addressMode = "published"
 	addressesAll       addressMode = "all"
 	addressesNone      addressMode = "none"
-)
-
-// The forms of an alias, longest first, named for the label that ends them.
-const (
-	aliasSvc = iota
-	aliasNamespace
-	aliasService
-	aliasForms
 )
 
 // scope is a set of Services.

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podptr/podptr/internal/membership"
+
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin"
@@ -50,7 +52,7 @@ func setup(c *caddy.Controller) error {
 func parse(c *caddy.Controller) (options, error) {
 	o := options{
 		wait: defaultWait, ttl: defaultTTL, addresses: addressesPublished, startupTimeout: defaultStartupTimeout,
-		namespaces: scope{}, exclude: scope{}, aliases: [aliasForms]scope{{}, {}, {}},
+		namespaces: scope{}, exclude: scope{}, aliases: map[membership.AliasForm]scope{},
 	}
 	c.Next()
 	for _, zone := range c.RemainingArgs() {
@@ -163,9 +165,12 @@ var properties = []property{
 		return nil
 	}},
 	{"alias", "svc|namespace|service NAMESPACE[/SERVICE]...", 2, unlimited, func(o *options, args []string) error {
-		form, ok := map[string]int{"svc": aliasSvc, "namespace": aliasNamespace, "service": aliasService}[args[0]]
-		if !ok {
+		form := membership.AliasForm(args[0])
+		if !slices.Contains(membership.AliasForms, form) {
 			return errors.New("unknown form")
+		}
+		if o.aliases[form] == nil {
+			o.aliases[form] = scope{}
 		}
 		return addToScope(o.aliases[form], args[1:])
 	}},

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/podptr/podptr/internal/membership"
+
 	"github.com/coredns/caddy"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -46,13 +48,13 @@ func TestParse(t *testing.T) {
 		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *options) { o.forwarders = []string{"a", "b", "c"} },
 		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *options) { o.namespaces = scope{{"a", ""}: {}, {"b", ""}: {}} },
 		"podptr {\n exclude a b/etcd\n}":                func(o *options) { o.exclude = scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
-		"podptr {\n alias service a/etcd\n}":            func(o *options) { o.aliases[aliasService] = scope{{"a", "etcd"}: {}} },
+		"podptr {\n alias service a/etcd\n}":            func(o *options) { o.aliases[membership.AliasService] = scope{{"a", "etcd"}: {}} },
 	} {
 		t.Run(stanza, func(t *testing.T) {
 			want := options{
 				wait: 4 * time.Second, ttl: 5, addresses: "published", startupTimeout: 30 * time.Second,
 				forwarders: []string{"kube-system", "openshift-dns"},
-				namespaces: scope{}, exclude: scope{}, aliases: [aliasForms]scope{{}, {}, {}},
+				namespaces: scope{}, exclude: scope{}, aliases: map[membership.AliasForm]scope{},
 			}
 			change(&want)
 			if got, err := parse(caddy.NewTestController("dns", stanza)); err != nil || !reflect.DeepEqual(got, want) {

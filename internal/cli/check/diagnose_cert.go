@@ -100,7 +100,7 @@ func (d *diagnosis) aliasForm(m *member) string {
 	wildcards := slices.DeleteFunc(slices.Clone(m.dialling.DNSNames), func(san string) bool { return !peer.IsWildcard(san) })
 	for i, name := range d.shortNames(m) {
 		if _, ok := peer.MatchName(wildcards, name); ok {
-			return aliasForms[i]
+			return string(membership.AliasForms[i])
 		}
 	}
 	return ""

@@ -66,14 +66,13 @@ func (in *inquiry) zone(m *member) string {
 	return in.subdomain(m) + "." + in.service.Namespace + ".svc." + in.domain
 }
 
-// aliasForms are the arguments of podptr's alias option, in the order of shortNames.
-var aliasForms = []string{"svc", "namespace", "service"}
-
-// shortNames are the names by which the search path finds a member.
+// shortNames are the names by which the search path finds a member, in the order of membership.AliasForms.
 func (in *inquiry) shortNames(m *member) []string {
-	svc := strings.TrimSuffix(in.name(m), "."+in.domain)
-	namespace := strings.TrimSuffix(svc, ".svc")
-	return []string{svc, namespace, strings.TrimSuffix(namespace, "."+in.service.Namespace)}
+	var names []string
+	for _, form := range membership.AliasForms {
+		names = append(names, form.Of(strings.TrimSuffix(in.name(m), ".svc."+in.domain)))
+	}
+	return names
 }
 
 func (in *inquiry) ownNames(m *member) []string {
