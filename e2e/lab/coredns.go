@@ -112,14 +112,14 @@ func (d *CoreDNS) Reload(corefile string) error {
 	return d.Signal(syscall.SIGUSR1)
 }
 
-// StartDNS runs coredns with kubeadm's Corefile, and waits until it is ready.
-func (c *Cluster) StartDNS(ctx context.Context, name string, corefile Corefile) (d *CoreDNS, err error) {
+// StartDNS runs coredns with kubeadm's Corefile and any env added, and waits until it is ready.
+func (c *Cluster) StartDNS(ctx context.Context, name string, corefile Corefile, env ...string) (d *CoreDNS, err error) {
 	if corefile.Addr == "" {
 		if corefile.Addr, err = NewAddress(c.options.Family); err != nil {
 			return nil, err
 		}
 	}
-	if d, err = StartCoreDNS(ctx, name, corefile.String()); err != nil {
+	if d, err = StartCoreDNS(ctx, name, corefile.String(), env...); err != nil {
 		return nil, err
 	}
 	d.Addr = corefile.Addr
