@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // Process is a program running in the background.
@@ -120,21 +122,10 @@ func tail(log string) string {
 func Await(ctx context.Context, what string, timeout time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not within %s", timeout))
 	defer cancel()
-	var last error
-	for {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		if last == nil || ctx.Err() == nil { // a try that was cut short says nothing new
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("waiting for %s: %w: %w", what, context.Cause(ctx), last)
-		case <-time.After(100 * time.Millisecond):
-		}
+	if err := poll.Until(ctx, 100*time.Millisecond, try); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
+	return nil
 }
 
 // Run runs a program to its end and returns its standard output. An error quotes its standard error.
