@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/internal/scrape"
 )
 
 // Get returns the body of a page of the server, whatever its status.
@@ -29,16 +30,29 @@ func Get(d *lab.CoreDNS, port, path string) (string, error) {
 
 // Metric returns one series, named as the server prints it, labels included.
 func Metric(d *lab.CoreDNS, series string) (float64, error) {
-	page, err := Get(d, "9153", "/metrics")
+	page, err := Metrics(d)
 	if err != nil {
 		return 0, err
 	}
-	return Series(page, series)
+	return page.Value(series)
+}
+
+// Metrics scrapes the server.
+func Metrics(d *lab.CoreDNS) (scrape.Page, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	return scrape.Fetch(ctx, func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(d.Addr, "9153"))
+	})
 }
 
 // Series finds one series in a page of metrics.
-func Series(page, series string) (float64, error) {
-	return find(page, regexp.QuoteMeta(series)+` (\S+)`)
+func Series(text, series string) (float64, error) {
+	page, err := scrape.Parse(strings.NewReader(text))
+	if err != nil {
+		return 0, err
+	}
+	return page.Value(series)
 }
 
 // AwaitMetric waits until a series has a value.

@@ -2,39 +2,31 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podptr/podptr/internal/cli/replica"
 )
 
-// exchangeTimeout covers a tunnel's set-up, and a forwarder that waits for a dead upstream.
-const exchangeTimeout = 15 * time.Second
-
-// A resolver asks one server over one TCP connection, and each question once. After a failure it
-// answers nothing and keeps the error, so that callers check once, at the end.
+// A resolver asks one server each question once. After a failure it answers nothing and keeps
+// the error, so that callers check once, at the end.
 type resolver struct {
 	server  *server
-	conn    *dns.Conn
+	client  replica.DNSClient
 	replies map[dns.Question]*dns.Msg
 	err     error
 }
 
 func newResolver(s *server) *resolver {
-	return &resolver{server: s, replies: map[dns.Question]*dns.Msg{}}
+	return &resolver{server: s, client: replica.DNSClient{Server: s.name, Dial: s.dial}, replies: map[dns.Question]*dns.Msg{}}
 }
 
-func (r *resolver) close() {
-	if r.conn != nil {
-		_ = r.conn.Close() // nothing is in flight
-		r.conn = nil
-	}
-}
+func (r *resolver) close() { r.client.Close() }
 
 func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg {
 	query := new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype)
@@ -45,35 +37,13 @@ func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg 
 	if _, err := query.Pack(); err != nil || r.err != nil {
 		return new(dns.Msg)
 	}
-	reused := r.conn != nil
-	reply, err := r.exchange(ctx, query)
-	if err != nil && reused { // servers close connections that are idle, or after some queries
-		reply, err = r.exchange(ctx, query)
-	}
+	reply, err := r.client.Ask(ctx, name, qtype)
 	if err != nil {
-		r.err = fmt.Errorf("asking DNS server %s for %s %s: %w", r.server.name, dns.Type(qtype), name, err)
+		r.err = err
 		return new(dns.Msg)
 	}
 	r.replies[query.Question[0]] = reply
 	return reply
-}
-
-func (r *resolver) exchange(ctx context.Context, query *dns.Msg) (*dns.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
-	defer cancel()
-	if r.conn == nil {
-		conn, err := r.server.dial(ctx)
-		if err != nil {
-			return nil, err
-		}
-		r.conn = &dns.Conn{Conn: conn}
-	}
-	client := dns.Client{Net: "tcp", Timeout: exchangeTimeout}
-	reply, _, err := client.ExchangeWithConnContext(ctx, query, r.conn)
-	if err != nil {
-		r.close()
-	}
-	return reply, err
 }
 
 // ptrs returns the names of addr, sorted and without trailing dots, and the reply's code. As in the

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -87,17 +86,16 @@ func (in *inquiry) dnsService(ctx context.Context, c connect.Cluster) (*corev1.S
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.
 func (in *inquiry) describeReplica(ctx context.Context, c connect.Cluster, r replica.Replica) *server {
-	s := &server{name: r.Pod.Name, dial: func(ctx context.Context) (net.Conn, error) { return c.Dial(ctx, r.Pod, r.DNSPort) }}
+	s := &server{name: r.Pod.Name, dial: r.DNS(c.Dial).Dial}
 	if config, err := replica.FindConfig(&r.Pod.Spec); err == nil {
 		s.edit = fmt.Sprintf("kubectl -n %s edit configmap %s", r.Pod.Namespace, config.ConfigMap)
 	}
 	if file, err := r.Corefile(ctx, c.Client); err == nil {
 		s.corefile = file
-		r.MetricsPort = cmp.Or(file.MetricsPort(), r.MetricsPort)
 	}
 
 	// The metrics tell what runs; the Corefile only what will after a reload.
-	metrics, err := r.Metrics(ctx, c.Dial)
+	metrics, err := r.Metrics(ctx, c.Dial, s.corefile)
 	switch {
 	case err != nil && s.corefile == nil:
 		in.note("Could not tell whether DNS replica %s runs podptr: %v.", s.name, err)

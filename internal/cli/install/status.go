@@ -80,10 +80,8 @@ func (c *Cluster) printReplicas(ctx context.Context, s *state, out io.Writer) (p
 
 // describe returns a replica's row of the table, and what is wrong with it.
 func (c *Cluster) describe(ctx context.Context, r replica.Replica) (string, error) {
-	if f, err := r.Corefile(ctx, c.Client); err == nil { // or else the pod's own port is the best guess
-		r.MetricsPort = cmp.Or(f.MetricsPort(), r.MetricsPort)
-	}
-	m, err := r.Metrics(ctx, c.Dial)
+	f, _ := r.Corefile(ctx, c.Client) // without it, the metrics port is guessed
+	m, err := r.Metrics(ctx, c.Dial, f)
 	release, sync, members := cmp.Or(m.Version, "unknown"), "synced", "-"
 	if strings.Contains(m.Revision, "-podptr.") {
 		release = m.Revision

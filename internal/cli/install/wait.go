@@ -175,7 +175,9 @@ func (c *Cluster) checkAnswer(ctx context.Context, r replica.Replica, svc *corev
 	if f.HidesServices() { // no Service is sure to have a name
 		question, qtype, want = "dns-version."+f.Domain(), dns.TypeTXT, ""
 	}
-	reply, err := r.Ask(ctx, c.Dial, question, qtype)
+	client := r.DNS(c.Dial)
+	defer client.Close()
+	reply, err := client.Ask(ctx, question, qtype)
 	if err != nil {
 		return err
 	}
@@ -188,10 +190,10 @@ func (c *Cluster) checkAnswer(ctx context.Context, r replica.Replica, svc *corev
 
 // checkPodptr makes sure that a replica's podptr has synced, if the Corefile lets it say.
 func (c *Cluster) checkPodptr(ctx context.Context, r replica.Replica, f *corefile.File) error {
-	if r.MetricsPort = f.MetricsPort(); r.MetricsPort == 0 {
+	if f.MetricsPort() == 0 {
 		return nil
 	}
-	switch m, err := r.Metrics(ctx, c.Dial); {
+	switch m, err := r.Metrics(ctx, c.Dial, f); {
 	case err != nil:
 		return err
 	case !m.Synced:

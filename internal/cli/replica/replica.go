@@ -17,10 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-const (
-	dnsPort     = 53
-	metricsPort = 9153
-)
+const dnsPort = 53
 
 // ErrNoService means that a namespace has no cluster DNS Service.
 var ErrNoService = errors.New("no cluster DNS Service")
@@ -84,18 +81,13 @@ func namedPort(pod *corev1.PodSpec, name string) int {
 
 // Replica is one pod of cluster DNS.
 type Replica struct {
-	Pod         *corev1.Pod
-	DNSPort     int
-	MetricsPort int
+	Pod     *corev1.Pod
+	DNSPort int
 }
 
 // New describes pod as a replica behind svc.
 func New(svc *corev1.Service, pod *corev1.Pod) Replica {
-	return Replica{
-		Pod:         pod,
-		DNSPort:     DNSPort(svc, &pod.Spec),
-		MetricsPort: cmp.Or(namedPort(&pod.Spec, "metrics"), metricsPort),
-	}
+	return Replica{Pod: pod, DNSPort: DNSPort(svc, &pod.Spec)}
 }
 
 // Ready reports whether the Service sends queries to the replica.

@@ -57,8 +57,8 @@ func TestList(t *testing.T) {
 	if err != nil || !slices.EqualFunc(list, []string{"starting"}, func(r Replica, name string) bool { return r.Pod.Name == name }) {
 		t.Fatalf("got %v and error %v, want only the starting pod", list, err)
 	}
-	if r := list[0]; r.Ready() || r.DNSPort != 5353 || r.MetricsPort != 9153 {
-		t.Errorf("got ready %t and ports %d and %d, want false, 5353 and 9153", r.Ready(), r.DNSPort, r.MetricsPort)
+	if r := list[0]; r.Ready() || r.DNSPort != 5353 || r.metricsPort(nil) != 9153 {
+		t.Errorf("got ready %t and ports %d and %d, want false, 5353 and 9153", r.Ready(), r.DNSPort, r.metricsPort(nil))
 	}
 }
 
