@@ -81,7 +81,7 @@ func (in *inquiry) dnsService(ctx context.Context, c connect.Cluster) (*corev1.S
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
 		in.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
 	}
-	return replica.FindService(ctx, c.Client, "")
+	return replica.FindService(ctx, c.Client, "", "")
 }
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.

@@ -70,7 +70,7 @@ func (s *state) errStockGone() error {
 }
 
 func (c *Cluster) load(ctx context.Context) (*state, error) {
-	svc, err := replica.FindService(ctx, c.Client, c.Namespace)
+	svc, err := replica.FindService(ctx, c.Client, c.Namespace, "")
 	if errors.Is(err, replica.ErrNoService) {
 		return nil, fmt.Errorf("%w; give its namespace with -n, or %s", err, useStandalone)
 	} else if err != nil {

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -26,18 +25,40 @@ func service(name string, port int32) *corev1.Service {
 }
 
 func TestFindService(t *testing.T) {
+	// other is a Service with pods of its own, and with at most one label.
+	other := func(namespace, name string, label ...string) *corev1.Service {
+		svc := service(name, 53)
+		svc.Namespace, svc.Labels, svc.Spec.Selector = namespace, nil, map[string]string{"app": name}
+		if label != nil {
+			svc.Labels = map[string]string{label[0]: label[1]}
+		}
+		return svc
+	}
+	type services = []runtime.Object
 	for _, tc := range []struct {
-		name     string
-		services []runtime.Object
-		want     string
+		name               string
+		services           services
+		namespace, service string
+		want               string // the Service's name, or part of the error
 	}{
-		{"beside NodeLocal's", []runtime.Object{service("a-upstream", 53), service("kube-dns", 53)}, "kube-dns"},
-		{"by label", []runtime.Object{service("a-metrics", 9153), service("rke2-coredns-rke2-coredns", 53)}, "rke2-coredns-rke2-coredns"},
-		{"none", []runtime.Object{service("a-metrics", 9153)}, ""},
+		{name: "beside NodeLocal's", services: services{service("a-upstream", 53), service("kube-dns", 53)}, want: "found kube-dns"},
+		{name: "RKE2", services: services{service("a-metrics", 9153), service("rke2-coredns", 53)}, want: "found rke2-coredns"},
+		{name: "two before the same pods", services: services{service("coredns", 53), service("coredns-upstream", 53)}, want: "found coredns"},
+		{name: "kubespray", services: services{other("kube-system", "a"), other("kube-system", "dns", "k8s-app", "coredns")}, want: "found dns"},
+		{name: "Helm", services: services{other("kube-system", "a"), other("infra", "my-coredns", "k8s-app", "coredns")}, want: "found my-coredns"},
+		{name: "OpenShift", services: services{other("a", "b", "k8s-app", "kube-dns"), other("openshift-dns", "dns-default")}, want: "found dns-default"},
+		{name: "unmarked in kube-system", services: services{other("kube-system", "dns")}, want: "found dns"},
+		{name: "unmarked elsewhere", services: services{other("home", "pihole")}, want: "none serves port 53 in namespace kube-system"},
+		{name: "unmarked in the given namespace", services: services{service("kube-dns", 53), other("infra", "dns")}, namespace: "infra", want: "found dns"},
+		{name: "not in the given namespace", services: services{service("kube-dns", 53)}, namespace: "infra", want: "none serves port 53 in namespace infra"},
+		{name: "ambiguous", services: services{other("kube-system", "a"), other("kube-system", "b")}, want: "could be kube-system/a or kube-system/b"},
+		{name: "named", services: services{service("kube-dns", 53), other("kube-system", "b")}, service: "b", want: "found b"},
+		{name: "named but missing", services: services{service("kube-dns", 53)}, service: "b", want: `"b" not found`},
+		{name: "named but not DNS", services: services{service("a-metrics", 9153)}, service: "a-metrics", want: "has no port 53"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), "")
-			if tc.want == "" && !errors.Is(err, ErrNoService) || tc.want != "" && (err != nil || svc.Name != tc.want) {
+			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), tc.namespace, tc.service)
+			if err == nil && "found "+svc.Name != tc.want || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v and error %v, want %q", svc, err, tc.want)
 			}
 		})
