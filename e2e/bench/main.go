@@ -10,76 +10,29 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
-	"github.com/podptr/podptr/e2e/synth"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 )
-
-const allParts = "micro,rss,cpu,wake,churn"
-
-var (
-	only     = flag.String("only", allParts, "the parts to run")
-	sizes    = flag.String("pods", "15000,150000", "cluster sizes, from 3000 to 180000; churn runs on the first")
-	versions = flag.String("kubernetes", fmt.Sprint(lab.Kubernetes134, ",", lab.Kubernetes133), "API servers; all but the first run rss alone")
-	starts   = flag.Int("starts", 5, "how often each server is started for rss")
-	rounds   = flag.Int("rounds", 15, "how often each server is loaded for cpu")
-	profile  = flag.Bool("profile", false, "after each load of cpu, write each server's CPU profile beside the logs")
-	churnFor = flag.Duration("churn", 10*time.Minute, "how long churn lasts")
-)
-
-func wanted(part string) bool { return slices.Contains(strings.Split(*only, ","), part) }
 
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	pods, kubernetes, err := checkFlags()
+	setups, err := checkFlags()
 	if err != nil {
 		log.Fatal(err)
 	}
-	lab.Isolate(lab.Needs{Kubernetes: kubernetes, Prepare: micro})
-	for i, version := range kubernetes {
-		for j, size := range pods {
-			parts := []part{{"rss", (*bench).peakRSS}}
-			if i == 0 {
-				parts = append(parts, part{"cpu", (*bench).queryCost}, part{"wake", (*bench).wake})
-			}
-			if i == 0 && j == 0 {
-				parts = append(parts, part{"churn", (*bench).churn})
-			}
-			if err := run(context.Background(), version, size, parts); err != nil {
-				log.Fatal(err)
-			}
+	needs := lab.Needs{Prepare: micro}
+	for _, s := range setups {
+		needs.Kubernetes = append(needs.Kubernetes, s.kubernetes)
+	}
+	lab.Isolate(needs)
+	for _, s := range setups {
+		if err := s.run(context.Background()); err != nil {
+			log.Fatal(err)
 		}
 	}
-}
-
-func checkFlags() (pods []int, kubernetes []lab.KubernetesVersion, err error) {
-	for part := range strings.SplitSeq(*only, ",") {
-		if !slices.Contains(strings.Split(allParts, ","), part) {
-			return nil, nil, fmt.Errorf("-only %q: want some of %s", part, allParts)
-		}
-	}
-	for size := range strings.SplitSeq(*sizes, ",") {
-		n, err := strconv.Atoi(size)
-		if err != nil || n < 3000 || n > 180_000 {
-			return nil, nil, fmt.Errorf("-pods %q: want a number from 3000 to 180000", size)
-		}
-		pods = append(pods, n)
-	}
-	for version := range strings.SplitSeq(*versions, ",") {
-		v := lab.KubernetesVersion(version)
-		if v != lab.Kubernetes134 && v != lab.Kubernetes133 {
-			return nil, nil, fmt.Errorf("-kubernetes %q: want %s or %s", v, lab.Kubernetes134, lab.Kubernetes133)
-		}
-		kubernetes = append(kubernetes, v)
-	}
-	if *starts < 1 || *rounds < 1 || *churnFor < time.Second {
-		return nil, nil, fmt.Errorf("-starts %d, -rounds %d, -churn %s: want at least 1, 1 and 1s", *starts, *rounds, *churnFor)
-	}
-	return pods, kubernetes, nil
 }
 
 // micro runs the Go benchmarks of the plugin and the index.
@@ -92,30 +45,34 @@ func micro() error {
 	return cmd.Run()
 }
 
-// bench is a cluster of one size.
+// setup is a cluster to start, and the parts to run on it.
+type setup struct {
+	name       string
+	kubernetes lab.KubernetesVersion
+	pods       int
+	preload    func(context.Context, *clientv3.Client) error
+	parts      []string
+}
+
+// bench is a setup whose cluster runs.
 type bench struct {
 	*lab.Cluster
-	pods int
+	setup
 }
 
-type part struct {
-	name string
-	run  func(*bench, context.Context) error
+var clusterParts = map[string]func(*bench, context.Context) error{
+	"life": (*bench).life, "cpu": (*bench).queryCost, "wake": (*bench).wake, "churn": (*bench).churn,
 }
 
-func run(ctx context.Context, version lab.KubernetesVersion, pods int, parts []part) error {
-	if parts = slices.DeleteFunc(parts, func(p part) bool { return !wanted(p.name) }); len(parts) == 0 {
-		return nil
-	}
-	fmt.Printf("\n== Kubernetes %s, %d pods of %d bytes ==\n", version, pods, synth.Workload(0).Pod(0, "workload-0-0").Size())
-	cluster, err := lab.Start(ctx, lab.Options{Kubernetes: version, Preload: synth.Preload(pods)})
+func (s setup) run(ctx context.Context) error {
+	fmt.Printf("\n== %s cluster of %d pods, Kubernetes %s ==\n", s.name, s.pods, s.kubernetes)
+	cluster, err := lab.Start(ctx, lab.Options{Kubernetes: s.kubernetes, Preload: s.preload})
 	if err != nil {
 		return err
 	}
-	b := &bench{cluster, pods}
-	for _, p := range parts {
-		if err := p.run(b, ctx); err != nil {
-			return fmt.Errorf("%s: %w", p.name, err)
+	for _, part := range s.parts {
+		if err := clusterParts[part](&bench{cluster, s}, ctx); err != nil {
+			return fmt.Errorf("%s: %w", part, err)
 		}
 	}
 	return cluster.Stop()

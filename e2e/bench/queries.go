@@ -38,11 +38,11 @@ func (b *bench) queryCost(ctx context.Context) error {
 		name, title string
 		queries     []string
 	}{{"members", "member PTRs", members}, {"others", "queries that are not podptr's", others}} {
-		file := filepath.Join(os.TempDir(), "queries")
+		var file string
 		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
 		for round := -1; round < *rounds; round++ { // the first fills the caches
-			rand.Shuffle(len(load.queries), func(i, j int) { load.queries[i], load.queries[j] = load.queries[j], load.queries[i] })
-			if err := os.WriteFile(file, []byte(strings.Join(load.queries, "\n")+"\n"), 0o600); err != nil {
+			var err error
+			if file, err = shuffledFile(load.queries); err != nil {
 				return err
 			}
 			for _, i := range rand.Perm(len(servers)) {
@@ -71,12 +71,26 @@ func (b *bench) queryCost(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) startWithPprof(ctx context.Context, name string, corefile lab.Corefile) (d *lab.CoreDNS, err error) {
-	if corefile.Addr, err = lab.NewAddress(lab.IPv4); err != nil {
+func (b *bench) startWithPprof(ctx context.Context, name string, corefile lab.Corefile) (*lab.CoreDNS, error) {
+	corefile, err := withPprof(corefile)
+	if err != nil {
 		return nil, err
 	}
-	corefile.Podptr += probe.Pprof(corefile.Addr)
 	return b.StartDNS(ctx, name, corefile)
+}
+
+// withPprof gives corefile an address of its own, and serves profiles there.
+func withPprof(corefile lab.Corefile) (_ lab.Corefile, err error) {
+	corefile.Addr, err = lab.NewAddress(lab.IPv4)
+	corefile.Podptr += probe.Pprof(corefile.Addr)
+	return corefile, err
+}
+
+// shuffledFile writes queries in a new order, as input for dnsperf.
+func shuffledFile(queries []string) (path string, err error) {
+	rand.Shuffle(len(queries), func(i, j int) { queries[i], queries[j] = queries[j], queries[i] })
+	path = filepath.Join(os.TempDir(), "queries")
+	return path, os.WriteFile(path, []byte(strings.Join(queries, "\n")+"\n"), 0o600)
 }
 
 func writeProfile(ctx context.Context, d *lab.CoreDNS, queries, name string) error {

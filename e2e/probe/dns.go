@@ -16,6 +16,9 @@ func PTR(addr string) *dns.Msg {
 	return new(dns.Msg).SetQuestion(name, dns.TypePTR)
 }
 
+// A returns the query for the IPv4 addresses of a fully qualified name.
+func A(name string) *dns.Msg { return new(dns.Msg).SetQuestion(name, dns.TypeA) }
+
 // Client asks port 53 of Server.
 type Client struct {
 	Server string

@@ -66,6 +66,37 @@ func AwaitMetric(ctx context.Context, d *lab.CoreDNS, series string, want float6
 	})
 }
 
+// AwaitReady waits until the ready plugin reports that all plugins are.
+func AwaitReady(ctx context.Context, d *lab.CoreDNS) error {
+	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
+		page, err := Get(d, "8181", "/ready")
+		if err == nil && page != "OK" {
+			return fmt.Errorf("not ready: %s", page)
+		}
+		return err
+	})
+}
+
+// What CoreDNS logs at the end of a reload.
+const (
+	ReloadComplete = "Reloading complete"
+	ReloadFailed   = "Restart failed"
+)
+
+// Reload gives the server a Corefile, and waits until it logs the outcome once more.
+func Reload(ctx context.Context, d *lab.CoreDNS, corefile lab.Corefile, outcome string) error {
+	before := strings.Count(d.Output(), outcome)
+	if err := d.Reload(corefile.String()); err != nil {
+		return err
+	}
+	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
+		if strings.Count(d.Output(), outcome) == before {
+			return fmt.Errorf("it has not logged %q", outcome)
+		}
+		return nil
+	})
+}
+
 // Pprof is the Corefile line that [LiveHeap] needs of a server at addr.
 func Pprof(addr string) string { return "\npprof " + net.JoinHostPort(addr, "6053") + "\n" }
 

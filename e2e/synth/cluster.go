@@ -109,13 +109,18 @@ func (w Workload) objects() (objects []Object) {
 		pods[i] = w.Pod(i, w.PodName(i))
 		objects = append(objects, pods[i])
 	}
+	return append(objects, svc, Slice(svc, pods...))
+}
+
+// Slice returns an EndpointSlice whose endpoints refer to their pods and nodes, as the controller's do.
+func Slice(svc *corev1.Service, pods ...*corev1.Pod) *discoveryv1.EndpointSlice {
 	slice := fixture.Slice(svc, pods...)
 	slice.Ports = []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(80)), Protocol: new(corev1.ProtocolTCP)}}
 	for i, pod := range pods {
 		slice.Endpoints[i].NodeName = &pod.Spec.NodeName
 		slice.Endpoints[i].TargetRef = &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 	}
-	return append(objects, svc, slice)
+	return slice
 }
 
 // Preload returns a lab.Options.Preload that writes the workloads of so many pods.

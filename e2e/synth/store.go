@@ -36,6 +36,17 @@ func Delete(ctx context.Context, store *clientv3.Client, objects ...Object) erro
 	return commit(ctx, store, objects, func(key string, _ Object) (clientv3.Op, error) { return clientv3.OpDelete(key), nil })
 }
 
+// Compact discards the store's history. An API server that starts afterwards cannot resume any
+// earlier watch, so its clients have to list again.
+func Compact(ctx context.Context, store *clientv3.Client) error {
+	latest, err := store.Put(ctx, "/compacted", "")
+	if err != nil {
+		return err
+	}
+	_, err = store.Compact(ctx, latest.Header.Revision)
+	return err
+}
+
 func commit(ctx context.Context, store *clientv3.Client, objects []Object, op func(string, Object) (clientv3.Op, error)) error {
 	ops := make([]clientv3.Op, len(objects))
 	for i, obj := range objects {

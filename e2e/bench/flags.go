@@ -1,0 +1,92 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/synth"
+)
+
+const (
+	allParts    = "micro,life,cpu,wake,churn"
+	allClusters = "typical,labelled,heavy"
+	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
+)
+
+var (
+	only     = flag.String("only", allParts, "the parts to run; rss is another name for life")
+	clusters = flag.String("clusters", allClusters, "typical: a tenth of the pods are members; labelled: 15,000 members with 20 labels each; "+
+		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. The last two run life alone")
+	sizes      = flag.String("pods", "15000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
+	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run life alone")
+	starts     = flag.Int("starts", 3, "how many lives each server has in life")
+	gomemlimit = flag.String("gomemlimit", "rule", "GOMEMLIMIT of both servers in life: off, a size such as 170MiB, or rule for what the sizing rule gives")
+	rounds     = flag.Int("rounds", 15, "how often each server is loaded for cpu")
+	profile    = flag.Bool("profile", false, "write profiles beside the logs: of the heap after each phase of life, and of the CPU after each load of cpu")
+	churnFor   = flag.Duration("churn", 10*time.Minute, "how long churn lasts")
+)
+
+func listed(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }
+
+func wanted(part string) bool { return listed(*only, part) || part == "life" && listed(*only, "rss") }
+
+// checkFlags returns the setups that the flags ask for.
+func checkFlags() ([]setup, error) {
+	for _, f := range []struct{ name, given, allowed string }{
+		{"only", *only, allParts + ",rss"}, {"clusters", *clusters, allClusters}, {"kubernetes", *versions, allVersions},
+	} {
+		for item := range strings.SplitSeq(f.given, ",") {
+			if !listed(f.allowed, item) {
+				return nil, fmt.Errorf("-%s %q: want some of %s", f.name, item, f.allowed)
+			}
+		}
+	}
+	if *starts < 1 || *rounds < 1 || *churnFor < time.Second {
+		return nil, fmt.Errorf("-starts %d, -rounds %d, -churn %s: want at least 1, 1 and 1s", *starts, *rounds, *churnFor)
+	}
+	if !regexp.MustCompile(`^(off|rule|\d+[KMG]iB)$`).MatchString(*gomemlimit) {
+		return nil, fmt.Errorf("-gomemlimit %q: want off, rule, or a size such as 170MiB", *gomemlimit)
+	}
+	setups, err := typicalSetups()
+	if err != nil {
+		return nil, err
+	}
+	setups = append(setups,
+		setup{"labelled", lab.Kubernetes134, synth.LabelledPods, synth.PreloadLabelled, wantedOf("life")},
+		setup{"heavy", lab.Kubernetes133, synth.HeavyPods, synth.PreloadHeavy, wantedOf("life")})
+	setups = slices.DeleteFunc(setups, func(s setup) bool { return !listed(*clusters, s.name) || len(s.parts) == 0 })
+	if len(setups) == 0 && !wanted("micro") {
+		return nil, fmt.Errorf("-only %s: no such part runs on -clusters %s", *only, *clusters)
+	}
+	return setups, nil
+}
+
+func typicalSetups() (setups []setup, err error) {
+	for i, version := range strings.Split(*versions, ",") {
+		for j, size := range strings.Split(*sizes, ",") {
+			pods, err := strconv.Atoi(size)
+			if err != nil || pods < 3000 || pods > 180_000 {
+				return nil, fmt.Errorf("-pods %q: want a number from 3000 to 180000", size)
+			}
+			parts := []string{"life"}
+			if i == 0 {
+				parts = append(parts, "cpu", "wake")
+			}
+			if i == 0 && j == 0 {
+				parts = append(parts, "churn")
+			}
+			setups = append(setups, setup{"typical", lab.KubernetesVersion(version), pods, synth.Preload(pods), wantedOf(parts...)})
+		}
+	}
+	return setups, nil
+}
+
+func wantedOf(parts ...string) []string {
+	return slices.DeleteFunc(parts, func(part string) bool { return !wanted(part) })
+}

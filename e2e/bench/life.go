@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/synth"
+	"github.com/podptr/podptr/internal/testing/fixture"
+)
+
+// livingServer is one variant, from its start to its end.
+type livingServer struct {
+	variant
+	*lab.CoreDNS
+	load       *lab.Process // asks throughout
+	untilReady time.Duration
+}
+
+// lives are stock's and podptr's in one round. They run side by side, and so meet the same outage.
+type lives struct {
+	*bench
+	round   int
+	queries string // a file for dnsperf
+	servers []*livingServer
+}
+
+var phases = []struct {
+	name, title string
+	run         func(*lives, context.Context) error
+}{
+	{"start", "the start", (*lives).start},
+	{"reloads", "three reloads", (*lives).reload},
+	{"relist", "a relist after an outage", (*lives).relist},
+}
+
+// life reports the most memory that each server has had by the end of each phase.
+func (b *bench) life(ctx context.Context) error {
+	const compared = 2 // stock and podptr
+	members, others := b.queries()
+	queries, err := shuffledFile(append(members, others...))
+	if err != nil {
+		return err
+	}
+	peaks, seconds := make([][compared][]float64, len(phases)), [compared][]float64{}
+	for round := range *starts {
+		l := &lives{bench: b, round: round, queries: queries}
+		for _, v := range variants[:compared] {
+			l.servers = append(l.servers, &livingServer{variant: v})
+		}
+		for p, phase := range phases {
+			if err := phase.run(l, ctx); err != nil {
+				return fmt.Errorf("%s: %w", phase.title, err)
+			}
+			for i, s := range l.servers {
+				peak, err := l.peakRSS(ctx, s, phase.name)
+				if err != nil {
+					return fmt.Errorf("%s after %s: %w", s.name, phase.title, err)
+				}
+				peaks[p][i] = append(peaks[p][i], peak)
+			}
+		}
+		for i, s := range l.servers {
+			seconds[i] = append(seconds[i], s.untilReady.Seconds())
+			s.load.Kill()
+			s.Kill()
+		}
+	}
+	for p, phase := range phases {
+		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, b.memoryLimit()), peaks[p][:])
+	}
+	report("seconds until ready", seconds[:])
+	return nil
+}
+
+// memoryLimit is the value of GOMEMLIMIT.
+func (b *bench) memoryLimit() string {
+	if *gomemlimit != "rule" {
+		return *gomemlimit
+	}
+	const base, perPod = 96 << 20, 4 << 10 // the sizing rule of docs/performance.md
+	return fmt.Sprint((base+perPod*b.pods)>>20, "MiB")
+}
+
+func (l *lives) start(ctx context.Context) (err error) {
+	for _, s := range l.servers {
+		if s.corefile, err = withPprof(s.corefile); err != nil {
+			return err
+		}
+		load := exec.Command("dnsperf", "-s", s.corefile.Addr, "-d", l.queries, "-Q", "1000", "-l", "86400")
+		if s.load, err = lab.Spawn("load-"+s.name, load); err != nil {
+			return err
+		}
+		began := time.Now()
+		if s.CoreDNS, err = l.StartDNS(ctx, s.name, s.corefile, "GOMEMLIMIT="+l.memoryLimit()); err != nil {
+			return err
+		}
+		s.untilReady = time.Since(began)
+	}
+	return nil
+}
+
+func (l *lives) reload(ctx context.Context) error {
+	for _, s := range l.servers {
+		for range 3 {
+			if err := probe.Reload(ctx, s.CoreDNS, s.corefile, probe.ReloadComplete); err != nil {
+				return err
+			}
+			if err := probe.AwaitReady(ctx, s.CoreDNS); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// relist makes a Service while the API server is down, and discards the store's history. A server
+// that shows the Service has therefore listed again.
+func (l *lives) relist(ctx context.Context) error {
+	const namespace, publishedAddr, unpublishedAddr = "default", "10.251.0.1", "10.251.0.2"
+	svc := fixture.Headless(namespace, fmt.Sprint("outage-", l.round))
+	published := fixture.Member(namespace, svc.Name, "published", publishedAddr)
+	unpublished := fixture.Member(namespace, svc.Name, "unpublished", unpublishedAddr) // only podptr can name it
+	name := svc.Name + "." + namespace + ".svc.cluster.local."
+
+	l.APIServerProcess().Kill()
+	if err := errors.Join(synth.Put(ctx, l.Store, svc, published, unpublished, synth.Slice(svc, published)),
+		synth.Compact(ctx, l.Store), l.StartAPIServer(ctx)); err != nil {
+		return err
+	}
+	for _, s := range l.servers {
+		client := probe.Client{Server: s.Addr}
+		if err := s.Await(ctx, 10*time.Minute, func(context.Context) error {
+			if err := client.Expect(probe.A(name), publishedAddr); err != nil || s.name != "podptr" {
+				return err
+			}
+			return client.Expect(probe.PTR(unpublishedAddr), "unpublished."+name)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// peakRSS first loads the server in full, so that its heap grows as far as the collector lets it.
+func (l *lives) peakRSS(ctx context.Context, s *livingServer, phase string) (float64, error) {
+	if _, _, err := dnsperf(ctx, s.CoreDNS, l.queries, 3); err != nil {
+		return 0, err
+	}
+	select {
+	case <-s.load.Done():
+		return 0, fmt.Errorf("its steady queries have stopped: see %s", s.load.Log)
+	default:
+	}
+	_, peak, err := probe.RSS(s.CoreDNS)
+	if err != nil || !*profile {
+		return peak, err
+	}
+	heap, err := probe.Get(s.CoreDNS, "6053", "/debug/pprof/heap")
+	file := fmt.Sprintf("%s-%s-%s-%d-%s.heap", s.name, phase, l.name, l.pods, l.kubernetes)
+	return peak, errors.Join(err, os.WriteFile(filepath.Join(lab.LogDir(), file), []byte(heap), 0o600))
+}
