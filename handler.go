@@ -37,7 +37,7 @@ func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg)
 
 // decide returns our answer, if any, and otherwise any change to make to the next plugin's.
 func (p *podPTR) decide(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) ([]dns.RR, edit) {
-	if r.Opcode != dns.OpcodeQuery || len(r.Question) != 1 || !p.cluster.index.Synced() {
+	if r.Opcode != dns.OpcodeQuery || len(r.Question) != 1 || !p.shared.index.Synced() {
 		return nil, nil
 	}
 	q := &r.Question[0]
@@ -45,15 +45,15 @@ func (p *podPTR) decide(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (
 		return nil, nil
 	}
 	if addr, ok := parseReverse(q.Name); ok && p.ranges.serves(addr) && p.view.Concerns(addr) {
-		return p.reverse(ctx, w, q, addr)
+		return p.reverseQuery(ctx, w, q, addr)
 	}
 	if name, ok := cutSuffixFold(q.Name, p.suffix); ok && p.addresses != addressesNone {
-		return p.forward(q, name)
+		return p.addressQuery(q, name)
 	}
 	return nil, nil
 }
 
-func (p *podPTR) reverse(ctx context.Context, w dns.ResponseWriter, q *dns.Question, addr netip.Addr) ([]dns.RR, edit) {
+func (p *podPTR) reverseQuery(ctx context.Context, w dns.ResponseWriter, q *dns.Question, addr netip.Addr) ([]dns.RR, edit) {
 	isPTR := q.Qtype == dns.TypePTR
 	known := p.view.Lookup(addr)
 	if known.Pending && isPTR {
@@ -70,7 +70,7 @@ func (p *podPTR) reverse(ctx context.Context, w dns.ResponseWriter, q *dns.Quest
 	return nil, nil
 }
 
-func (p *podPTR) forward(q *dns.Question, name string) ([]dns.RR, edit) {
+func (p *podPTR) addressQuery(q *dns.Question, name string) ([]dns.RR, edit) {
 	member, addrs := p.view.Addresses(name)
 	if !p.named(member) || p.addresses == addressesPublished && !member.Published {
 		return nil, nil

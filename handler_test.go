@@ -227,7 +227,7 @@ func BenchmarkNotOurs(b *testing.B) {
 	}
 	r, w := startRig(b, "podptr", api), &test.ResponseWriter{}
 	r.next = silent
-	eventually(b, "sync", r.cluster.index.Synced)
+	eventually(b, "sync", r.shared.index.Synced)
 	for name, req := range notOurs {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

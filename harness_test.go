@@ -41,7 +41,7 @@ func startRig(tb testing.TB, stanza string, api *fakeapi.Server) *rig {
 		tb.Fatal(err)
 	}
 	config, stopAPI := api.InMemory()
-	c, err := startCluster(config)
+	c, err := startIndex(config)
 	if err != nil {
 		tb.Fatal(err)
 	}

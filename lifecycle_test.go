@@ -178,7 +178,7 @@ func TestReadyAtOnceAfterAReload(t *testing.T) {
 	if s.mustLoad(corefile); running.plugins()[0].Ready() {
 		t.Error("ready at process start, though unsynced")
 	}
-	s.want(peer, dns.TypePTR, stockDenial)
+	s.want(peer, dns.TypePTR, kubernetesDenial)
 	if s.mustLoad(corefile); !running.plugins()[0].Ready() {
 		t.Error("not ready after a reload")
 	}

@@ -79,8 +79,8 @@ func (l *limits) strike(addr netip.Addr) {
 	}
 }
 
-// forgive forgets the strikes of an address that turned out to be a pod's.
-func (l *limits) forgive(addr netip.Addr) {
+// clearStrikes forgets the strikes of an address that turned out to be a pod's.
+func (l *limits) clearStrikes(addr netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.strikes.Remove(addr)

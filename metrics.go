@@ -79,10 +79,10 @@ func (gauges) Collect(ch chan<- prometheus.Metric) {
 	for _, p := range plugins {
 		m, s := p.view.Count()
 		members, starting = max(members, m), max(starting, s)
-		if !p.cluster.index.Synced() {
+		if !p.shared.index.Synced() {
 			synced = 0
 		}
-		if !p.cluster.index.Healthy() {
+		if !p.shared.index.Healthy() {
 			healthy = 0
 		}
 	}

@@ -39,10 +39,10 @@ type podPTR struct {
 	options
 
 	// Set by attach, before the server takes queries.
-	cluster *cluster
-	view    podindex.View
-	suffix  string // ".svc.DOMAIN."
-	traced  bool
+	shared *sharedIndex
+	view   podindex.View
+	suffix string // ".svc.DOMAIN."
+	traced bool
 
 	// attached publishes those fields to Ready, which may be asked earlier.
 	attached atomic.Bool
@@ -56,12 +56,12 @@ func (p *podPTR) Name() string { return pluginName }
 // Ready implements ready.Readiness. It never turns false again: every replica would do so
 // together, and stock answers are better than none.
 func (p *podPTR) Ready() bool {
-	return !time.Now().Before(p.readyBy) || p.attached.Load() && p.cluster.index.Synced()
+	return !time.Now().Before(p.readyBy) || p.attached.Load() && p.shared.index.Synced()
 }
 
 // attach makes p answer from c, for the members that the options allow and exposed accepts.
-func (p *podPTR) attach(c *cluster, domain string, exposed func(namespace, service string) bool) {
-	p.cluster = c
+func (p *podPTR) attach(c *sharedIndex, domain string, exposed func(namespace, service string) bool) {
+	p.shared = c
 	p.view = c.index.View(func(namespace, service string) bool {
 		return p.admits(namespace, service) && exposed(namespace, service)
 	})

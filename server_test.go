@@ -106,7 +106,7 @@ func (s *server) serve(corefile string) {
 	s.t.Helper()
 	s.mustLoad(corefile)
 	eventually(s.t, "sync", func() bool {
-		return !slices.ContainsFunc(running.plugins(), func(p *podPTR) bool { return !p.cluster.index.Synced() })
+		return !slices.ContainsFunc(running.plugins(), func(p *podPTR) bool { return !p.shared.index.Synced() })
 	})
 }
 
@@ -146,9 +146,9 @@ func (s *server) hold(network, addr string) <-chan string {
 	eventually(s.t, "a starting member", func() bool { return p.view.StartingIn("db") })
 	go func() { reply <- exchange(server, addr, dns.TypePTR) }()
 	eventually(s.t, "a waiting query", func() bool {
-		p.cluster.limits.mu.Lock()
-		defer p.cluster.limits.mu.Unlock()
-		return p.cluster.limits.total > 0
+		p.shared.limits.mu.Lock()
+		defer p.shared.limits.mu.Unlock()
+		return p.shared.limits.total > 0
 	})
 	return reply
 }
@@ -170,14 +170,14 @@ func etcdObjects() []fakeapi.Object {
 	}
 }
 
-const stockDenial = "NXDOMAIN aa | 30 SOA"
+const kubernetesDenial = "NXDOMAIN aa | 30 SOA"
 
 func TestCachedMissDoesNotHideAMember(t *testing.T) {
 	for _, network := range []string{"udp", "tcp"} {
 		t.Run(network, func(t *testing.T) {
 			s := newServer(t, etcdObjects()...)
 			s.serve(block("podptr", ""))
-			s.want(free, dns.TypePTR, stockDenial)
+			s.want(free, dns.TypePTR, kubernetesDenial)
 
 			joiner := fixture.Member("db", "etcd", "etcd-1")
 			s.api.Apply(joiner)
@@ -213,8 +213,8 @@ func TestHiddenServicesHaveNoMembers(t *testing.T) {
 				fixture.Member("web", "shown", "shown-0", "10.244.0.9"))...)
 			s.serve(block("podptr", filter))
 			s.want("10.244.0.9", dns.TypePTR, ptrTo("shown-0.shown.web"))
-			s.want(peer, dns.TypePTR, stockDenial)
-			s.want(etcd0, dns.TypeA, stockDenial)
+			s.want(peer, dns.TypePTR, kubernetesDenial)
+			s.want(etcd0, dns.TypeA, kubernetesDenial)
 		})
 	}
 }
@@ -225,7 +225,7 @@ func TestUnsyncedKubernetesPluginHidesNothing(t *testing.T) {
 	s.api.SetFaults(fakeapi.Faults{Forbid: "namespaces"})
 	s.serve(block("podptr", "startup_timeout 1ms"))
 	s.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
-	if k := (stock{&kubernetes.Kubernetes{}}); k.hasSelector("labelSelector") || !k.hasSelector("renamed") {
+	if k := (kubernetesPlugin{&kubernetes.Kubernetes{}}); k.hasSelector("labelSelector") || !k.hasSelector("renamed") {
 		t.Error("want no selector where none is set, and one where that cannot be told")
 	}
 }

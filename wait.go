@@ -39,7 +39,7 @@ type asker struct {
 // known of the address afterwards. The kubelet reports a pod's address only after its containers
 // have started, so a peer's lookup is usually ahead of the API.
 func (p *podPTR) await(ctx context.Context, addr netip.Addr, known podindex.Address, from netip.Addr) podindex.Address {
-	if p.wait == 0 || !p.cluster.index.Healthy() {
+	if p.wait == 0 || !p.shared.index.Healthy() {
 		return known
 	}
 	who, ok := p.mayWait(addr, from)
@@ -47,7 +47,7 @@ func (p *podPTR) await(ctx context.Context, addr netip.Addr, known podindex.Addr
 		// The reason may be that the member has just reported this very address.
 		return p.view.Lookup(addr)
 	}
-	limits := p.cluster.limits
+	limits := p.shared.limits
 	if !limits.enter(who) {
 		waits[outcomeOverflow].Inc()
 		return known
@@ -62,7 +62,7 @@ func (p *podPTR) await(ctx context.Context, addr netip.Addr, known podindex.Addr
 	case outcomeTimeout, outcomeSettled:
 		limits.strike(addr)
 	case outcomeMember, outcomeOther:
-		limits.forgive(addr)
+		limits.clearStrikes(addr)
 	}
 	return p.view.Lookup(addr)
 }
@@ -73,7 +73,7 @@ func (p *podPTR) mayWait(addr, from netip.Addr) (asker, bool) {
 	isPod := source.Namespace != "" && !source.Free
 	if !isPod || source.Member.Name == "" && slices.Contains(p.forwarders, source.Namespace) {
 		return asker{addr: from, relay: true},
-			p.near(addr) && (!p.cluster.limits.struckOut(addr) || p.view.HostsPeer(from))
+			p.near(addr) && (!p.shared.limits.struckOut(addr) || p.view.HostsPeer(from))
 	}
 	return asker{addr: from, namespace: source.Namespace},
 		p.view.StartingIn(source.Namespace) && (p.near(addr) || !p.ranges.narrows(addr) && privateRanges.contains(addr))
@@ -94,7 +94,7 @@ func (p *podPTR) hold(ctx context.Context, addr netip.Addr, who asker) outcome {
 	}
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
-	changed, stop := p.cluster.index.Notify(addr)
+	changed, stop := p.shared.index.Notify(addr)
 	defer stop()
 
 	for {
@@ -107,7 +107,7 @@ func (p *podPTR) hold(ctx context.Context, addr netip.Addr, who asker) outcome {
 			return outcomeOther
 		case !known.Pending || !hopeful:
 			return outcomeSettled
-		case !p.cluster.index.Healthy():
+		case !p.shared.index.Healthy():
 			return outcomeAborted
 		}
 		select {
@@ -116,7 +116,7 @@ func (p *podPTR) hold(ctx context.Context, addr netip.Addr, who asker) outcome {
 			return outcomeTimeout
 		case <-ctx.Done():
 			return outcomeAborted
-		case <-p.cluster.stopped:
+		case <-p.shared.stopped:
 			return outcomeAborted
 		}
 	}

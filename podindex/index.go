@@ -30,16 +30,16 @@ type Index struct {
 	sources []*source
 
 	// mu guards the rest. It is never held for work that grows with the cluster, Count aside.
-	mu         sync.RWMutex
-	owners     map[ip]*pod   // the winning claim on each address
-	rivals     map[ip][]*pod // the other claims; almost always empty
-	blocks     map[ip]int    // the number of claims in each /16 and /48
-	nodes      map[ip]*node
-	clusterIPs map[ip]int32 // counted, because a relist can briefly show two Services with one
-	groups     map[groupKey]*group
-	names      map[string][]*pod              // members by Member.Name
-	starting   map[string]map[*group]struct{} // groups with a starting member, by namespace
-	listeners  map[ip][]chan struct{}
+	mu          sync.RWMutex
+	owners      map[ip]*pod   // the winning claim on each address
+	otherClaims map[ip][]*pod // the other claims; almost always empty
+	blocks      map[ip]int    // the number of claims in each /16 and /48
+	nodes       map[ip]*node
+	clusterIPs  map[ip]int32 // counted, because a relist can briefly show two Services with one
+	groups      map[groupKey]*group
+	names       map[string][]*pod              // members by Member.Name
+	starting    map[string]map[*group]struct{} // groups with a starting member, by namespace
+	listeners   map[ip][]chan struct{}
 }
 
 // New returns an index of the cluster that config leads to. It makes no request before Run.
@@ -55,15 +55,15 @@ func New(config *rest.Config, log Logger) (*Index, error) {
 
 func newIndex() *Index {
 	return &Index{
-		owners:     map[ip]*pod{},
-		rivals:     map[ip][]*pod{},
-		blocks:     map[ip]int{},
-		nodes:      map[ip]*node{},
-		clusterIPs: map[ip]int32{},
-		groups:     map[groupKey]*group{},
-		names:      map[string][]*pod{},
-		starting:   map[string]map[*group]struct{}{},
-		listeners:  map[ip][]chan struct{}{},
+		owners:      map[ip]*pod{},
+		otherClaims: map[ip][]*pod{},
+		blocks:      map[ip]int{},
+		nodes:       map[ip]*node{},
+		clusterIPs:  map[ip]int32{},
+		groups:      map[groupKey]*group{},
+		names:       map[string][]*pod{},
+		starting:    map[string]map[*group]struct{}{},
+		listeners:   map[ip][]chan struct{}{},
 	}
 }
 

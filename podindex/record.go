@@ -47,9 +47,9 @@ type candidate struct {
 	staleAt   int64  // Unix time from which the claim of a terminating pod is stale
 
 	// Guarded by Index.mu.
-	group  *group
-	member bool
-	start  *time.Timer // runs while the pod is a starting member
+	group       *group
+	member      bool
+	startExpiry *time.Timer // runs while the pod is a starting member
 }
 
 // beats reports whether p's claim on an address wins over q's.
@@ -63,9 +63,9 @@ func (p *pod) beats(q *pod) bool {
 	return bytes.Compare(p.uid[:], q.uid[:]) > 0
 }
 
-// slimPod returns nil for a finished pod, which still shows an address that it has given back.
+// podRecord returns nil for a finished pod, which still shows an address that it has given back.
 // It must read nothing that podCuts leaves out.
-func slimPod(full *corev1.Pod) *pod {
+func podRecord(full *corev1.Pod) *pod {
 	reason := membership.OfPod(full)
 	if reason == membership.Finished {
 		return nil
@@ -157,8 +157,8 @@ func (h *headless) selects(c *candidate) bool {
 	return true
 }
 
-// slimService returns nil for a Service that has neither an address nor members.
-func slimService(full *corev1.Service) *service {
+// serviceRecord returns nil for a Service that has neither an address nor members.
+func serviceRecord(full *corev1.Service) *service {
 	if membership.OfService(full) == membership.Member {
 		families := full.Spec.IPFamilies
 		return &service{uid: uidOf(full), headless: &headless{

@@ -42,11 +42,11 @@ type source struct {
 }
 
 func podTable(ix *Index, listed func()) *table[*corev1.Pod, pod] {
-	return &table[*corev1.Pod, pod]{slim: slimPod, replace: ix.replacePod, listed: listed, records: map[key]*pod{}}
+	return &table[*corev1.Pod, pod]{slim: podRecord, replace: ix.replacePod, listed: listed, records: map[key]*pod{}}
 }
 
 func serviceTable(ix *Index, listed func()) *table[*corev1.Service, service] {
-	return &table[*corev1.Service, service]{slim: slimService, replace: ix.replaceService, listed: listed, records: map[key]*service{}}
+	return &table[*corev1.Service, service]{slim: serviceRecord, replace: ix.replaceService, listed: listed, records: map[key]*service{}}
 }
 
 func newSources(config *rest.Config, ix *Index) ([]*source, error) {

@@ -17,7 +17,7 @@ type cuts map[protowire.Number]cuts
 var (
 	containerStatusCuts = cuts{3: nil, 6: nil, 7: nil, 8: nil, 10: nil, 11: nil, 12: nil} // lastState, image, ids, resources, mounts
 
-	// podCuts is the bulk of a pod that slimPod never reads.
+	// podCuts is the bulk of a pod that podRecord never reads.
 	podCuts = cuts{
 		1: {13: nil, 17: nil},                          // metadata: ownerReferences, managedFields
 		2: {1: nil, 2: nil, 18: nil, 20: nil, 22: nil}, // spec: volumes, containers, affinity, initContainers, tolerations

@@ -33,7 +33,7 @@ func wire(tb testing.TB, obj runtime.Object) []byte {
 	return data
 }
 
-// leanAndBulky returns a pod with all that slimPod and a bookmark need, and the same with all that is cut.
+// leanAndBulky returns a pod with all that podRecord and a bookmark need, and the same with all that is cut.
 func leanAndBulky() (lean, bulky *corev1.Pod) {
 	now := metav1.NewTime(time.Unix(1_700_000_000, 0))
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}

@@ -80,7 +80,7 @@ func (ix *Index) claim(a ip, p *pod) {
 		if owner.beats(p) {
 			owner, p = p, owner
 		}
-		ix.rivals[a] = append(ix.rivals[a], owner)
+		ix.otherClaims[a] = append(ix.otherClaims[a], owner)
 	}
 	ix.owners[a] = p
 	count(ix.blocks, a.block(), +1)
@@ -88,19 +88,19 @@ func (ix *Index) claim(a ip, p *pod) {
 }
 
 func (ix *Index) unclaim(a ip, p *pod) {
-	switch rivals := ix.rivals[a]; {
+	switch others := ix.otherClaims[a]; {
 	case ix.owners[a] != p:
-		drop(ix.rivals, a, p)
-	case len(rivals) == 0:
+		drop(ix.otherClaims, a, p)
+	case len(others) == 0:
 		delete(ix.owners, a)
 	default:
-		ix.owners[a] = slices.MaxFunc(rivals, func(x, y *pod) int {
+		ix.owners[a] = slices.MaxFunc(others, func(x, y *pod) int {
 			if x.beats(y) {
 				return 1
 			}
 			return -1
 		})
-		drop(ix.rivals, a, ix.owners[a])
+		drop(ix.otherClaims, a, ix.owners[a])
 	}
 	count(ix.blocks, a.block(), -1)
 	ix.notify(a)
@@ -201,7 +201,7 @@ func (ix *Index) beginStart(c *candidate) {
 	if left <= 0 {
 		return
 	}
-	c.start = time.AfterFunc(left, func() {
+	c.startExpiry = time.AfterFunc(left, func() {
 		ix.mu.Lock()
 		defer ix.mu.Unlock()
 		ix.endStart(c)
@@ -215,11 +215,11 @@ func (ix *Index) beginStart(c *candidate) {
 }
 
 func (ix *Index) endStart(c *candidate) {
-	if c.start == nil {
+	if c.startExpiry == nil {
 		return
 	}
-	c.start.Stop()
-	c.start = nil
+	c.startExpiry.Stop()
+	c.startExpiry = nil
 	g := c.group
 	if g.starting--; g.starting > 0 {
 		return

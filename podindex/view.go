@@ -57,7 +57,7 @@ func (v View) Lookup(addr netip.Addr) Address {
 		} else {
 			a.Namespace = p.namespace.Value()
 		}
-		a.Free = !v.holds(p) && !slices.ContainsFunc(v.ix.rivals[key], v.holds)
+		a.Free = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
 	}
 	a.Pending = a.Free && v.anyStarting()
 	return a
@@ -158,8 +158,8 @@ func (v View) isMember(p *pod) bool {
 	return p.candidate != nil && p.candidate.member && v.admits(p.candidate.group)
 }
 
-// holds reports whether p's claims are not stale.
-func (v View) holds(p *pod) bool {
+// hasLiveClaim reports whether p's claims are not stale.
+func (v View) hasLiveClaim(p *pod) bool {
 	return !p.terminating || v.isMember(p) && time.Now().Unix() < p.candidate.staleAt
 }
 

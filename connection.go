@@ -1,0 +1,42 @@
+package podptr
+
+import (
+	"fmt"
+	"net/http"
+	"reflect"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+func (k kubernetesPlugin) api() (*rest.Config, error) {
+	if k.ClientConfig != nil {
+		return k.ClientConfig.ClientConfig()
+	}
+	if len(k.APIServerList) > 0 {
+		return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{}, &clientcmd.ConfigOverrides{
+			ClusterInfo: clientcmdapi.Cluster{Server: k.APIServerList[0], CertificateAuthority: k.APICertAuth},
+			AuthInfo:    clientcmdapi.AuthInfo{ClientCertificate: k.APIClientCert, ClientKey: k.APIClientKey},
+		}).ClientConfig()
+	}
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return nil, fmt.Errorf("no API server to watch: outside a pod, set kubeconfig here or in this block's kubernetes plugin: %w", err)
+	}
+	// The token is read from its file as it rotates. Keeping it would make a reload see another connection.
+	config.BearerToken = ""
+	return config, nil
+}
+
+// sameConnection compares all settings. A kubeconfig's proxy-url has become a function by now, and functions are never equal.
+func sameConnection(a, b rest.Config) bool {
+	if a.Proxy != nil && b.Proxy != nil {
+		proxyA, errA := a.Proxy(&http.Request{})
+		proxyB, errB := b.Proxy(&http.Request{})
+		if errA == nil && errB == nil && reflect.DeepEqual(proxyA, proxyB) {
+			a.Proxy, b.Proxy = nil, nil
+		}
+	}
+	return reflect.DeepEqual(a, b)
+}
