@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -56,12 +57,14 @@ type Options struct {
 	// APIServerFlags are added to the lab's own.
 	APIServerFlags []string
 	// Controllers runs those for EndpointSlices, workloads, disruption budgets, namespaces,
-	// ServiceAccounts and garbage collection. None of them minds a pod on a node that is not there.
+	// quotas, ServiceAccounts and garbage collection. None of them minds a pod on a node that is not there.
 	Controllers bool
 
 	// Node runs containerd, a kubelet and the scheduler, and implies Controllers. A program can
 	// start one node in its life.
 	Node bool
+	// ExtraNodes join that node, each with a network and a container runtime of its own. They need [IPv4].
+	ExtraNodes int
 	// KubeProxy makes cluster IPs work, which pods need to reach the API server.
 	KubeProxy bool
 	// ClusterDNS is the nameserver of pods. It defaults to [KubeDNSIP] with KubeProxy, and to
@@ -76,16 +79,21 @@ type Cluster struct {
 	Config *rest.Config
 	// Store is a client of the API server's etcd.
 	Store *clientv3.Client
+	// Nodes begin with [NodeName], on whose network this program is.
+	Nodes []*Node
 	// CA signed the API server's certificate, and signs those of etcd pods.
 	CA *CA
 
 	options   Options
 	apiServer *Process
-	processes []*Process
 	images    imageSet
+
+	mu        sync.Mutex // guards processes
+	processes []*Process
 }
 
-// Start starts a cluster and waits until it is usable. Only one can run at a time.
+// Start starts a cluster and waits until it is usable. Only one can run at a time. If one of its
+// components dies, other than by [Process.Kill] or [Process.Stop], the program ends with its log.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if os.Getenv(stageEnv) != stageInside {
 		return nil, errors.New("call lab.Isolate before lab.Start")
@@ -97,7 +105,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		steps = append(steps, c.startControllers)
 	}
 	if options.Node {
-		steps = append(steps, c.startNode)
+		steps = append(steps, c.startNodes)
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
@@ -113,6 +121,11 @@ func (c *Cluster) Stop() error {
 	if c.Store != nil {
 		_ = c.Store.Close() // reports only its own cancellation
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.processes {
+		p.stopped.Store(true) // some exit of their own accord when another goes
+	}
 	for _, p := range slices.Backward(c.processes) {
 		p.Kill()
 	}
@@ -127,16 +140,21 @@ func (c *Cluster) NodeIP() string {
 	return NodeIPv4
 }
 
-func (c *Cluster) spawn(name, binary string, args ...string) (*Process, error) {
-	p, err := Spawn(name, exec.Command(binary, args...))
-	if err == nil {
-		c.processes = append(c.processes, p)
+// spawn starts a component that the cluster cannot do without.
+func (c *Cluster) spawn(name string, cmd *exec.Cmd) (*Process, error) {
+	p, err := Spawn(name, cmd)
+	if err != nil {
+		return nil, err
 	}
-	return p, err
+	go p.supervise()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.processes = append(c.processes, p)
+	return p, nil
 }
 
 func (c *Cluster) spawnKube(name string, args ...string) (*Process, error) {
-	return c.spawn(name, c.options.Kubernetes.binary(name), args...)
+	return c.spawn(name, exec.Command(c.options.Kubernetes.binary(name), args...))
 }
 
 func (c *Cluster) writeCredentials(context.Context) (err error) {
@@ -174,10 +192,10 @@ func (c *Cluster) writeCredentials(context.Context) (err error) {
 }
 
 func (c *Cluster) startStore(ctx context.Context) error {
-	store, err := c.spawn("store", Etcd37.binary(),
+	store, err := c.spawn("store", exec.Command(Etcd37.binary(),
 		"--data-dir="+controlDir+"/store", "--unsafe-no-fsync", "--quota-backend-bytes=8000000000",
 		"--max-txn-ops=10000", "--max-request-bytes=10000000", "--log-level=warn",
-		"--listen-client-urls="+StoreURL, "--advertise-client-urls="+StoreURL, "--listen-peer-urls=http://127.0.0.1:23800")
+		"--listen-client-urls="+StoreURL, "--advertise-client-urls="+StoreURL, "--listen-peer-urls=http://127.0.0.1:23800"))
 	if err != nil {
 		return err
 	}
@@ -238,6 +256,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--controllers="+strings.Join([]string{
 			"endpointslice", "endpointslicemirroring", "deployment", "replicaset", "statefulset", "daemonset", "job",
 			"disruption", "garbagecollector", "namespace", "serviceaccount", "root-ca-cert-publisher", "clusterrole-aggregation",
+			"resourcequota",
 		}, ","))
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ type Image struct {
 	BindLowPorts bool
 }
 
-// MakeImage builds an image and gives it to the node.
+// MakeImage builds an image and gives it to every node.
 func (c *Cluster) MakeImage(ctx context.Context, image Image) error {
 	layer, err := image.layer()
 	if err != nil {
@@ -55,23 +55,30 @@ func (c *Cluster) MakeImage(ctx context.Context, image Image) error {
 	if err != nil {
 		return err
 	}
-	cmd := importCommand(ctx, "-")
-	cmd.Stdin = bytes.NewReader(archive)
-	_, err = output(cmd)
-	return err
+	return c.ctrImages(ctx, archive, "import", "--snapshotter=native", "-")
 }
 
-// ImportImage gives the node the images in a Docker or OCI archive.
+// ImportImage gives every node the images in a Docker or OCI archive.
 func (c *Cluster) ImportImage(ctx context.Context, archive string) error {
-	_, err := output(importCommand(ctx, archive))
-	return err
+	return c.ctrImages(ctx, nil, "import", "--snapshotter=native", archive)
 }
 
-func importCommand(ctx context.Context, archive string) *exec.Cmd {
-	return exec.CommandContext(ctx, "ctr", "--namespace=k8s.io", "images", "import", "--snapshotter=native", archive)
+// TagImage gives an image a second name on every node.
+func (c *Cluster) TagImage(ctx context.Context, from, to string) error {
+	return c.ctrImages(ctx, nil, "tag", from, to)
 }
 
-// EtcdImage gives the node an image of etcd, once, and returns its name. The binary is the entrypoint,
+// ctrImages runs "ctr images" on every node.
+func (c *Cluster) ctrImages(ctx context.Context, stdin []byte, args ...string) error {
+	return c.onEachNode(func(n *Node) error {
+		cmd := n.Command(ctx, "ctr", append([]string{"--namespace=k8s.io", "images"}, args...)...)
+		cmd.Stdin = bytes.NewReader(stdin)
+		_, err := output(cmd)
+		return err
+	})
+}
+
+// EtcdImage gives every node an image of etcd, once, and returns its name. The binary is the entrypoint,
 // and is on PATH as well as at /usr/local/bin/etcd, where the official image has it.
 func (c *Cluster) EtcdImage(ctx context.Context, version EtcdVersion) (string, error) {
 	return c.images.ensure(ctx, c, Image{
@@ -81,7 +88,7 @@ func (c *Cluster) EtcdImage(ctx context.Context, version EtcdVersion) (string, e
 	})
 }
 
-// CoreDNSImage gives the node an image of this checkout's coredns, once, and returns its name.
+// CoreDNSImage gives every node an image of this checkout's coredns, once, and returns its name.
 // It has the tag that kubeadm 1.34 expects, since kubeadm refuses to upgrade from an unknown one.
 func (c *Cluster) CoreDNSImage(ctx context.Context) (string, error) {
 	return c.images.ensure(ctx, c, Image{

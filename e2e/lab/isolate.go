@@ -15,7 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The program runs three times over: on the host, as the namespaces' init, and as init's child.
+// The program runs in three stages, each started by the one before: on the host, as the init
+// process of the new namespaces, and as init's child, which runs the tests.
 // Init is a process of its own because reaping orphans would steal the child's exit statuses.
 const (
 	stageEnv    = "PODPTR_LAB_STAGE"
@@ -57,10 +58,14 @@ func Isolate(needs Needs) {
 // Must returns v, or ends the program with err. It is for TestMain and main.
 func Must[T any](v T, err error) T {
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "lab:", err)
-		os.Exit(1)
+		fatal(err)
 	}
 	return v
+}
+
+func fatal(err error) {
+	fmt.Fprintln(os.Stderr, "lab:", err)
+	os.Exit(1)
 }
 
 // Root is the top directory of the checkout.
@@ -95,7 +100,7 @@ func runHost(needs Needs) (int, error) {
 	}
 	defer held.Close()
 	ids := []syscall.SysProcIDMap{{Size: 65536}}
-	cmd := self(stageInit)
+	cmd := rerunAs(stageInit)
 	cmd.ExtraFiles = []*os.File{lifeline}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,
@@ -145,10 +150,10 @@ func runInit() (int, error) {
 	// "go test" asks for stack traces with SIGQUIT; those of the child are the useful ones.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGQUIT)
 
-	if err := furnish(); err != nil {
+	if err := setUpSandbox(); err != nil {
 		return 0, fmt.Errorf("setting up the namespaces: %w", err)
 	}
-	cmd := self(stageInside)
+	cmd := rerunAs(stageInside)
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
@@ -164,7 +169,8 @@ func runInit() (int, error) {
 	}
 }
 
-func self(stage string) *exec.Cmd {
+// rerunAs returns a command that runs this program again, in another stage.
+func rerunAs(stage string) *exec.Cmd {
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Args = os.Args
 	cmd.Env = append(os.Environ(), stageEnv+"="+stage)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -15,17 +16,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const victimEnv = "PODPTR_LAB_VICTIM"
+// scenarioEnv makes the test binary play a program that uses the lab, for a test to watch from outside.
+const scenarioEnv = "PODPTR_LAB_SCENARIO"
 
 func TestMain(m *testing.M) {
-	if os.Getenv(victimEnv) != "" {
-		victim()
+	switch os.Getenv(scenarioEnv) {
+	case "pod":
+		runPodUntilKilled()
+	case "dead kubelet":
+		loseKubelet()
 	}
 	m.Run()
 }
 
-// victim runs a pod, prints the user namespace that all of the cluster is in, and waits to be killed.
-func victim() {
+// runPodUntilKilled runs a pod, prints the user namespace that all of the cluster is in, and waits to be killed.
+func runPodUntilKilled() {
 	Isolate(Needs{})
 	ctx := context.Background()
 	c := Must(Start(ctx, Options{Node: true}))
@@ -38,7 +43,7 @@ func victim() {
 
 func TestKillLeavesNothing(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0])
-	cmd.Env, cmd.Stderr = append(os.Environ(), victimEnv+"=1"), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), scenarioEnv+"=pod"), os.Stderr
 	stdout := Must(cmd.StdoutPipe())
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -74,5 +79,31 @@ func TestKillLeavesNothing(t *testing.T) {
 		return nil
 	}); err != nil {
 		t.Error(err)
+	}
+}
+
+// loseKubelet has an extra node's kubelet killed behind the lab's back, and then waits as a test would.
+func loseKubelet() {
+	Isolate(Needs{})
+	c := Must(Start(context.Background(), Options{Node: true, ExtraNodes: 1}))
+	for _, p := range c.processes {
+		if p.name == "node2-kubelet" {
+			_ = p.Signal(syscall.SIGKILL) // if this fails, so does the test
+		}
+	}
+	time.Sleep(time.Minute)
+	os.Exit(0)
+}
+
+func TestDeadComponentEndsTheRun(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), scenarioEnv+"=dead kubelet")
+	out, err := cmd.CombinedOutput()
+	if err == nil {
+		t.Error("the program outlived its kubelet")
+	}
+	_, log, _ := strings.Cut(string(out), "node2-kubelet died (signal: killed)")
+	if !strings.Contains(log, "node2-kubelet.log ends:\n") || !strings.Contains(log, ".go:") {
+		t.Errorf("the output does not name the kubelet and quote its log:\n%s", out)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,6 +25,8 @@ type Process struct {
 	offset int64 // where its output begins in Log
 	done   chan struct{}
 	err    error // set before done is closed
+	// stopped is set by Kill and Stop, after which an exit is no fault.
+	stopped atomic.Bool
 }
 
 // Spawn starts cmd, appending its output to NAME.log in [LogDir]. Processes that run at the same
@@ -51,7 +54,16 @@ func Spawn(name string, cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
-// logPath accepts the names of subtests.
+// supervise ends the program, quoting the log, if the process exits without Kill or Stop.
+// Tests would otherwise wait out their limits, and then blame something else.
+func (p *Process) supervise() {
+	<-p.done
+	if !p.stopped.Load() {
+		fatal(fmt.Errorf("%s died (%s); %s ends:\n%s", p.name, p.cmd.ProcessState, p.Log, tail(p.Output())))
+	}
+}
+
+// logPath turns the slashes in the names of subtests into underscores.
 func logPath(name string) string {
 	return filepath.Join(LogDir(), strings.ReplaceAll(name, "/", "_")+".log")
 }
@@ -73,12 +85,14 @@ func (p *Process) Wait() error {
 
 // Kill ends the process at once, if it still runs, and waits for it.
 func (p *Process) Kill() {
+	p.stopped.Store(true)
 	_ = p.Signal(syscall.SIGKILL) // fails only if it has exited
 	<-p.done
 }
 
 // Stop sends SIGTERM and waits. After 15 s it kills.
 func (p *Process) Stop() {
+	p.stopped.Store(true)
 	_ = p.Signal(syscall.SIGTERM) // fails only if it has exited
 	select {
 	case <-p.done:
@@ -118,7 +132,7 @@ func tail(log string) string {
 	return strings.Join(lines[max(0, len(lines)-10):], "\n")
 }
 
-// Await calls try until it returns nil. On a time-out the error has what, and try's last word.
+// Await calls try until it returns nil. On a time-out the error names what was awaited, and quotes try's last error.
 func Await(ctx context.Context, what string, timeout time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("not within %s", timeout))
 	defer cancel()

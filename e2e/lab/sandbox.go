@@ -1,11 +1,11 @@
 package lab
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -20,6 +20,7 @@ const (
 	// UpstreamIP is the resolver in the node's resolv.conf. It gives NXDOMAIN with an SOA for any name.
 	UpstreamIP = "10.99.0.2"
 
+	// PodCIDRv4 and PodCIDRv6 hold the pods of the first node.
 	PodCIDRv4     = "10.244.0.0/20"
 	PodCIDRv6     = "fd00:244::/64"
 	ServiceCIDRv4 = "10.96.0.0/16"
@@ -31,8 +32,8 @@ const (
 // runDir is on a private tmpfs, and holds all that the lab writes except logs.
 const runDir = "/run/lab"
 
-// furnish makes the new namespaces look like an empty machine.
-func furnish() error {
+// setUpSandbox makes the new namespaces look like an empty machine.
+func setUpSandbox() error {
 	if err := setMounts(); err != nil {
 		return err
 	}
@@ -133,10 +134,10 @@ func setNetwork() error {
 			return err
 		}
 	}
-	// A bridge with no ports: the default routes lead nowhere.
+	// The bridge's only ports are those of extra nodes, so the default routes lead nowhere.
 	return ip(
 		"link set lo up",
-		"link add eth0 type bridge",
+		"link add eth0 address 02:00:00:00:00:01 type bridge", // a fixed address, or each new port could change it
 		"link set eth0 up",
 		"address add "+NodeIPv4+"/24 dev eth0",
 		"address add "+UpstreamIP+"/24 dev eth0",
@@ -146,8 +147,11 @@ func setNetwork() error {
 	)
 }
 
-func ip(commands ...string) error {
-	cmd := exec.Command("ip", "-batch", "-")
+// ip runs commands of ip(8) on this program's network, which is the first node's.
+func ip(commands ...string) error { return new(Node).ip(context.Background(), commands...) }
+
+func (n *Node) ip(ctx context.Context, commands ...string) error {
+	cmd := n.Command(ctx, "ip", "-batch", "-")
 	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
 	_, err := output(cmd)
 	return err

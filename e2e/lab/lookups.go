@@ -1,0 +1,56 @@
+package lab
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// WithLookups runs steps while a client asks the kube-dns Service for a name, 50 times a second.
+// Like a stub resolver it tries each lookup twice, and one that fails both times fails the test.
+func WithLookups(t *testing.T, steps func()) {
+	t.Helper()
+	var total, retried, failed atomic.Int64
+	lookUpTwice := func() {
+		total.Add(1)
+		if LookUpAPIServer() == nil {
+			return
+		}
+		retried.Add(1)
+		if err := LookUpAPIServer(); err != nil && failed.Add(1) == 1 {
+			t.Errorf("first failed lookup: %v", err)
+		}
+	}
+	var lookups sync.WaitGroup
+	done := make(chan struct{})
+	lookups.Go(func() {
+		for tick := time.Tick(20 * time.Millisecond); ; {
+			lookups.Go(lookUpTwice)
+			select {
+			case <-tick:
+			case <-done:
+				return
+			}
+		}
+	})
+	defer func() {
+		close(done)
+		lookups.Wait()
+		t.Logf("lookups: %d failed and %d retried of %d", failed.Load(), retried.Load(), total.Load())
+	}()
+	steps()
+}
+
+// LookUpAPIServer asks the kube-dns Service for the API server's address, once, from a new port.
+func LookUpAPIServer() error {
+	client := dns.Client{Timeout: 2 * time.Second}
+	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), KubeDNSIP+":53")
+	if err == nil && (len(reply.Answer) != 1 || dns.Field(reply.Answer[0], 1) != "10.96.0.1") {
+		return fmt.Errorf("wrong reply: %v", reply)
+	}
+	return err
+}
