@@ -135,7 +135,7 @@ func (c *Cluster) StartDNS(ctx context.Context, name string, corefile Corefile, 
 // upstream denies every name with an SOA, as a public resolver does for private addresses. The
 // SOA is what lets a cache keep the denial.
 var upstream = sync.OnceValues(func() (*CoreDNS, error) {
-	return StartCoreDNS(context.Background(), "upstream", `.:53 {
+	d, err := StartCoreDNS(context.Background(), "upstream", `.:53 {
     bind `+UpstreamIP+`
     template ANY ANY {
         rcode NXDOMAIN
@@ -143,6 +143,10 @@ var upstream = sync.OnceValues(func() (*CoreDNS, error) {
     }
 }
 `)
+	if err == nil {
+		go d.supervise()
+	}
+	return d, err
 })
 
 func startUpstream(context.Context) error {

@@ -5,29 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
-	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/etcdjoin"
 )
 
 // EtcdSeed is the name of an [Etcd]'s first pod.
-const EtcdSeed = "seed"
+const EtcdSeed = etcdjoin.SeedName
 
 // Etcd is a cluster of bare pods that grows by one member at a time, as under an operator.
 // It is not for concurrent use.
 type Etcd struct {
 	*etcdBase
-	client  *clientv3.Client // of the seed
-	joins   int
-	seedLog int // bytes of the seed's log already reported
-
-	// The latest member to try, which the next join removes.
-	lastName string
-	lastID   uint64
+	members     *etcdjoin.Cluster
+	latest      *etcdjoin.Member // the last to try, which the next join removes
+	seedLogRead int              // bytes of the seed's log that earlier results cover
 }
 
 // JoinResult is the outcome of a new member's first start.
@@ -59,120 +55,73 @@ func (c *Cluster) StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, er
 	if err != nil {
 		return nil, err
 	}
-	e := &Etcd{etcdBase: base}
-	if err := e.createMember(ctx, EtcdSeed, "new", EtcdSeed); err != nil {
-		return nil, err
-	}
-	seed, err := c.AwaitPod(ctx, options.Namespace, EtcdSeed, HasAddress)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	members, err := etcdjoin.Start(ctx, etcdjoin.Options{
+		Layout:     base.layout,
+		Client:     c.Client,
+		Dial:       dialPod,
+		ClientHost: "0.0.0.0",
+		Voters:     options.Version == Etcd32,
+		EditPod:    base.editPod,
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("starting etcd's seed: %w", err)
 	}
-	url := "http://" + net.JoinHostPort(seed.Status.PodIP, "2379")
-	if err := Await(ctx, "etcd's seed", patience, func(ctx context.Context) error { return httpOK(ctx, url+"/health") }); err != nil {
-		log, logErr := c.PodLog(ctx, options.Namespace, EtcdSeed)
-		return nil, errors.Join(fmt.Errorf("%w\n%s", err, tail(log)), logErr)
-	}
-	e.client, err = clientv3.New(clientv3.Config{Endpoints: []string{url}, Logger: zap.NewNop()})
-	return e, err
+	return &Etcd{etcdBase: base, members: members}, nil
+}
+
+func dialPod(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)))
 }
 
 // Close kills the members and deletes their namespace, without waiting for it to go.
 func (e *Etcd) Close() error {
-	_ = e.client.Close() // reports only its own cancellation
+	e.members.Close()
 	return e.etcdBase.Close()
-}
-
-func (e *Etcd) createMember(ctx context.Context, name, state string, members ...string) error {
-	spec := e.podSpec(name, members,
-		"--initial-cluster-state="+state,
-		"--data-dir=/tmp/data",
-		"--listen-client-urls=http://0.0.0.0:2379",
-		"--advertise-client-urls=http://"+name+"."+e.options.Domain+":2379",
-		// Otherwise etcd declines a change of membership for 5 s after the last.
-		"--strict-reconfig-check=false")
-	spec.Hostname, spec.Subdomain = name, EtcdService
-	spec.RestartPolicy = corev1.RestartPolicyNever
-	e.editPod(&spec)
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: etcdLabels()}, Spec: spec}
-	_, err := e.cluster.Client.CoreV1().Pods(e.options.Namespace).Create(ctx, pod, metav1.CreateOptions{})
-	return err
 }
 
 // Join starts a new member, once, and reports how that went; the error is for faults of the lab.
 // It first removes the member of the previous call. New members are learners, except in etcd 3.2,
 // which has none: there a failed join costs the quorum, and no other can follow.
-func (e *Etcd) Join(ctx context.Context) (JoinResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
+	joining, cancel := context.WithTimeout(ctx, patience) // the logs are read even after a time-out
 	defer cancel()
-	if err := e.removeLast(ctx); err != nil {
-		return JoinResult{}, err
-	}
-	e.joins++
-	result := JoinResult{Member: fmt.Sprintf("member-%d", e.joins)}
-
-	add := e.client.MemberAddAsLearner
-	if e.options.Version == Etcd32 {
-		add = e.client.MemberAdd
-	}
-	added, err := add(ctx, []string{e.peerURL(result.Member)})
-	if err != nil {
-		return result, fmt.Errorf("adding %s: %w", result.Member, err)
-	}
-	if err := e.createMember(ctx, result.Member, "existing", EtcdSeed, result.Member); err != nil {
+	if err := e.removeLatest(joining); err != nil {
 		return result, err
 	}
-	e.lastName, e.lastID = result.Member, added.Member.ID
+	member, err := e.members.Add(joining)
+	if err != nil {
+		return result, err
+	}
+	e.latest, result.Member = &member, member.Name
 
-	waitErr := Await(ctx, result.Member+" to join or exit", patience-10*time.Second, func(ctx context.Context) (err error) {
-		result.Joined, err = e.outcome(ctx)
+	_, result.Joined, err = e.members.Await(joining, member)
+	err = errors.Join(err, e.readLogs(ctx, &result))
+	return result, err
+}
+
+func (e *Etcd) readLogs(ctx context.Context, result *JoinResult) (err error) {
+	if result.Log, err = e.cluster.containerLog(ctx, e.options.Namespace, result.Member, etcdjoin.Container); err != nil {
 		return err
-	})
-	if result.Log, err = e.cluster.PodLog(ctx, e.options.Namespace, result.Member); err != nil {
-		return result, errors.Join(waitErr, err)
 	}
-	seedLog, err := e.cluster.PodLog(ctx, e.options.Namespace, EtcdSeed)
+	seedLog, err := e.cluster.containerLog(ctx, e.options.Namespace, EtcdSeed, etcdjoin.Container)
 	if err != nil {
-		return result, errors.Join(waitErr, err)
+		return err
 	}
-	result.Refusals = append(Refusals(seedLog[min(e.seedLog, len(seedLog)):]), Refusals(result.Log)...)
-	e.seedLog = strings.LastIndexByte(seedLog, '\n') + 1
-	return result, waitErr
+	result.Refusals = append(Refusals(seedLog[min(e.seedLogRead, len(seedLog)):]), Refusals(result.Log)...)
+	e.seedLogRead = strings.LastIndexByte(seedLog, '\n') + 1
+	return nil
 }
 
-// outcome returns an error while the latest member has neither joined nor exited.
-func (e *Etcd) outcome(ctx context.Context) (joined bool, err error) {
-	pod, err := e.cluster.Client.CoreV1().Pods(e.options.Namespace).Get(ctx, e.lastName, metav1.GetOptions{})
-	if err != nil {
-		return false, err
-	}
-	statuses := pod.Status.ContainerStatuses
-	if len(statuses) == 0 || statuses[0].State.Waiting != nil {
-		return false, fmt.Errorf("it has not started: %v", statuses)
-	}
-	if statuses[0].State.Terminated != nil {
-		return false, nil
-	}
-	list, err := e.client.MemberList(ctx, clientv3.WithSerializable())
-	if err != nil {
-		return false, err
-	}
-	for _, member := range list.Members {
-		// A member publishes its name through raft, so it has been heard and accepted.
-		if member.ID == e.lastID && member.Name != "" {
-			return true, nil
-		}
-	}
-	return false, errors.New("it runs, but the seed has not heard from it")
-}
-
-func (e *Etcd) removeLast(ctx context.Context) error {
-	if e.lastName == "" {
+func (e *Etcd) removeLatest(ctx context.Context) error {
+	if e.latest == nil {
 		return nil
 	}
-	if _, err := e.client.MemberRemove(ctx, e.lastID); err != nil {
-		return fmt.Errorf("removing %s: %w", e.lastName, err)
+	member := *e.latest
+	if err := e.members.Remove(ctx, member); err != nil {
+		return err
 	}
-	name := e.lastName
-	e.lastName = ""
-	return e.cluster.Client.CoreV1().Pods(e.options.Namespace).Delete(ctx, name, metav1.DeleteOptions{})
+	e.latest = nil
+	return e.cluster.Client.CoreV1().Pods(e.options.Namespace).Delete(ctx, member.Name, metav1.DeleteOptions{})
 }

@@ -87,7 +87,11 @@ func (c *Cluster) AwaitRollout(ctx context.Context, namespace, workload string) 
 
 // PodLog returns the log of a pod's only container, and keeps a copy in [LogDir].
 func (c *Cluster) PodLog(ctx context.Context, namespace, name string) (string, error) {
-	log, err := c.Client.CoreV1().Pods(namespace).GetLogs(name, &corev1.PodLogOptions{}).DoRaw(ctx)
+	return c.containerLog(ctx, namespace, name, "")
+}
+
+func (c *Cluster) containerLog(ctx context.Context, namespace, name, container string) (string, error) {
+	log, err := c.Client.CoreV1().Pods(namespace).GetLogs(name, &corev1.PodLogOptions{Container: container}).DoRaw(ctx)
 	if err != nil {
 		return "", fmt.Errorf("reading the log of pod %s/%s: %w", namespace, name, err)
 	}

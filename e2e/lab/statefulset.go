@@ -38,11 +38,11 @@ func (c *Cluster) CreateEtcdSet(ctx context.Context, options EtcdOptions) (*Etcd
 		return nil, err
 	}
 	s := &EtcdSet{base}
-	spec := s.podSpec("$(POD)", s.Members(),
+	spec := s.layout.PodSpec("$(POD)", s.Members(),
 		"--data-dir=/data/$(POD)",
 		"--log-outputs=stderr,/data/$(POD).log",
 		"--listen-client-urls=https://0.0.0.0:2379",
-		"--advertise-client-urls=https://$(POD)."+s.options.Domain+":2379",
+		"--advertise-client-urls=https://$(POD)."+s.layout.Domain+":2379",
 		"--cert-file=/tls/tls.crt", "--key-file=/tls/tls.key",
 		"--listen-metrics-urls=http://0.0.0.0:2381")
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{
@@ -63,8 +63,8 @@ func (c *Cluster) CreateEtcdSet(ctx context.Context, options EtcdOptions) (*Etcd
 			Replicas:            new(int32(3)),
 			ServiceName:         EtcdService,
 			PodManagementPolicy: appsv1.ParallelPodManagement, // no member is ready without a quorum
-			Selector:            &metav1.LabelSelector{MatchLabels: etcdLabels()},
-			Template:            corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: etcdLabels()}, Spec: spec},
+			Selector:            &metav1.LabelSelector{MatchLabels: s.layout.Labels},
+			Template:            corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: s.layout.Labels}, Spec: spec},
 		},
 	}, metav1.CreateOptions{})
 	return s, err
@@ -100,7 +100,7 @@ func (s *EtcdSet) Client(nameserver string) (*clientv3.Client, error) {
 	roots.AddCert(s.cluster.CA.cert)
 	var endpoints []string
 	for _, member := range s.Members() {
-		endpoints = append(endpoints, "https://"+member+"."+s.options.Domain+":2379")
+		endpoints = append(endpoints, "https://"+member+"."+s.layout.Domain+":2379")
 	}
 	dialer := net.Dialer{Resolver: Resolver(nameserver), Timeout: time.Second}
 	return clientv3.New(clientv3.Config{
@@ -110,7 +110,7 @@ func (s *EtcdSet) Client(nameserver string) (*clientv3.Client, error) {
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) {
 			// The node has no search path to complete a short name.
 			member, _, _ := strings.Cut(addr, ".")
-			return dialer.DialContext(ctx, "tcp", member+"."+fullDomain(s.options.Namespace)+".:2379")
+			return dialer.DialContext(ctx, "tcp", member+"."+s.layout.ServiceDomain(clusterDomain)+".:2379")
 		})},
 	})
 }
