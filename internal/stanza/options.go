@@ -1,0 +1,90 @@
+// Package stanza is the grammar of podptr's stanza in a Corefile. The plugin reads its options
+// with it, and the commands tell with it whether a stanza would start.
+package stanza
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/podptr/podptr/internal/membership"
+)
+
+const (
+	// DefaultWait stays under the 5 s after which resolvers resend and etcd's streams give up.
+	DefaultWait = 4 * time.Second
+	// MaxWait is also the grace that a stopping server gives its handlers.
+	MaxWait = 5 * time.Second
+	// defaultTTL is the kubernetes plugin's, and the least that a default cache in front honours.
+	defaultTTL = 5
+	maxTTL     = 3600
+	// defaultStartupTimeout covers the first list of a very large cluster. It must be finite,
+	// or a missing permission would keep every replica out of the DNS Service.
+	defaultStartupTimeout = 30 * time.Second
+)
+
+// defaultForwarders are where cluster DNS and node caches run.
+var defaultForwarders = []string{"kube-system", "openshift-dns"}
+
+// Options is a parsed stanza.
+type Options struct {
+	Ranges                  Ranges
+	Domain                  string // empty if not given
+	Wait                    time.Duration
+	TTL                     uint32
+	Addresses               AddressMode
+	Aliases                 map[membership.AliasForm]Scope
+	Namespaces              Scope // empty for all
+	Exclude                 Scope
+	Assume                  Scope
+	Forwarders              []string
+	Kubeconfig, KubeContext string // empty if not given
+	StartupTimeout          time.Duration
+}
+
+// Admits reports whether the stanza lets a Service have members.
+func (o *Options) Admits(namespace, service string) bool {
+	return (len(o.Namespaces) == 0 || o.Namespaces.Has(namespace, service)) && !o.Exclude.Has(namespace, service)
+}
+
+// AddressMode says which members get A and AAAA records.
+type AddressMode string
+
+// The values of the addresses option.
+const (
+	AddressesPublished AddressMode = "published"
+	AddressesAll       AddressMode = "all"
+	AddressesNone      AddressMode = "none"
+)
+
+// Scope is a set of Services.
+type Scope map[scopeEntry]struct{}
+
+// scopeEntry is one Service or, if service is empty, a whole namespace.
+type scopeEntry struct{ namespace, service string }
+
+// Has reports whether the Service, or its whole namespace, is in the set.
+func (s Scope) Has(namespace, service string) bool {
+	if len(s) == 0 {
+		return false
+	}
+	_, whole := s[scopeEntry{namespace, ""}]
+	_, one := s[scopeEntry{namespace, service}]
+	return whole || one
+}
+
+// Ranges is the addresses to serve. It keeps CIDRs whole: as reverse zones, a /17 would be 128.
+type Ranges []netip.Prefix
+
+// Contains reports whether addr is in one of the ranges.
+func (r Ranges) Contains(addr netip.Addr) bool {
+	return slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Serves is like Contains, but no ranges at all mean every address.
+func (r Ranges) Serves(addr netip.Addr) bool { return len(r) == 0 || r.Contains(addr) }
+
+// Narrows reports whether the operator has named the pod network in addr's family.
+func (r Ranges) Narrows(addr netip.Addr) bool {
+	return slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Bits() > 0 && p.Addr().Is4() == addr.Is4() })
+}

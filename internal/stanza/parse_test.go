@@ -1,0 +1,59 @@
+package stanza
+
+import (
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/podptr/podptr/internal/membership"
+
+	"github.com/coredns/caddy/caddyfile"
+)
+
+func prefixes(cidrs ...string) (r Ranges) {
+	for _, cidr := range cidrs {
+		r = append(r, netip.MustParsePrefix(cidr))
+	}
+	return r
+}
+
+func TestParse(t *testing.T) {
+	zones := func(domain string, cidrs ...string) func(*Options) {
+		return func(o *Options) { o.Domain, o.Ranges = domain, prefixes(cidrs...) }
+	}
+	for stanza, change := range map[string]func(*Options){
+		"podptr":         func(*Options) {},
+		"podptr {\n}":    func(*Options) {},
+		"podptr # { x }": func(*Options) {},
+
+		"podptr cluster.local in-addr.arpa ip6.arpa":   zones("cluster.local.", "0.0.0.0/0", "::/0"),
+		"podptr IP6.ARPA. In-Addr.Arpa Cluster.Local.": zones("cluster.local.", "::/0", "0.0.0.0/0"),
+		"podptr example.org example.org.":              zones("example.org."),
+		"podptr .":                                     zones("", "0.0.0.0/0", "::/0"),
+		"podptr 244.10.in-addr.arpa 0.D.f.ip6.arpa":    zones("", "10.244.0.0/16", "fd00::/12"),
+		"podptr 10.244.128.0/17 10.9.9.9/14 FD00::/50": zones("", "10.244.128.0/17", "10.8.0.0/14", "fd00::/50"),
+		"podptr ::/0":       zones("", "::/0"),
+		"podptr { wait 0 }": func(o *Options) { o.Wait = 0 },
+		"podptr {\r\n\twait 5s\r\n\tttl 3600\r\n}\r\n":  func(o *Options) { o.Wait, o.TTL = 5*time.Second, 3600 },
+		"podptr {\n addresses none # why\n}":            func(o *Options) { o.Addresses = AddressesNone },
+		"podptr {\n startup_timeout 2m\n}":              func(o *Options) { o.StartupTimeout = 2 * time.Minute },
+		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *Options) { o.Forwarders = []string{"a", "b", "c"} },
+		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *Options) { o.Namespaces = Scope{{"a", ""}: {}, {"b", ""}: {}} },
+		"podptr {\n exclude a b/etcd\n}":                func(o *Options) { o.Exclude = Scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
+		"podptr {\n alias service a/etcd\n}":            func(o *Options) { o.Aliases[membership.AliasService] = Scope{{"a", "etcd"}: {}} },
+	} {
+		t.Run(stanza, func(t *testing.T) {
+			want := Options{
+				Wait: 4 * time.Second, TTL: 5, Addresses: "published", StartupTimeout: 30 * time.Second,
+				Forwarders: []string{"kube-system", "openshift-dns"},
+				Namespaces: Scope{}, Exclude: Scope{}, Assume: Scope{}, Aliases: map[membership.AliasForm]Scope{},
+			}
+			change(&want)
+			if got, err := Parse(new(caddyfile.NewDispenser("Corefile", strings.NewReader(stanza))), nil); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
+			}
+		})
+	}
+}
