@@ -6,7 +6,7 @@ MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod ./*/go.mod))
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
 
-.PHONY: build coredns demo test lint
+.PHONY: build coredns demo test test-race lint
 
 build: ## bin/coredns and bin/kubectl-podptr
 	go build -o bin/ ./cmd/...
@@ -18,7 +18,10 @@ coredns:
 demo: coredns ## etcd's peer check, without podptr and with it
 	@go run ./hack/demo bin/coredns
 
-test: ## the race detector needs cgo
+test: ## needs only Go, and shares the demo's build
+	go test ./...
+
+test-race: ## the race detector needs a C compiler, and a build of its own
 	CGO_ENABLED=1 go test -race ./...
 
 lint: $(GOLANGCI)
