@@ -1,11 +1,11 @@
 package podindex
 
 import (
-	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // settleTime is how long an outage must keep a new cause before that is logged too.
@@ -34,6 +34,7 @@ const (
 	unreachable
 	unauthorized
 	forbidden
+	outdated // the server no longer has the changes that were missed
 )
 
 // status is the state of one resource's list and watch.
@@ -41,9 +42,9 @@ type status struct {
 	health   *health
 	resource string
 
-	listed, watching bool
-	cause            cause
-	since            time.Time // when cause last changed
+	watching bool // the index has a whole list, and a watch keeps it current
+	cause    cause
+	since    time.Time // when cause last changed
 }
 
 func newHealth(log Logger, server string, changed func()) *health {
@@ -64,7 +65,7 @@ func (h *health) update(change func()) {
 
 	healthy := true
 	for _, s := range h.statuses {
-		healthy = healthy && s.listed && s.watching
+		healthy = healthy && s.watching
 	}
 	if h.healthy.Swap(healthy) == healthy {
 		return
@@ -81,28 +82,29 @@ func (h *health) update(change func()) {
 	clear(h.logged)
 }
 
-func (s *status) markListed() { s.health.update(func() { s.listed = true }) }
-
-// markWatching ends a failure. A good list does not: an index that nothing updates is not healthy.
-func (s *status) markWatching() { s.health.update(func() { s.watching, s.cause = true, none }) }
-
-func (s *status) failing() bool {
-	s.health.mu.Lock()
-	defer s.health.mu.Unlock()
-	return s.cause != none
+// markWatching notes an open watch. Only one that has proved to work ends a failure.
+func (s *status) markWatching(proved bool) {
+	s.health.update(func() {
+		if proved || s.cause == none {
+			s.watching, s.cause = true, none
+		}
+	})
 }
 
 func (s *status) fail(err error) {
 	c := unreachable
-	if errors.Is(err, refusal(http.StatusForbidden)) {
+	switch {
+	case apierrors.IsForbidden(err):
 		c = forbidden
-	} else if errors.Is(err, refusal(http.StatusUnauthorized)) {
+	case apierrors.IsUnauthorized(err):
 		c = unauthorized
+	case expired(err):
+		c = outdated
 	}
 	h := s.health
 	h.update(func() {
-		if s.cause != c {
-			s.watching, s.cause, s.since = false, c, time.Now()
+		if s.watching = false; s.cause != c {
+			s.cause, s.since = c, time.Now()
 		}
 		if len(h.logged) == 0 || !h.logged[c] && time.Since(s.since) >= settleTime {
 			h.logged[c] = true
@@ -114,10 +116,13 @@ func (s *status) fail(err error) {
 func (h *health) warn(resource string, c cause, err error) {
 	meanwhile := "every query is passed on"
 	if h.synced.Load() {
-		meanwhile = "the last known members are served and no query waits"
+		meanwhile = "no query waits, and the last known members are served unless the kubernetes plugin knows better"
 	}
 	remedy := "check that the API server is up and can be reached from here"
 	switch c {
+	case outdated:
+		h.log.Warningf("Listing %s again, since %s cannot resume their watch: %v. Until then %s", resource, h.server, err, meanwhile)
+		return
 	case forbidden:
 		remedy = "grant list and watch on pods and services in the ClusterRole that CoreDNS runs with (usually system:coredns)"
 	case unauthorized:

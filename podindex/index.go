@@ -1,5 +1,6 @@
 // Package podindex knows which member of a headless Service holds an address, and which
-// members are still waiting for one. It follows the pods and Services of one cluster.
+// members are still waiting for one. It follows the pods and Services of one cluster
+// through two informers.
 package podindex
 
 import (
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 )
 
@@ -71,10 +71,7 @@ func newIndex() *Index {
 func (ix *Index) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	for _, s := range ix.sources {
-		wg.Go(func() {
-			s.run(ctx)
-			net.CloseIdleConnectionsFor(s.transport)
-		})
+		wg.Go(func() { s.run(ctx) })
 	}
 	wg.Wait()
 
@@ -93,7 +90,7 @@ func (ix *Index) Run(ctx context.Context) {
 // Synced reports whether pods and Services have both been listed and watched. It stays true.
 func (ix *Index) Synced() bool { return ix.health.synced.Load() }
 
-// Healthy reports whether both watches are open and no call has failed since.
+// Healthy reports whether the index is current: both watches work, and no list is under way.
 func (ix *Index) Healthy() bool { return ix.health.healthy.Load() }
 
 // Notify signals on changed whenever it is worth looking at addr again: its claims have changed,
@@ -113,10 +110,15 @@ func (ix *Index) Notify(addr netip.Addr) (changed <-chan struct{}, stop func()) 
 
 func (ix *Index) notify(addr ip) {
 	for _, ch := range ix.listeners[addr] {
-		select {
-		case ch <- struct{}{}:
-		default:
-		}
+		signal(ch)
+	}
+}
+
+// signal wakes the reader of ch, which has room for one signal, unless one is already due.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
 	}
 }
 

@@ -1,116 +1,120 @@
 package podindex
 
 import (
-	"crypto/sha256"
 	"fmt"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 )
 
-// table is the store behind a reflector. It turns objects of type O into records of type R and
-// hands each change to the index. A shared informer would keep a copy of every object's metadata,
-// which alone is several times the size of a record.
-//
-// Only the reflector's goroutine uses a table, so it needs no lock.
-type table[O metav1.Object, R record] struct {
-	slim    func(O) *R // nil for an object that does not matter
-	replace func(old, next *R)
-	listed  func()
-	records map[key]*R
+// object is a whole pod or Service.
+type object interface {
+	runtime.Object
+	metav1.Object
 }
 
-type record interface{ id() uid }
-
-// key stands for a namespace and a name, in a quarter of their space. An object that comes back
-// with a new UID thus replaces its predecessor even if no deletion was seen.
-type key [16]byte
-
-func keyOf(obj metav1.Object) key { return digest(obj.GetNamespace() + "/" + obj.GetName()) }
-
-func digest(s string) [16]byte {
-	sum := sha256.Sum256([]byte(s))
-	return [16]byte(sum[:16])
+// record is the compact form R of an object, which an informer stores in its place.
+type record[R any] interface {
+	comparable
+	runtime.Object
+	id() identity
+	// equal reports whether two records say the same about their object.
+	equal(R) bool
 }
 
-// row carries a record through a reflector's list.
-type row[R record] struct {
-	key    key
-	record *R
+// identity is the part that all records share.
+type identity struct {
+	key string // NAMESPACE/NAME
+	uid uid
 }
 
-func (*row[R]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
-func (r *row[R]) DeepCopyObject() runtime.Object { return new(*r) }
+func identityOf(obj metav1.Object) identity {
+	return identity{key: obj.GetNamespace() + "/" + obj.GetName(), uid: uidOf(obj)}
+}
 
-// row accepts its own results, since a list is slimmed on arrival and seen again in Replace.
-func (t *table[O, R]) row(obj any) (*row[R], error) {
+func (i identity) id() identity { return i }
+
+func (i identity) namespace() string {
+	namespace, _, _ := strings.Cut(i.key, "/")
+	return namespace
+}
+
+// GetObjectMeta gives client-go the whole key as the name, so that its maps share this one string.
+func (i identity) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{Name: i.key} }
+
+func (identity) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+
+// markerKey is the key of an object without a name, which no server has. An informer does not say
+// when it has handled a relist, so each list is followed by the deletion of such a marker.
+const markerKey = "/"
+
+// informer runs a client-go informer that stores objects of type O as records of type R, and hands
+// each change to the index.
+type informer[O object, R record[R]] struct {
+	cache.Controller
+	store    cache.Store
+	recordOf func(O) R
+	replace  func(old, next R) // either may be nil
+	onMarker func()
+
+	// indexed holds the records that the index has, since a deletion does not come with the stored
+	// one. Only the informer's handler uses it.
+	indexed map[string]R
+}
+
+func newInformer[O object, R record[R]](lw cache.ListerWatcher, example O, recordOf func(O) R, replace func(old, next R), onMarker func()) *informer[O, R] {
+	inf := &informer[O, R]{recordOf: recordOf, replace: replace, onMarker: onMarker, indexed: map[string]R{}}
+	inf.store, inf.Controller = cache.NewInformerWithOptions(cache.InformerOptions{
+		Logger:        new(logr.Discard()),
+		ListerWatcher: lw,
+		ObjectType:    example,
+		Transform:     func(obj any) (any, error) { return inf.transform(obj) },
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    inf.set,
+			UpdateFunc: func(_, obj any) { inf.set(obj) },
+			DeleteFunc: inf.delete,
+		},
+	})
+	return inf
+}
+
+// transform returns the record of an object. If that has not changed it is the stored one,
+// so that a relist does not hold the cluster twice.
+func (inf *informer[O, R]) transform(obj any) (runtime.Object, error) {
 	switch obj := obj.(type) {
-	case *row[R]:
+	case R: // the objects of a list are transformed on arrival, and again when it is complete
 		return obj, nil
 	case O:
-		return &row[R]{key: keyOf(obj), record: t.slim(obj)}, nil
+		r := inf.recordOf(obj)
+		stored, _, err := inf.store.GetByKey(r.id().key)
+		if stored, ok := stored.(R); ok && stored.equal(r) {
+			return stored, nil
+		}
+		return r, err
 	}
 	return nil, fmt.Errorf("unexpected object of type %T", obj)
 }
 
-func (t *table[O, R]) set(id key, record *R) {
-	t.replace(t.records[id], record)
-	if record == nil {
-		delete(t.records, id)
-	} else {
-		t.records[id] = record
+func (inf *informer[O, R]) set(obj any) {
+	next := obj.(R)
+	key := next.id().key
+	if old := inf.indexed[key]; old != next {
+		inf.replace(old, next)
+		inf.indexed[key] = next
 	}
 }
 
-// Transformer makes the reflector slim each object of a streamed list as it arrives.
-func (t *table[O, R]) Transformer() cache.TransformFunc {
-	return func(obj any) (any, error) { return t.row(obj) }
+func (inf *informer[O, R]) delete(obj any) {
+	key, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(obj) // every record has a key
+	if key == markerKey {
+		inf.onMarker()
+	} else if old, ok := inf.indexed[key]; ok {
+		var none R
+		inf.replace(old, none)
+		delete(inf.indexed, key)
+	}
 }
-
-func (t *table[O, R]) Add(obj any) error { return t.Update(obj) }
-
-func (t *table[O, R]) Update(obj any) error {
-	r, err := t.row(obj)
-	if err == nil {
-		t.set(r.key, r.record)
-	}
-	return err
-}
-
-// Delete leaves a successor of the same name alone.
-func (t *table[O, R]) Delete(obj any) error {
-	gone, err := meta.Accessor(obj)
-	if err != nil {
-		return err
-	}
-	if r := t.records[keyOf(gone)]; r != nil && (*r).id() == uidOf(gone) {
-		t.set(keyOf(gone), nil)
-	}
-	return nil
-}
-
-// Replace adds what is new before it removes what is gone, so that an address or a name
-// that changed hands during an outage is never without an owner.
-func (t *table[O, R]) Replace(list []any, _ string) error {
-	present := make(map[key]struct{}, len(list))
-	for _, obj := range list {
-		r, err := t.row(obj)
-		if err != nil {
-			return err
-		}
-		present[r.key] = struct{}{}
-		t.set(r.key, r.record)
-	}
-	for id := range t.records {
-		if _, ok := present[id]; !ok {
-			t.set(id, nil)
-		}
-	}
-	t.listed()
-	return nil
-}
-
-func (*table[O, R]) Resync() error { return nil }

@@ -5,20 +5,24 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// monitor tells a status how each request went. Only the transport sees them all: client-go
-// retries some failures in silence and turns others into an empty watch.
+// monitor is the transport of one resource. It reports the failures that client-go would hide, by
+// retrying in silence or by ending a watch as if all were well, and it bounds the size of a page.
 type monitor struct {
 	next   http.RoundTripper
 	status *status
 }
 
 // refusal is an HTTP status other than success.
-type refusal int
+type refusal int32
 
 func (r refusal) Error() string { return "the server answered " + http.StatusText(int(r)) }
+
+// Status lets apimachinery's errors package classify r.
+func (r refusal) Status() metav1.Status { return metav1.Status{Code: int32(r)} }
 
 func (m *monitor) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := m.next.RoundTrip(req)
@@ -28,37 +32,32 @@ func (m *monitor) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	query := req.URL.Query()
-	switch code := resp.StatusCode; {
-	case code == http.StatusOK && query.Get("watch") == "true":
-		m.status.markWatching()
-		resp.Body = &stream{ReadCloser: resp.Body, ctx: req.Context(), status: m.status}
-	case code == http.StatusOK, code == http.StatusGone:
+	cancelWatch, isWatch := req.Context().Value(cancelKey{}).(context.CancelCauseFunc)
+	switch code, query := resp.StatusCode, req.URL.Query(); {
+	case code == http.StatusOK && isWatch:
+		resp.Body = &watchBody{ReadCloser: resp.Body, cancel: cancelWatch}
+	case code == http.StatusOK:
+		if query.Get("limit") != "1" {
+			resp.Body = http.MaxBytesReader(nil, resp.Body, maxPageBytes)
+		}
 	case query.Has("sendInitialEvents") && (code == http.StatusUnprocessableEntity || code == http.StatusBadRequest):
-		// The server cannot stream lists, and the reflector asks for pages next.
+		// The server cannot stream lists, and the informer asks for pages next.
 	default:
-		m.status.fail(refusal(code))
+		m.status.fail(refusal(code)) //nolint:gosec // three digits
 	}
 	return resp, nil
 }
 
-// stream is the body of a watch. It reports a lost connection at once, rather than when the next call fails.
-type stream struct {
+// watchBody gives a lost connection as the cause of a watch's end.
+type watchBody struct {
 	io.ReadCloser
-	ctx    context.Context
-	status *status
-	closed atomic.Bool
+	cancel context.CancelCauseFunc
 }
 
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) && !s.closed.Load() && s.ctx.Err() == nil {
-		s.status.fail(err)
+func (b *watchBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		b.cancel(err)
 	}
 	return n, err
-}
-
-func (s *stream) Close() error {
-	s.closed.Store(true)
-	return s.ReadCloser.Close()
 }

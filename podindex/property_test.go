@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 )
 
 // The pools are small, so that names and addresses collide all the time.
@@ -107,55 +106,35 @@ func (g generator) service(existing map[string]*corev1.Service) *corev1.Service 
 
 func nameOf(obj metav1.Object) string { return obj.GetNamespace() + "/" + obj.GetName() }
 
-// feed is one resource's objects and the store that hears of them, unless its watch is broken.
-type feed[O metav1.Object] struct {
+// feed is one resource's objects and the informer that hears of them, unless its watch is broken.
+type feed[O object, R record[R]] struct {
+	driver[O, R]
 	objects map[string]O
-	store   cache.TransformingStore
 	broken  bool
 }
 
-func (f *feed[O]) step(g generator, next O) error {
-	old, existed := f.objects[nameOf(next)]
-	var events []func() error
-	deletion := g.oneIn(5)
-	// A successor can also arrive as a mere update.
-	if existed && old.GetUID() != next.GetUID() && (deletion || g.oneIn(2)) {
-		events = append(events, func() error { return f.store.Delete(old) })
-	}
-	if deletion {
-		// The deleted object differs from the stored one, as a tombstone's may.
-		delete(f.objects, nameOf(next))
-		events = append(events, func() error { return f.store.Delete(next) })
-	} else {
-		f.objects[nameOf(next)] = next
-		events = append(events, func() error { return f.store.Update(next) })
-	}
-	if f.broken = f.broken || g.oneIn(30); f.broken {
-		if g.oneIn(4) {
-			return f.relist(g)
+func (f *feed[O, R]) step(g generator, next O) {
+	if f.broken = f.broken || g.oneIn(30); g.oneIn(5) {
+		// The deleted object differs from the stored one, as it does when a pod finishes.
+		if delete(f.objects, nameOf(next)); !f.broken {
+			f.remove(next)
 		}
-		return nil
+	} else if f.objects[nameOf(next)] = next; !f.broken {
+		f.update(next) // with a new UID too, as a relist presents a successor
 	}
-	for _, i := range g.Perm(len(events)) {
-		if err := events[i](); err != nil {
-			return err
-		}
+	if f.broken && g.oneIn(4) {
+		f.mend(g)
 	}
-	return nil
 }
 
-func (f *feed[O]) relist(g generator) error {
+func (f *feed[O, R]) mend(g generator) {
 	f.broken = false
 	keys := slices.Sorted(maps.Keys(f.objects))
-	var list []any
+	var list []O
 	for _, i := range g.Perm(len(keys)) {
-		row, err := f.store.Transformer()(f.objects[keys[i]])
-		if err != nil {
-			return err
-		}
-		list = append(list, row)
+		list = append(list, f.objects[keys[i]])
 	}
-	return f.store.Replace(list, "")
+	f.relist(list)
 }
 
 type reader interface {
@@ -196,23 +175,19 @@ func TestAnyHistoryMatchesBruteForce(t *testing.T) {
 
 func playHistory(t *testing.T, seed uint64) {
 	g, ix := generator{rand.New(rand.NewPCG(seed, 0))}, newIndex()
-	pods := &feed[*corev1.Pod]{objects: map[string]*corev1.Pod{}, store: podTable(ix, func() {})}
-	services := &feed[*corev1.Service]{objects: map[string]*corev1.Service{}, store: serviceTable(ix, func() {})}
+	pods := &feed[*corev1.Pod, *pod]{objects: map[string]*corev1.Pod{}, driver: podDriver(t, ix)}
+	services := &feed[*corev1.Service, *service]{objects: map[string]*corev1.Service{}, driver: serviceDriver(t, ix)}
 	admit := func(namespace, service string) bool { return seed%2 == 0 || namespace != "a" || service != "etcd" }
 
 	for step := range 300 {
-		var err error
 		switch n := g.IntN(10); {
 		case n < 7:
-			err = pods.step(g, g.pod(pods.objects))
+			pods.step(g, g.pod(pods.objects))
 		case n < 9:
-			err = services.step(g, g.service(services.objects))
+			services.step(g, g.service(services.objects))
 		default:
 			time.Sleep(time.Duration(g.IntN(4)) * time.Minute)
 			synctest.Wait()
-		}
-		if err != nil {
-			t.Fatal(err)
 		}
 		if pods.broken || services.broken {
 			continue
@@ -233,12 +208,8 @@ func playHistory(t *testing.T, seed uint64) {
 
 	clear(pods.objects)
 	clear(services.objects)
-	if err := pods.relist(g); err != nil {
-		t.Fatal(err)
-	}
-	if err := services.relist(g); err != nil {
-		t.Fatal(err)
-	}
+	pods.mend(g)
+	services.mend(g)
 	if !reflect.DeepEqual(ix, newIndex()) {
 		t.Errorf("an empty cluster leaves entries behind: %+v", ix)
 	}

@@ -10,23 +10,40 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// cuts names what to leave out of a protobuf message, by field number: nil for a whole field,
-// or else the cuts within it. Kubernetes never changes a field's number.
-type cuts map[protowire.Number]cuts
+// fields names what to keep of a protobuf message, by field number: nil for a whole field,
+// or else the fields within it. Kubernetes never changes a field's number.
+type fields map[protowire.Number]fields
 
-var (
-	containerStatusCuts = cuts{3: nil, 6: nil, 7: nil, 8: nil, 10: nil, 11: nil, 12: nil} // lastState, image, ids, resources, mounts
-
-	// podCuts is the bulk of a pod that podRecord never reads.
-	podCuts = cuts{
-		1: {13: nil, 17: nil},                          // metadata: ownerReferences, managedFields
-		2: {1: nil, 2: nil, 18: nil, 20: nil, 22: nil}, // spec: volumes, containers, affinity, initContainers, tolerations
-		3: {8: containerStatusCuts, 10: containerStatusCuts},
+// podFields returns the parts of a pod that podRecord and the informer read.
+func podFields() fields {
+	container := fields{6: {3: nil}}       // ports: containerPort
+	containerStatus := fields{2: {2: nil}} // state: running
+	return fields{
+		1: { // metadata
+			1: nil, 3: nil, 5: nil, 6: nil, // name, namespace, uid, resourceVersion
+			8: nil, 9: nil, 11: nil, // creationTimestamp, deletionTimestamp, labels
+		},
+		2: { // spec
+			2: container, 20: container, // containers, initContainers
+			10: nil, 11: nil, 16: nil, 17: nil, // nodeName, hostNetwork, hostname, subdomain
+		},
+		3: { // status
+			1: nil, 5: nil, 12: nil, 16: nil, // phase, hostIP, podIPs, hostIPs
+			2: {1: nil, 4: nil},                                          // conditions: type, lastTransitionTime
+			8: containerStatus, 10: containerStatus, 13: containerStatus, // of containers, init and ephemeral ones
+		},
 	}
-)
+}
+
+// watchedPodFields adds the annotations, by which a bookmark ends a streamed list.
+func watchedPodFields() fields {
+	f := podFields()
+	f[1][12] = nil
+	return f
+}
 
 // apply appends what remains of message to out. It reports false if message is malformed.
-func (c cuts) apply(out, message []byte) ([]byte, bool) {
+func (f fields) apply(out, message []byte) ([]byte, bool) {
 	for len(message) > 0 {
 		number, kind, size := protowire.ConsumeField(message)
 		if size < 0 {
@@ -34,10 +51,11 @@ func (c cuts) apply(out, message []byte) ([]byte, bool) {
 		}
 		field := message[:size]
 		message = message[size:]
-		switch inner, cut := c[number]; {
-		case !cut || kind != protowire.BytesType:
+		switch inner, keep := f[number]; {
+		case !keep:
+		case inner == nil || kind != protowire.BytesType:
 			out = append(out, field...)
-		case inner != nil:
+		default:
 			_, _, tagSize := protowire.ConsumeTag(field)
 			value, _ := protowire.ConsumeBytes(field[tagSize:])
 			out = append(out, field[:tagSize]...)
@@ -56,11 +74,14 @@ func (c cuts) apply(out, message []byte) ([]byte, bool) {
 // envelopes are the starts of a Pod and a PodList on the wire. Field 2, the object itself, follows.
 var envelopes = []struct {
 	header []byte
-	cuts   cuts
+	keep   fields
 }{
-	{[]byte("k8s\x00\x0a\x09\x0a\x02v1\x12\x03Pod"), cuts{2: podCuts}},
-	{[]byte("k8s\x00\x0a\x0d\x0a\x02v1\x12\x07PodList"), cuts{2: {2: podCuts}}},
+	{[]byte("k8s\x00\x0a\x09\x0a\x02v1\x12\x03Pod"), fields{2: watchedPodFields()}},
+	{[]byte("k8s\x00\x0a\x0d\x0a\x02v1\x12\x07PodList"), fields{2: {1: nil, 2: podFields()}}},
 }
+
+// typicalTrimmedPod is a size in bytes, which saves growing the buffer.
+const typicalTrimmedPod = 1024
 
 // trimmer decodes pods without their bulk, and anything else as it is. Decoding whole pods makes so
 // much garbage during the first list that the collector lets the heap grow far beyond what is kept.
@@ -69,7 +90,7 @@ type trimmer struct{ runtime.Serializer }
 func (t trimmer) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	for _, e := range envelopes {
 		if message, ok := bytes.CutPrefix(data, e.header); ok {
-			if trimmed, ok := e.cuts.apply(append(make([]byte, 0, len(data)/4), e.header...), message); ok {
+			if trimmed, ok := e.keep.apply(append(make([]byte, 0, typicalTrimmedPod), e.header...), message); ok {
 				return t.Serializer.Decode(trimmed, defaults, into)
 			}
 		}

@@ -1,17 +1,19 @@
 package podindex
 
 import (
-	"strings"
+	"fmt"
+	"reflect"
 	"testing"
-	"time"
 
 	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/randfill"
 )
 
 func protobufOf(codecs runtime.NegotiatedSerializer) runtime.Serializer {
@@ -33,59 +35,85 @@ func wire(tb testing.TB, obj runtime.Object) []byte {
 	return data
 }
 
-// leanAndBulky returns a pod with all that podRecord and a bookmark need, and the same with all that is cut.
-func leanAndBulky() (lean, bulky *corev1.Pod) {
-	now := metav1.NewTime(time.Unix(1_700_000_000, 0))
-	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}
-	lean = fixture.Member("db", "etcd", "etcd-0", "10.1.0.1", "fd00::1")
-	fixture.OnNode("192.0.2.1")(lean)
-	lean.ResourceVersion, lean.DeletionTimestamp, lean.Spec.HostNetwork, lean.Spec.Containers = "7", &now, true, nil
-	lean.Annotations = map[string]string{metav1.InitialEventsAnnotationKey: "true"}
-	lean.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: now}}
-	lean.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "a", State: running}, {Name: "b"}}
-	lean.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "c", State: running}}
-
-	bulky = lean.DeepCopy()
-	bulky.OwnerReferences = []metav1.OwnerReference{{Name: "x"}}
-	bulky.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: strings.Repeat("x", 20_000)}}
-	bulky.Spec.Volumes, bulky.Spec.Tolerations = []corev1.Volume{{Name: "x"}}, []corev1.Toleration{{Key: "x"}}
-	bulky.Spec.Containers, bulky.Spec.InitContainers = []corev1.Container{{Name: "x"}, {Name: "y"}}, []corev1.Container{{Name: "z"}}
-	bulky.Spec.Affinity = &corev1.Affinity{}
-	for _, s := range []*corev1.ContainerStatus{&bulky.Status.ContainerStatuses[0], &bulky.Status.InitContainerStatuses[0]} {
-		s.LastTerminationState, s.Image, s.ImageID, s.ContainerID = running, "x", "x", "x"
-		s.AllocatedResources, s.Resources = corev1.ResourceList{"cpu": {}}, &corev1.ResourceRequirements{}
-		s.VolumeMounts = []corev1.VolumeMountStatus{{Name: "x"}}
+// randomPod fills every field at random, but with values that let podRecord take each of its paths.
+func randomPod(seed int64) *corev1.Pod {
+	p := &corev1.Pod{}
+	address := func(c randfill.Continue) string {
+		return []string{"10.1.0.1", "10.1.0.2", "fd00::1", "junk"}[c.Intn(4)]
 	}
-	return lean, bulky
+	randfill.NewWithSeed(seed).NilChance(.3).NumElements(1, 3).Funcs(
+		func(s *string, c randfill.Continue) { *s = fmt.Sprint("s", c.Intn(1000)) },
+		func(t *metav1.Time, c randfill.Continue) { *t = metav1.Unix(1+c.Int63n(1<<31), 0) },
+		func(q *resource.Quantity, c randfill.Continue) {
+			*q = *resource.NewQuantity(c.Int63n(9), resource.DecimalSI)
+		},
+		func(p *corev1.ContainerPort, c randfill.Continue) {
+			c.FillNoCustom(p)
+			p.ContainerPort = 2375 + c.Int31n(10)
+		},
+		func(cond *corev1.PodCondition, c randfill.Continue) {
+			c.FillNoCustom(cond)
+			cond.Type = []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady}[c.Intn(2)]
+			cond.Status = []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse}[c.Intn(2)]
+		},
+		func(a *corev1.PodIP, c randfill.Continue) { a.IP = address(c) },
+		func(a *corev1.HostIP, c randfill.Continue) { a.IP = address(c) },
+		func(s *corev1.PodStatus, c randfill.Continue) {
+			c.FillNoCustom(s)
+			s.HostIP, s.PodIP = address(c), address(c)
+			s.Phase = []corev1.PodPhase{corev1.PodPending, corev1.PodRunning, corev1.PodRunning, corev1.PodFailed}[c.Intn(4)]
+		},
+	).Fill(p)
+	p.TypeMeta = metav1.TypeMeta{}
+	return p
 }
 
-func TestTrimmerCutsOnlyTheBulkOfPods(t *testing.T) {
-	lean, bulky := leanAndBulky()
-	page := metav1.ListMeta{ResourceVersion: "9", Continue: "next"}
-	service, status := fixture.Headless("db", "etcd"), &metav1.Status{Code: 410, Reason: metav1.StatusReasonExpired}
-	for name, tc := range map[string]struct{ sent, want runtime.Object }{
-		"pod":     {bulky, lean},
-		"list":    {&corev1.PodList{ListMeta: page, Items: []corev1.Pod{*bulky, *bulky}}, &corev1.PodList{ListMeta: page, Items: []corev1.Pod{*lean, *lean}}},
-		"service": {service, service},
-		"error":   {status, status},
+func decode[T runtime.Object](t *testing.T, codec runtime.Decoder, obj T) T {
+	t.Helper()
+	got, err := runtime.Decode(codec, wire(t, obj))
+	check(t, err)
+	return got.(T)
+}
+
+func TestTrimmedPodGivesTheSameRecord(t *testing.T) {
+	candidates := 0
+	for seed := range int64(1000) {
+		whole := randomPod(seed)
+		want := podRecord(whole)
+		if want.candidate != nil {
+			candidates++
+		}
+		watched, listed := decode(t, trimmedCodec, whole), &decode(t, trimmedCodec, &corev1.PodList{Items: []corev1.Pod{*whole}}).Items[0]
+		for _, trimmed := range []*corev1.Pod{watched, listed} {
+			if got := podRecord(trimmed); !reflect.DeepEqual(got, want) {
+				t.Fatalf("seed %d:\n got %+v %+v\nwant %+v %+v", seed, got, got.candidate, want, want.candidate)
+			}
+			if trimmed.Size() > typicalTrimmedPod || len(trimmed.ManagedFields)+len(trimmed.Spec.Volumes) > 0 {
+				t.Fatalf("seed %d: the bulk is still there: %v", seed, trimmed)
+			}
+		}
+	}
+	if candidates < 100 {
+		t.Errorf("only %d pods could be members", candidates)
+	}
+}
+
+func TestTrimmerKeepsWhatTheInformerReads(t *testing.T) {
+	bookmark := metav1.ObjectMeta{ResourceVersion: "7", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
+	for name, sent := range map[string]runtime.Object{
+		"bookmark": &corev1.Pod{ObjectMeta: bookmark},
+		"page":     &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "next"}},
+		"service":  fixture.Headless("db", "etcd"),
+		"error":    &metav1.Status{Code: 410, Reason: metav1.StatusReasonExpired},
 	} {
-		got, err := runtime.Decode(trimmedCodec, wire(t, tc.sent))
-		if err != nil {
-			t.Fatalf("%s: %v", name, err)
-		}
-		want, err := runtime.Decode(plainCodec, wire(t, tc.want))
-		if err != nil {
-			t.Fatalf("%s: %v", name, err)
-		}
-		if diff := cmp.Diff(want, got); diff != "" {
+		if diff := cmp.Diff(decode(t, plainCodec, sent), decode(t, trimmedCodec, sent)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
 
 func TestTrimmerLeavesErrorsToTheDecoder(t *testing.T) {
-	lean, _ := leanAndBulky()
-	data := wire(t, lean)
+	data := wire(t, fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
 	for size := range data {
 		_, want := runtime.Decode(plainCodec, data[:size])
 		if _, got := runtime.Decode(trimmedCodec, data[:size]); (got == nil) != (want == nil) {

@@ -169,7 +169,7 @@ func (ix *Index) prune(g *group) {
 
 func (ix *Index) review(p *pod) {
 	h := p.candidate.group.service
-	ix.setMember(p, h != nil && h.selects(p.candidate))
+	ix.setMember(p, h != nil && p.candidate.labels.containsAll(h.selector))
 }
 
 func (ix *Index) setMember(p *pod, member bool) {

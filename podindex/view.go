@@ -51,11 +51,9 @@ func (v View) Lookup(addr netip.Addr) Address {
 	}
 	a := Address{Free: true}
 	if p := v.ix.owners[key]; p != nil {
+		a.Namespace = p.namespace()
 		if v.isMember(p) {
 			a.Member = memberOf(p)
-			a.Namespace = a.Member.Namespace // saves a cache miss
-		} else {
-			a.Namespace = p.namespace.Value()
 		}
 		a.Free = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
 	}

@@ -18,9 +18,9 @@ import (
 // populated is an index in which every tenth pod is a member, with a Service for every three pods.
 type populated struct {
 	*Index
-	pods     *table[*corev1.Pod, pod]
-	services *table[*corev1.Service, service]
-	list     []any
+	pods     driver[*corev1.Pod, *pod]
+	services driver[*corev1.Service, *service]
+	list     []*corev1.Pod
 }
 
 func nthAddr(first byte, i int) netip.Addr {
@@ -30,8 +30,8 @@ func nthAddr(first byte, i int) netip.Addr {
 func populate(tb testing.TB, size int) *populated {
 	tb.Helper()
 	ix := newIndex()
-	c := &populated{Index: ix, pods: podTable(ix, func() {}), services: serviceTable(ix, func() {})}
-	var services []any
+	c := &populated{Index: ix, pods: podDriver(tb, ix), services: serviceDriver(tb, ix)}
+	var services []*corev1.Service
 	for i := range size {
 		namespace, set := fmt.Sprint("ns", i/300), fmt.Sprint("set", i/30)
 		p := fixture.Pod(namespace, fmt.Sprint("pod", i), nthAddr(0, i).String())
@@ -45,8 +45,8 @@ func populate(tb testing.TB, size int) *populated {
 			services = append(services, fixture.Service(namespace, p.Name, nthAddr(96, i).String()))
 		}
 	}
-	check(tb, c.services.Replace(services, ""))
-	check(tb, c.pods.Replace(c.list, ""))
+	c.services.relist(services)
+	c.pods.relist(c.list)
 	return c
 }
 
@@ -107,9 +107,7 @@ func BenchmarkLookupDuringRelist(b *testing.B) {
 		var wg sync.WaitGroup
 		wg.Go(func() {
 			for !done.Load() {
-				if err := c.pods.Replace(c.list, ""); err != nil {
-					b.Error(err)
-				}
+				c.pods.relist(c.list)
 			}
 		})
 		view := c.View(everyService)
@@ -134,7 +132,7 @@ func BenchmarkPodEvent(b *testing.B) {
 		member := fixture.Member("ns0", "set0", "new", "10.250.0.1")
 		versions := []*corev1.Pod{member, fixture.WithAddrs(member, "10.250.0.2")}
 		for i := 0; b.Loop(); i++ {
-			check(b, c.pods.Update(versions[i%2]))
+			c.pods.update(versions[i%2])
 		}
 	})
 }
@@ -145,7 +143,7 @@ func BenchmarkServiceEvent(b *testing.B) {
 		svc := fixture.Headless("ns0", "set0")
 		other := fixture.With(svc.DeepCopy(), func(s *corev1.Service) { s.Spec.Selector["app"] = "other" })
 		for i := 0; b.Loop(); i++ {
-			check(b, c.services.Update([]*corev1.Service{svc, other}[i%2]))
+			c.services.update([]*corev1.Service{svc, other}[i%2])
 		}
 	})
 }

@@ -7,8 +7,13 @@ import (
 	"sync"
 	"time"
 
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 )
+
+// DropErrorHandlers is for the TestMain of tests that run informers under testing/synctest. After a failed list,
+// one of client-go's global handlers sleeps from the bubble's year 2000 until the time at which it was made.
+func DropErrorHandlers() { utilruntime.ErrorHandlers = nil }
 
 // InMemory serves s without sockets, which testing/synctest cannot see through, until stop is called.
 func (s *Server) InMemory() (config *rest.Config, stop func()) {

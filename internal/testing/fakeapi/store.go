@@ -31,6 +31,28 @@ type Faults struct {
 	NoStreaming bool   // refuse streamed lists, as Kubernetes 1.33 does
 	Down        bool   // drop every connection
 	Forbid      string // answer 403 to this "VERB RESOURCE", such as "watch pods", or to all verbs of "RESOURCE"
+	Throttle    bool   // answer 429
+	Watches     WatchFault
+	Agent       string // if set, only this User-Agent meets the faults
+}
+
+// WatchFault is what a watch does after it has answered 200.
+type WatchFault string
+
+// The faults of a watch. They apply to open ones too.
+const (
+	WatchEnds   WatchFault = "ends"
+	WatchFails  WatchFault = "ends in an error event"
+	WatchIsGone WatchFault = "ends in a 410 event"
+	WatchStalls WatchFault = "stalls"
+)
+
+// of returns the faults that a request meets.
+func (f Faults) of(r *Request) Faults {
+	if f.Agent != "" && f.Agent != r.Agent {
+		return Faults{}
+	}
+	return f
 }
 
 // Server is an http.Handler. Its methods are safe for concurrent use.
@@ -50,12 +72,13 @@ type change struct {
 	before, after Object // nil on creation and deletion
 }
 
-// Request is a list or watch that was accepted.
+// Request is a list or watch.
 type Request struct {
 	Agent    string // the User-Agent up to its first slash
 	Resource string
 	Options  metav1.ListOptions
 	Open     bool
+	Refused  bool
 }
 
 // New returns a server that holds objects.
