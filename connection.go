@@ -10,6 +10,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
+// api returns the connection that the kubernetes plugin uses.
 func (k kubernetesPlugin) api() (*rest.Config, error) {
 	if k.ClientConfig != nil {
 		return k.ClientConfig.ClientConfig()
@@ -24,13 +25,16 @@ func (k kubernetesPlugin) api() (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("no API server to watch: outside a pod, set kubeconfig here or in this block's kubernetes plugin: %w", err)
 	}
-	// The token is read from its file as it rotates. Keeping it would make a reload see another connection.
-	config.BearerToken = ""
 	return config, nil
 }
 
-// sameConnection compares all settings. A kubeconfig's proxy-url has become a function by now, and functions are never equal.
+// sameConnection reports whether an index that was started with a can serve in place of one for b.
 func sameConnection(a, b rest.Config) bool {
+	// A running client reads its token file again as the token rotates.
+	if a.BearerTokenFile != "" {
+		a.BearerToken, b.BearerToken = "", ""
+	}
+	// A kubeconfig's proxy-url has become a function by now, and functions are never equal.
 	if a.Proxy != nil && b.Proxy != nil {
 		proxyA, errA := a.Proxy(&http.Request{})
 		proxyB, errB := b.Proxy(&http.Request{})

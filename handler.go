@@ -16,9 +16,6 @@ import (
 const maxNameLength = 254
 
 // ServeDNS implements plugin.Handler.
-//
-// The work is done in calls that have returned before the next plugin runs. Each query has a new
-// goroutine, and frames left on its stack make that grow, which costs more than all the rest.
 func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
 	answer, edit := p.decide(ctx, w, r)
 	if answer != nil {
@@ -27,12 +24,7 @@ func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg)
 	if edit != nil {
 		w = &editor{w, edit}
 	}
-	// NextOrFailure allocates, so it is used only where it makes a difference:
-	// to open the next plugin's span, or at the end of the chain.
-	if p.traced || p.next == nil {
-		return plugin.NextOrFailure(pluginName, p.next, ctx, w, r)
-	}
-	return p.next.ServeDNS(ctx, w, r)
+	return plugin.NextOrFailure(pluginName, p.next, ctx, w, r)
 }
 
 // decide returns our answer, if any, and otherwise any change to make to the next plugin's.

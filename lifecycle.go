@@ -2,20 +2,40 @@ package podptr
 
 import (
 	"cmp"
-	"slices"
-	"sync"
+	"time"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"
+	"github.com/coredns/coredns/plugin"
 )
+
+// addHooks ties the plugin's use of an index to the life of its caddy instance.
+func (p *podPTR) addHooks(c *caddy.Controller, block *dnsserver.Config) {
+	c.OnFirstStartup(func() error {
+		p.readyBy = time.Now().Add(p.startupTimeout)
+		return nil
+	})
+	c.OnStartup(func() error {
+		if err := p.start(block); err != nil {
+			return plugin.Error(pluginName, err)
+		}
+		return nil
+	})
+	// After a reload, whether it failed or not, caddy tells only the old instance.
+	// On SIGTERM, OnShutdown removes nothing, so podptr works on through lameduck.
+	c.OnRestartFailed(running.removeDiscarded)
+	c.OnShutdown(running.removeDiscarded)
+	c.OnFinalShutdown(func() error {
+		running.remove(p)
+		return nil
+	})
+}
 
 // start runs in OnStartup, when the block's other plugins are known. It does not wait for the API.
 func (p *podPTR) start(block *dnsserver.Config) error {
 	for _, warning := range chainWarnings(block.Handlers()) {
 		log.Warning(warning)
 	}
-	p.traced = block.Handler("trace") != nil
-
 	k := kubernetesIn(block)
 	api := p.api
 	if api == nil {
@@ -24,51 +44,11 @@ func (p *podPTR) start(block *dnsserver.Config) error {
 			return err
 		}
 	}
-	c, err := running.add(p, api)
+	shared, err := running.add(p, api)
 	if err != nil {
 		return err
 	}
-	p.attach(c, cmp.Or(p.domain, k.domain()), k.exposed())
-	return nil
-}
-
-// stopWithInstance stops p when a reload has replaced it, or when the process ends. OnShutdown
-// runs in both cases, but on SIGTERM it comes before lameduck, during which pods still start.
-func stopWithInstance(c *caddy.Controller, p *podPTR) {
-	var mu sync.Mutex // signals and the reload plugin run hooks from different goroutines
-	reloading := false
-	hook := func(f func()) func() error {
-		return func() error {
-			mu.Lock()
-			defer mu.Unlock()
-			f()
-			return nil
-		}
-	}
-	c.OnRestart(hook(func() { reloading = true }))
-	c.OnRestartFailed(hook(func() { reloading = false }))
-	c.OnShutdown(hook(func() {
-		if reloading {
-			running.remove(p)
-		}
-	}))
-	c.OnFinalShutdown(hook(func() { running.remove(p) }))
-}
-
-// stopIfReloadFails covers a reload that fails after OnStartup, as on a port in use. Caddy then
-// tells only the old instance, which need not contain podptr, so the hook is added from here.
-func stopIfReloadFails(p *podPTR) {
-	instances := caddy.Instances()
-	if !p.readyBy.IsZero() || len(instances) < 2 {
-		return
-	}
-	old, own := instances[len(instances)-2], instances[len(instances)-1]
-	old.OnRestartFailed = append(old.OnRestartFailed, func() error {
-		// Caddy also reports failure when the new servers are live and only an old hook has failed.
-		if p != nil && !slices.Contains(caddy.Instances(), own) {
-			running.remove(p)
-			p, own = nil, nil // the hook stays for as long as the old instance does
-		}
-		return nil
-	})
+	p.attach(shared, cmp.Or(p.domain, k.domain()), k.exposed())
+	// If the old instance has no podptr, no hook of ours has heard of an earlier reload's failure.
+	return running.removeDiscarded()
 }

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -85,18 +88,46 @@ func TestSameConnection(t *testing.T) {
 	}
 }
 
-func TestFailedReloadThatAddsPodptrLeaksNothing(t *testing.T) {
+func TestRotatedTokenKeepsTheIndex(t *testing.T) {
+	s := newServer(t, etcdObjects()...)
+	tls := httptest.NewTLSServer(s.api) // client-go reads no credentials for plain HTTP
+	t.Cleanup(func() { s.api.SetFaults(fakeapi.Faults{Down: true}); tls.Close() })
+	kubeconfig, token := filepath.Join(t.TempDir(), "kubeconfig"), filepath.Join(t.TempDir(), "token")
+	write := func(path, content string) {
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write(kubeconfig, fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+		"clusters": [{"name": "c", "cluster": {"server": %q, "insecure-skip-tls-verify": true}}],
+		"users": [{"name": "u", "user": {"tokenFile": %q}}]}`, tls.URL, token))
+	for _, content := range []string{"first", "second"} {
+		write(token, content)
+		s.serve(block("podptr { kubeconfig "+kubeconfig+" }", ""))
+		s.wantWatches(2, 2)
+	}
+}
+
+func TestFailedReloadsThatAddPodptrKeepAtMostOneIndex(t *testing.T) {
 	s := newServer(t, etcdObjects()...)
 	s.mustLoad(block("", ""))
-	if s.load(block("podptr", "")+portInUse(t)) == nil {
-		t.Fatal("the reload worked")
+	var others []*server
+	for range 3 {
+		other := newServer(t)
+		others = append(others, other)
+		if s.load(block("podptr { kubeconfig "+writeKubeconfig(t, other.apiURL)+" }", "")+portInUse(t)) == nil {
+			t.Fatal("the reload worked")
+		}
+		if got := len(running.plugins()); got > 1 {
+			t.Errorf("%d plugins run", got)
+		}
+		other.wantWatches(2, 2)
 	}
-	if got := len(running.plugins()); got != 0 {
-		t.Errorf("%d plugins run", got)
+	s.serve(block("podptr", ""))
+	s.wantWatches(2, 2)
+	for _, other := range others {
+		other.wantWatches(0, 2)
 	}
-	eventually(t, "the watches to end", func() bool {
-		return !slices.ContainsFunc(s.api.Requests(pluginName), func(r fakeapi.Request) bool { return r.Open })
-	})
 }
 
 func TestWaitSurvivesAReload(t *testing.T) {
@@ -162,8 +193,9 @@ func TestReadyAtProcessStart(t *testing.T) {
 	})
 	inBubble(t, "by sync, for good", func(t *testing.T) {
 		r := start(t)
+		r.readyBy = r.readyBy.Add(time.Hour)
 		r.api.SetFaults(fakeapi.Faults{})
-		time.Sleep(3 * time.Second)
+		time.Sleep(time.Minute)
 		r.api.SetFaults(fakeapi.Faults{Down: true})
 		if synctest.Wait(); !r.Ready() {
 			t.Error("not ready")

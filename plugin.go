@@ -42,7 +42,6 @@ type podPTR struct {
 	shared *sharedIndex
 	view   podindex.View
 	suffix string // ".svc.DOMAIN."
-	traced bool
 
 	// attached publishes those fields to Ready, which may be asked earlier.
 	attached atomic.Bool

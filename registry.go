@@ -9,6 +9,8 @@ import (
 	"github.com/podptr/podptr/internal/version"
 	"github.com/podptr/podptr/podindex"
 
+	"github.com/coredns/caddy"
+
 	"k8s.io/client-go/rest"
 )
 
@@ -30,48 +32,79 @@ func startIndex(api *rest.Config) (*sharedIndex, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	go index.Run(ctx)
-	go tightenHeap(ctx, index.Synced)
 	return &sharedIndex{api: api, index: index, limits: newLimits(), stop: stop, stopped: ctx.Done()}, nil
 }
 
 // running outlives caddy's instances, which is how an index survives a reload.
-var running = registry{indexes: map[*podPTR]*sharedIndex{}}
+var running = registry{users: map[*podPTR]use{}}
 
 // registry keeps each index running for as long as a plugin uses it.
 type registry struct {
-	mu      sync.Mutex
-	indexes map[*podPTR]*sharedIndex
+	mu    sync.Mutex
+	users map[*podPTR]use
 }
 
-func (r *registry) add(p *podPTR, api *rest.Config) (*sharedIndex, error) {
+// use is the index of one plugin, and the caddy instance that the plugin belongs to.
+type use struct {
+	shared   *sharedIndex
+	instance *caddy.Instance
+}
+
+// add returns the index for a plugin that is starting, and starts one if the connection is new.
+func (r *registry) add(p *podPTR, api *rest.Config) (shared *sharedIndex, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, c := range r.indexes {
-		if sameConnection(*c.api, *api) {
-			r.indexes[p] = c
-			return c, nil
+	for _, u := range r.users {
+		if sameConnection(*u.shared.api, *api) {
+			shared = u.shared
 		}
 	}
-	c, err := startIndex(api)
-	if err == nil {
-		r.indexes[p] = c
+	if shared == nil {
+		if shared, err = startIndex(api); err != nil {
+			return nil, err
+		}
 	}
-	return c, err
+	u := use{shared: shared}
+	if instances := caddy.Instances(); len(instances) > 0 {
+		u.instance = instances[len(instances)-1] // caddy lists an instance just before it starts it
+	}
+	r.users[p] = u
+	return shared, nil
 }
 
 // remove may be called twice, and does not wait for the index to stop.
 func (r *registry) remove(p *podPTR) {
+	r.removeIf(func(user *podPTR, _ use) bool { return user == p })
+}
+
+// removeDiscarded removes the plugins of the instances that a reload has replaced or failed to start.
+// It has the form of a hook and must run in one, since caddy's list of instances has no lock.
+func (r *registry) removeDiscarded() error {
+	r.removeIf(func(_ *podPTR, u use) bool {
+		return u.instance != nil && !slices.Contains(caddy.Instances(), u.instance)
+	})
+	return nil
+}
+
+func (r *registry) removeIf(gone func(*podPTR, use) bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c, ok := r.indexes[p]
-	delete(r.indexes, p)
-	if ok && !slices.Contains(slices.Collect(maps.Values(r.indexes)), c) {
-		c.stop()
+	unused := map[*sharedIndex]bool{}
+	for _, u := range r.users {
+		unused[u.shared] = true
+	}
+	maps.DeleteFunc(r.users, gone)
+	for _, u := range r.users {
+		delete(unused, u.shared)
+	}
+	for shared := range unused {
+		shared.stop()
 	}
 }
 
+// plugins returns those that can be asked for their gauges.
 func (r *registry) plugins() []*podPTR {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Keys(r.indexes)), func(p *podPTR) bool { return !p.attached.Load() })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(r.users)), func(p *podPTR) bool { return !p.attached.Load() })
 }

@@ -34,18 +34,7 @@ func setup(c *caddy.Controller) error {
 		return p
 	})
 
-	c.OnFirstStartup(func() error {
-		p.readyBy = time.Now().Add(p.startupTimeout)
-		return nil
-	})
-	c.OnStartup(func() error {
-		if err := p.start(config); err != nil {
-			return plugin.Error(pluginName, err)
-		}
-		stopIfReloadFails(p)
-		return nil
-	})
-	stopWithInstance(c, p)
+	p.addHooks(c, config)
 	return nil
 }
 
