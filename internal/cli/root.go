@@ -12,6 +12,8 @@ import (
 	"github.com/podptr/podptr/internal/cli/check"
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/install"
+	"github.com/podptr/podptr/internal/cli/status"
+	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -57,8 +59,8 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.AddCommand(
 		check.NewCommand(connector, streams),
 		install.NewCommand(connector, streams),
-		install.NewUninstallCommand(connector, streams),
-		install.NewStatusCommand(connector, streams),
+		uninstall.NewCommand(connector, streams),
+		status.NewCommand(connector, streams),
 	)
 	root.AddCommand(&cobra.Command{
 		Use:   "version",

@@ -1,4 +1,4 @@
-package install
+package installation
 
 import (
 	"crypto/sha256"
@@ -17,14 +17,14 @@ import (
 const (
 	format = 1
 
-	// name is that of both the Deployment and the ConfigMap.
-	name = "coredns-podptr"
+	// Name is that of both the Deployment and the ConfigMap.
+	Name = "coredns-podptr"
 
 	prefix = "podptr.github.io/"
 
-	labelRole   = prefix + "role"
+	LabelRole   = prefix + "role"
 	roleServing = "cluster-dns"
-	roleTrial   = "trial"
+	RoleTrial   = "trial"
 
 	annotationFormat        = prefix + "format"
 	annotationStock         = prefix + "stock-deployment"
@@ -37,14 +37,14 @@ const (
 // it, so that it outlives either.
 type record struct {
 	stock         string
-	stockReplicas int32
+	StockReplicas int32
 }
 
 func (r record) write(meta *metav1.ObjectMeta) {
-	metav1.SetMetaDataLabel(meta, labelRole, roleServing)
+	metav1.SetMetaDataLabel(meta, LabelRole, roleServing)
 	metav1.SetMetaDataAnnotation(meta, annotationFormat, strconv.Itoa(format))
 	metav1.SetMetaDataAnnotation(meta, annotationStock, r.stock)
-	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.stockReplicas)))
+	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.StockReplicas)))
 }
 
 func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
@@ -63,7 +63,7 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
 		return record{}, fmt.Errorf("%s has format %d, and this kubectl podptr knows formats up to %d; use a newer release", object, n, format)
 	}
 	stock := meta.Annotations[annotationStock]
-	if stock == "" || stock == name {
+	if stock == "" || stock == Name {
 		return record{}, invalid(annotationStock, "the name of the cluster's own DNS Deployment")
 	}
 	replicas, err := strconv.ParseInt(meta.Annotations[annotationStockReplicas], 10, 32)

@@ -1,4 +1,4 @@
-package install
+package installation
 
 import (
 	"cmp"
@@ -41,11 +41,11 @@ func (c *Cluster) takeCensus(ctx context.Context, svc *corev1.Service) (census, 
 		result.count += *page.RemainingItemCount
 	}
 	// A whole page can be host-network pods.
-	dns, err := replica.List(ctx, c.Client, svc)
+	serving, err := replica.List(ctx, c.Client, svc)
 	if err != nil {
 		return census{}, err
 	}
-	for _, r := range dns {
+	for _, r := range serving {
 		page.Items = append(page.Items, *r.Pod)
 	}
 	for _, pod := range page.Items {
@@ -58,68 +58,68 @@ func (c *Cluster) takeCensus(ctx context.Context, svc *corev1.Service) (census, 
 	return result, nil
 }
 
-// A plan is the installation as it should be, given the stock configuration of today.
-type plan struct {
-	*state
-	stockSource source
-	pods        int64
-	notes       []string // on the Corefile
+// A Plan is the installation as it should be, given the stock configuration of today.
+type Plan struct {
+	*State
+	StockSource Source
+	Pods        int64
+	Notes       []string // on the Corefile
 	inStep      bool     // the present Corefile differs from the new one in layout and comments at most
 	edited      bool     // the present copy has edits that the new one lacks
 
-	corefile     *corefile.File
+	Corefile     *corefile.File
 	newRecord    record
-	newConfigMap *corev1.ConfigMap
+	NewConfigMap *corev1.ConfigMap
 }
 
-func (c *Cluster) plan(ctx context.Context, s *state) (*plan, error) {
-	if s.stock == nil {
-		return nil, s.errStockGone()
+func (c *Cluster) Plan(ctx context.Context, s *State) (*Plan, error) {
+	if s.Stock == nil {
+		return nil, s.ErrStockGone()
 	}
-	stock, err := c.readSource(ctx, s.service, s.stock)
+	stock, err := c.ReadSource(ctx, s.Service, s.Stock)
 	if err != nil {
 		return nil, err
 	}
-	census, err := c.takeCensus(ctx, s.service)
+	census, err := c.takeCensus(ctx, s.Service)
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{state: s, stockSource: stock, pods: census.count}
+	p := &Plan{State: s, StockSource: stock, Pods: census.count}
 	// Once recorded, the number stands: stock may have been scaled up since for some other reason.
-	p.newRecord = record{s.stock.Name, cmp.Or(s.record.stockReplicas, replicas(s.stock), defaultReplicas)}
+	p.newRecord = record{s.Stock.Name, cmp.Or(s.Record.StockReplicas, Replicas(s.Stock), defaultReplicas)}
 
 	var previous *corefile.File
-	if s.configMap != nil {
-		if previous, err = stock.Parse(s.configMap, replica.DNSPort(s.service, &s.stock.Spec.Template.Spec)); err != nil {
+	if s.ConfigMap != nil {
+		if previous, err = stock.Parse(s.ConfigMap, replica.DNSPort(s.Service, &s.Stock.Spec.Template.Spec)); err != nil {
 			return nil, err
 		}
 	}
-	if p.corefile, p.notes, err = stock.corefile.WithPodptr(census.addresses, previous); err != nil {
+	if p.Corefile, p.Notes, err = stock.Corefile.WithPodptr(census.addresses, previous); err != nil {
 		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", c.Namespace, stock.ConfigMap, err)
 	}
 
-	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: name}}
-	if s.configMap != nil {
-		cm = s.configMap.DeepCopy()
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: Name}}
+	if s.ConfigMap != nil {
+		cm = s.ConfigMap.DeepCopy()
 	}
 	cm.Data, cm.BinaryData = maps.Clone(stock.configMap.Data), stock.configMap.BinaryData
-	cm.Data[stock.Key] = p.corefile.String()
-	hash := contentHash(cm, stock.Key, p.corefile.Outline())
+	cm.Data[stock.Key] = p.Corefile.String()
+	hash := contentHash(cm, stock.Key, p.Corefile.Outline())
 	if previous != nil {
-		written, present := cm.Annotations[annotationCopy], contentHash(s.configMap, stock.Key, previous.Outline())
-		p.inStep = previous.HasPodptr() && previous.Outline() == p.corefile.Outline()
+		written, present := cm.Annotations[annotationCopy], contentHash(s.ConfigMap, stock.Key, previous.Outline())
+		p.inStep = previous.HasPodptr() && previous.Outline() == p.Corefile.Outline()
 		p.edited = written != "" && present != written && present != hash
 	}
 	p.newRecord.write(&cm.ObjectMeta)
 	cm.Annotations[annotationCopy] = hash
-	p.newConfigMap = cm
+	p.NewConfigMap = cm
 	return p, nil
 }
 
-// newDeployment returns the Deployment that runs image. An existing one keeps
+// NewDeployment returns the Deployment that runs image. An existing one keeps
 // all else that it has, since the operator may have tuned it.
-func (p *plan) newDeployment(image string) (*appsv1.Deployment, replica.Config, error) {
-	d := p.deployment.DeepCopy()
+func (p *Plan) NewDeployment(image string) (*appsv1.Deployment, replica.Config, error) {
+	d := p.Deployment.DeepCopy()
 	if d == nil {
 		d = p.cloneStock()
 	}
@@ -127,8 +127,8 @@ func (p *plan) newDeployment(image string) (*appsv1.Deployment, replica.Config, 
 	if err != nil {
 		return nil, config, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
-	if replicas(d) == 0 {
-		d.Spec.Replicas = new(max(replicas(p.stock), p.newRecord.stockReplicas))
+	if Replicas(d) == 0 {
+		d.Spec.Replicas = new(max(Replicas(p.Stock), p.newRecord.StockReplicas))
 	}
 	d.Spec.Paused = false
 	p.newRecord.write(&d.ObjectMeta)
@@ -136,21 +136,21 @@ func (p *plan) newDeployment(image string) (*appsv1.Deployment, replica.Config, 
 	pod := &d.Spec.Template
 	pod.Spec.Containers[config.Container].Image = image
 	// The volume follows stock's, whose items say which of the copied keys are files.
-	volume := p.stock.Spec.Template.Spec.Volumes[p.stockSource.Volume].ConfigMap.DeepCopy()
-	volume.Name = name
+	volume := p.Stock.Spec.Template.Spec.Volumes[p.StockSource.Volume].ConfigMap.DeepCopy()
+	volume.Name = Name
 	pod.Spec.Volumes[config.Volume].ConfigMap = volume
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationConfig, contentHash(p.newConfigMap, p.stockSource.Key, p.corefile.String()))
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationConfig, contentHash(p.NewConfigMap, p.StockSource.Key, p.Corefile.String()))
 	return d, config, nil
 }
 
-func (p *plan) cloneStock() *appsv1.Deployment {
+func (p *Plan) cloneStock() *appsv1.Deployment {
 	// Stock's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
 	d := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.stock.Namespace, Name: name},
-		Spec:       *p.stock.Spec.DeepCopy(),
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Stock.Namespace, Name: Name},
+		Spec:       *p.Stock.Spec.DeepCopy(),
 	}
-	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, labelRole, roleServing)
-	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{labelRole: roleServing}}
+	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, LabelRole, roleServing)
+	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{LabelRole: roleServing}}
 
 	// kubeadm allows one pod to be unavailable, which is all of them where there is one.
 	d.Spec.Strategy = appsv1.DeploymentStrategy{
@@ -159,12 +159,12 @@ func (p *plan) cloneStock() *appsv1.Deployment {
 	}
 
 	pod := &d.Spec.Template.Spec
-	container := &pod.Containers[p.stockSource.Container]
+	container := &pod.Containers[p.StockSource.Container]
 	if len(container.Command) > 0 { // the stock image's path to its binary
 		container.Command, container.Args = nil, slices.Concat(container.Command[1:], container.Args)
 	}
 	if container.ReadinessProbe == nil { // or the pod would get queries before it listens
-		port := intstr.FromInt(replica.DNSPort(p.service, pod))
+		port := intstr.FromInt(replica.DNSPort(p.Service, pod))
 		container.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}}}
 	}
 	// The kernel refuses to run a binary with a file capability that the container lacks.

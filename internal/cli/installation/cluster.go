@@ -1,10 +1,10 @@
-// Package install replaces a cluster's CoreDNS with one that has podptr, and takes that back.
+// Package installation reads and changes what the install command leaves in a cluster.
 //
 // The cluster's own ("stock") Deployment and ConfigMap are copied and never
 // edited, but for the number of replicas. So a stock pod can always start, and
 // kubeadm finds what it expects. Both Deployments' pods stand behind the one
 // Service, and neither is scaled down before the other's pods answer.
-package install
+package installation
 
 import (
 	"context"
@@ -27,8 +27,8 @@ import (
 	"github.com/podptr/podptr/internal/cli/replica"
 )
 
-// useStandalone ends each refusal that has no simpler remedy.
-const useStandalone = `run podptr beside cluster DNS instead (deploy/standalone; see "Platforms" in docs/install.md)`
+// UseStandalone ends each refusal that has no simpler remedy.
+const UseStandalone = `run podptr beside cluster DNS instead (deploy/standalone; see "Platforms" in docs/install.md)`
 
 // Cluster is the DNS of one cluster.
 type Cluster struct {
@@ -38,7 +38,7 @@ type Cluster struct {
 	Log       io.Writer // gets each step and warning
 }
 
-func (c *Cluster) logf(format string, args ...any) { fmt.Fprintf(c.Log, format+"\n", args...) }
+func (c *Cluster) Logf(format string, args ...any) { fmt.Fprintf(c.Log, format+"\n", args...) }
 
 func (c *Cluster) deployments() appsv1client.DeploymentInterface {
 	return c.Client.AppsV1().Deployments(c.Namespace)
@@ -50,29 +50,29 @@ func (c *Cluster) configMaps() corev1client.ConfigMapInterface {
 
 func (c *Cluster) pods() corev1client.PodInterface { return c.Client.CoreV1().Pods(c.Namespace) }
 
-// state is what a command found when it began.
-type state struct {
-	service     *corev1.Service
-	deployments []appsv1.Deployment // all of the namespace
-	stock       *appsv1.Deployment  // nil if it was deleted after the installation
+// State is what a command found when it began.
+type State struct {
+	Service     *corev1.Service
+	Deployments []appsv1.Deployment // all of the namespace
+	Stock       *appsv1.Deployment  // nil if it was deleted after the installation
 
 	// The installation. Either object is nil if it does not exist, and the record is zero if neither does.
-	deployment *appsv1.Deployment
-	configMap  *corev1.ConfigMap
-	record     record
+	Deployment *appsv1.Deployment
+	ConfigMap  *corev1.ConfigMap
+	Record     record
 }
 
-func (s *state) installed() bool { return s.deployment != nil || s.configMap != nil }
+func (s *State) Installed() bool { return s.Deployment != nil || s.ConfigMap != nil }
 
-func (s *state) errStockGone() error {
+func (s *State) ErrStockGone() error {
 	return fmt.Errorf("the cluster's own DNS Deployment %s/%s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)",
-		s.service.Namespace, s.record.stock)
+		s.Service.Namespace, s.Record.stock)
 }
 
-func (c *Cluster) load(ctx context.Context) (*state, error) {
+func (c *Cluster) Load(ctx context.Context) (*State, error) {
 	svc, err := replica.FindService(ctx, c.Client, c.Namespace, "")
 	if errors.Is(err, replica.ErrNoService) {
-		return nil, fmt.Errorf("%w; give its namespace with -n, or %s", err, useStandalone)
+		return nil, fmt.Errorf("%w; give its namespace with -n, or %s", err, UseStandalone)
 	} else if err != nil {
 		return nil, err
 	}
@@ -80,34 +80,34 @@ func (c *Cluster) load(ctx context.Context) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &state{service: svc, deployments: list.Items}
+	s := &State{Service: svc, Deployments: list.Items}
 
-	if cm, err := c.configMaps().Get(ctx, name, metav1.GetOptions{}); err == nil {
-		s.configMap = cm
-		if s.record, err = readRecord("ConfigMap", &cm.ObjectMeta); err != nil {
+	if cm, err := c.configMaps().Get(ctx, Name, metav1.GetOptions{}); err == nil {
+		s.ConfigMap = cm
+		if s.Record, err = readRecord("ConfigMap", &cm.ObjectMeta); err != nil {
 			return nil, err
 		}
 	} else if !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	if s.deployment = s.named(name); s.deployment != nil {
-		if s.record, err = readRecord("Deployment", &s.deployment.ObjectMeta); err != nil {
+	if s.Deployment = s.named(Name); s.Deployment != nil {
+		if s.Record, err = readRecord("Deployment", &s.Deployment.ObjectMeta); err != nil {
 			return nil, err
 		}
 	}
 
-	if s.installed() {
-		s.stock = s.named(s.record.stock)
+	if s.Installed() {
+		s.Stock = s.named(s.Record.stock)
 		return s, nil
 	}
-	s.stock, err = s.findStock()
+	s.Stock, err = s.findStock()
 	return s, err
 }
 
-func (s *state) named(name string) *appsv1.Deployment {
-	for i, d := range s.deployments {
+func (s *State) named(name string) *appsv1.Deployment {
+	for i, d := range s.Deployments {
 		if d.Name == name {
-			return &s.deployments[i]
+			return &s.Deployments[i]
 		}
 	}
 	return nil
@@ -115,19 +115,19 @@ func (s *state) named(name string) *appsv1.Deployment {
 
 // findStock returns the Deployment behind the Service. Of several, as after a
 // move from kube-dns, only one may have replicas.
-func (s *state) findStock() (*appsv1.Deployment, error) {
+func (s *State) findStock() (*appsv1.Deployment, error) {
 	var all, running []string
-	for _, d := range s.deployments {
-		if labels.SelectorFromSet(s.service.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels)) {
+	for _, d := range s.Deployments {
+		if labels.SelectorFromSet(s.Service.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels)) {
 			all = append(all, d.Name)
-			if replicas(&d) > 0 {
+			if Replicas(&d) > 0 {
 				running = append(running, d.Name)
 			}
 		}
 	}
 	switch {
 	case len(all) == 0:
-		return nil, fmt.Errorf("no Deployment runs the pods of Service %s/%s, so there is none to replace; %s", s.service.Namespace, s.service.Name, useStandalone)
+		return nil, fmt.Errorf("no Deployment runs the pods of Service %s/%s, so there is none to replace; %s", s.Service.Namespace, s.Service.Name, UseStandalone)
 	case len(all) == 1:
 		return s.named(all[0]), nil
 	case len(running) == 1:
@@ -136,25 +136,25 @@ func (s *state) findStock() (*appsv1.Deployment, error) {
 	return nil, fmt.Errorf("several Deployments serve cluster DNS (%s); scale all but one to 0", strings.Join(all, ", "))
 }
 
-func replicas(d *appsv1.Deployment) int32 { return ptr.Deref(d.Spec.Replicas, 1) }
+func Replicas(d *appsv1.Deployment) int32 { return ptr.Deref(d.Spec.Replicas, 1) }
 
-// A source is the configuration of a CoreDNS Deployment.
-type source struct {
+// A Source is the configuration of a CoreDNS Deployment.
+type Source struct {
 	replica.Config
 	configMap *corev1.ConfigMap
-	corefile  *corefile.File
+	Corefile  *corefile.File
 }
 
-func (c *Cluster) readSource(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) (source, error) {
+func (c *Cluster) ReadSource(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) (Source, error) {
 	pod := &d.Spec.Template.Spec
 	config, err := replica.FindConfig(pod)
 	if err != nil {
-		return source{}, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w; %s", d.Namespace, d.Name, err, useStandalone)
+		return Source{}, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w; %s", d.Namespace, d.Name, err, UseStandalone)
 	}
 	cm, err := c.configMaps().Get(ctx, config.ConfigMap, metav1.GetOptions{})
 	if err != nil {
-		return source{}, fmt.Errorf("reading the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
+		return Source{}, fmt.Errorf("reading the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
 	f, err := config.Parse(cm, replica.DNSPort(svc, pod))
-	return source{config, cm, f}, err
+	return Source{config, cm, f}, err
 }

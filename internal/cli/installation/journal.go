@@ -1,4 +1,4 @@
-package install
+package installation
 
 import (
 	"context"
@@ -9,9 +9,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/podptr/podptr/internal/poll"
 )
 
 const (
+	pollInterval = 500 * time.Millisecond
 	writeTimeout = 30 * time.Second
 
 	// undoTimeout is apart from the command's own, which has often just run out.
@@ -25,8 +28,8 @@ type change struct {
 	undo           func(context.Context) error // must work whether or not do took effect, and when repeated
 }
 
-// A journal remembers changes so that they can be taken back.
-type journal struct {
+// A Journal remembers changes so that they can be taken back.
+type Journal struct {
 	*Cluster
 	changes []change
 }
@@ -39,11 +42,11 @@ func write(ctx context.Context, do func(context.Context) error) error {
 	return do(ctx)
 }
 
-func (j *journal) apply(ctx context.Context, ch change) error {
+func (j *Journal) apply(ctx context.Context, ch change) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	j.logf("%s", ch.doing)
+	j.Logf("%s", ch.doing)
 	err := write(ctx, ch.do)
 	// Unless the server refused it, even a failed write may have taken effect.
 	if !refused(err) && !errors.Is(err, errChangedMeanwhile) {
@@ -54,18 +57,18 @@ func (j *journal) apply(ctx context.Context, ch change) error {
 
 // refused reports whether the API server turned a request down, and would again.
 func refused(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
+	reply, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {
 		return false
 	}
-	code := status.Status().Code
+	code := reply.Status().Code
 	return code >= http.StatusBadRequest && code < http.StatusInternalServerError && code != http.StatusTooManyRequests
 }
 
-// transact runs steps, and if they fail undoes their changes, last first. It
+// Transact runs steps, and if they fail undoes their changes, last first. It
 // stops at a change that cannot be undone: the earlier ones may be all that serves DNS.
-func (c *Cluster) transact(ctx context.Context, steps func(*journal) error) error {
-	j := &journal{Cluster: c}
+func (c *Cluster) Transact(ctx context.Context, steps func(*Journal) error) error {
+	j := &Journal{Cluster: c}
 	cause := steps(j)
 	if cause == nil || len(j.changes) == 0 {
 		return cause
@@ -73,8 +76,8 @@ func (c *Cluster) transact(ctx context.Context, steps func(*journal) error) erro
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
 	defer cancel()
 	for _, ch := range slices.Backward(j.changes) {
-		c.logf("Undoing: %s", ch.undoing)
-		if err := poll(ctx, func() error { return ch.undo(ctx) }); err != nil {
+		c.Logf("Undoing: %s", ch.undoing)
+		if err := await(ctx, func() error { return ch.undo(ctx) }); err != nil {
 			return fmt.Errorf("%w\nUndoing stopped at %s: %w\nRun install or uninstall again to finish", cause, ch.undoing, err)
 		}
 	}
@@ -86,4 +89,15 @@ func ignoreNotFound(err error) error {
 		return nil
 	}
 	return err
+}
+
+// await polls check until it passes, or until the API server refuses one of its requests for good.
+func await(ctx context.Context, check func() error) error {
+	return poll.Until(ctx, pollInterval, func(context.Context) error {
+		err := check()
+		if refused(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return poll.Permanent(err)
+		}
+		return err
+	})
 }

@@ -1,16 +1,18 @@
-package install
+// Package fakecluster is a cluster in memory, for the tests of the commands that change cluster DNS.
+package fakecluster
 
 import (
 	"bufio"
 	"context"
+	"embed"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/miekg/dns"
@@ -25,37 +27,42 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	k8stesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/yaml"
+
+	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // How a pod behaves is told by its image.
 const (
-	stockImage    = "example.org/coredns:1"
-	firstImage    = "example.org/podptr:1"
-	secondImage   = "example.org/podptr:2"
-	missingImage  = "example.org/missing:1"
-	crashingImage = "example.org/crashing:1"
-	unsyncedImage = "example.org/podptr:unsynced"
-	deafImage     = "example.org/podptr:deaf" // answers every query with SERVFAIL
+	StockImage    = "example.org/coredns:1"
+	FirstImage    = "example.org/podptr:1"
+	SecondImage   = "example.org/podptr:2"
+	MissingImage  = "example.org/missing:1"
+	CrashingImage = "example.org/crashing:1"
+	UnsyncedImage = "example.org/podptr:unsynced"
+	DeafImage     = "example.org/podptr:deaf" // answers every query with SERVFAIL
 
 	namespace = "kube-system"
 )
 
-// A world is a cluster whose controllers and kubelet act at once on every write.
+// A World is a cluster whose controllers and kubelet act at once on every write.
 // e2e/install runs the same commands on a real one.
-type world struct {
-	*Cluster
-	t   *testing.T
-	api *fake.Clientset // with no hooks, for the test's own use
+type World struct {
+	*installation.Cluster
+	T   *testing.T
+	API *fake.Clientset // with no hooks, for the test's own use
 
-	log    strings.Builder
-	writes []string
-	// intercept stands between a command and each of its writes.
-	intercept func(write func() error) error
-	// deny is a verb and resource that reviews refuse, after "user" or "pod".
-	deny      string
-	otherPods int64
+	Output strings.Builder
+	Writes []string
+	// Intercept stands between a command and each of its writes.
+	Intercept func(write func() error) error
+	// Deny is a verb and resource that reviews refuse, after "user" or "pod".
+	Deny      string
+	OtherPods int64
 	outage    bool // whether DNS has been without a working pod since it last had one
 }
+
+//go:embed testdata
+var fixtures embed.FS
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -74,20 +81,20 @@ func decode(text string) []runtime.Object {
 	return objects
 }
 
-func newWorld(t *testing.T, fixture string) *world {
+func New(t *testing.T, fixture string) *World {
 	t.Helper()
-	w := &world{t: t, api: fake.NewSimpleClientset(decode(string(must(os.ReadFile(filepath.Join("testdata", fixture)))))...)}
-	w.intercept = func(write func() error) error { return write() }
+	w := &World{T: t, API: fake.NewSimpleClientset(decode(string(must(fixtures.ReadFile("testdata/" + fixture))))...)}
+	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", w.react)
-	w.Cluster = &Cluster{Client: client, Dial: dial, Namespace: namespace, Log: &w.log}
+	w.Cluster = &installation.Cluster{Client: client, Dial: dial, Namespace: namespace, Log: &w.Output}
 	w.reconcile()
 	return w
 }
 
-func (w *world) react(action k8stesting.Action) (_ bool, result runtime.Object, err error) {
+func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, err error) {
 	allowed := func(who string, a *authv1.ResourceAttributes) authv1.SubjectAccessReviewStatus {
-		return authv1.SubjectAccessReviewStatus{Allowed: w.deny != who+" "+a.Verb+" "+a.Resource}
+		return authv1.SubjectAccessReviewStatus{Allowed: w.Deny != who+" "+a.Verb+" "+a.Resource}
 	}
 	if create, ok := action.(k8stesting.CreateAction); ok {
 		switch review := create.GetObject().(type) {
@@ -101,15 +108,15 @@ func (w *world) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	case action.GetSubresource() == "log":
 		return true, &runtime.Unknown{Raw: []byte("Unknown directive\n")}, nil
 	case action.GetVerb() == "get" || action.GetVerb() == "list":
-		result, err = w.api.Invokes(action, nil)
+		result, err = w.API.Invokes(action, nil)
 		if pods, ok := result.(*corev1.PodList); ok && action.GetNamespace() == "" {
-			pods.RemainingItemCount = &w.otherPods
+			pods.RemainingItemCount = &w.OtherPods
 		}
 		return true, result, err
 	}
-	w.writes = append(w.writes, action.GetVerb()+" "+action.GetResource().Resource)
-	err = w.intercept(func() error {
-		result, err = w.api.Invokes(action, nil)
+	w.Writes = append(w.Writes, action.GetVerb()+" "+action.GetResource().Resource)
+	err = w.Intercept(func() error {
+		result, err = w.API.Invokes(action, nil)
 		w.reconcile()
 		return err
 	})
@@ -117,9 +124,9 @@ func (w *world) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 }
 
 // reconcile gives each Deployment new pods of its template, and starts all pods.
-func (w *world) reconcile() {
+func (w *World) reconcile() {
 	ctx, all := context.Background(), metav1.ListOptions{}
-	pods, sets := w.api.CoreV1().Pods(namespace), w.api.AppsV1().ReplicaSets(namespace)
+	pods, sets := w.API.CoreV1().Pods(namespace), w.API.AppsV1().ReplicaSets(namespace)
 	for _, pod := range must(pods.List(ctx, all)).Items {
 		if len(pod.OwnerReferences) > 0 {
 			must(0, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
@@ -128,10 +135,10 @@ func (w *world) reconcile() {
 	for _, set := range must(sets.List(ctx, all)).Items {
 		must(0, sets.Delete(ctx, set.Name, metav1.DeleteOptions{}))
 	}
-	for _, d := range must(w.api.AppsV1().Deployments(namespace).List(ctx, all)).Items {
-		n := replicas(&d)
+	for _, d := range must(w.API.AppsV1().Deployments(namespace).List(ctx, all)).Items {
+		n := installation.Replicas(&d)
 		d.UID, d.Status = types.UID(d.Name), appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
-		must(w.api.AppsV1().Deployments(namespace).Update(ctx, &d, metav1.UpdateOptions{}))
+		must(w.API.AppsV1().Deployments(namespace).Update(ctx, &d, metav1.UpdateOptions{}))
 		child := func(name string, owner metav1.Object) metav1.ObjectMeta {
 			return metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: d.Spec.Template.Labels,
 				OwnerReferences: []metav1.OwnerReference{{UID: owner.GetUID(), Controller: new(true)}}}
@@ -148,7 +155,7 @@ func (w *world) reconcile() {
 		must(pods.Update(ctx, &pod, metav1.UpdateOptions{}))
 		if ready := len(pod.Status.Conditions) == 2; ready && pod.Labels["k8s-app"] == "kube-dns" {
 			working = true
-			w.outage = w.outage || pod.Spec.Containers[0].Image == deafImage
+			w.outage = w.outage || pod.Spec.Containers[0].Image == DeafImage
 		}
 	}
 	w.outage = w.outage || !working
@@ -158,9 +165,9 @@ func podStatus(pod *corev1.Pod) corev1.PodStatus {
 	status := corev1.PodStatus{Phase: corev1.PodRunning, PodIPs: []corev1.PodIP{{IP: "10.244.0.2"}}}
 	container := corev1.ContainerStatus{Image: pod.Spec.Containers[0].Image}
 	switch container.Image {
-	case missingImage:
+	case MissingImage:
 		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "not found"}
-	case crashingImage:
+	case CrashingImage:
 		container.State.Terminated = &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error"}
 	default:
 		status.Conditions = []corev1.PodCondition{{Type: corev1.ContainersReady, Status: corev1.ConditionTrue}}
@@ -192,7 +199,7 @@ func serveDNS(conn net.Conn, image string) {
 		return
 	}
 	reply := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
-	if name := query.Question[0].Name; image != deafImage && name == "kube-dns.kube-system.svc.cluster.local." {
+	if name := query.Question[0].Name; image != DeafImage && name == "kube-dns.kube-system.svc.cluster.local." {
 		reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR(name + " A 10.96.0.10"))}
 	}
 	_ = c.WriteMsg(reply)
@@ -203,10 +210,10 @@ func serveMetrics(conn net.Conn, image string) {
 		return
 	}
 	body := `coredns_build_info{revision="abc",version="1.12.1"} 1` + "\n"
-	if image != stockImage {
+	if image != StockImage {
 		body = `coredns_build_info{revision="v1.15.0-podptr.1",version="1.15.0"} 1` + "\n" + `coredns_plugin_enabled{name="podptr"} 1` + "\n"
 		for gauge, value := range map[string]int{"synced": 1, "watch_healthy": 1, "members": 7} {
-			if image == unsyncedImage {
+			if image == UnsyncedImage {
 				value = 0
 			}
 			body += fmt.Sprintf("# TYPE coredns_podptr_%[1]s gauge\ncoredns_podptr_%[1]s %d\n", gauge, value)
@@ -215,62 +222,72 @@ func serveMetrics(conn net.Conn, image string) {
 	_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+body)
 }
 
-func (w *world) deployment(name string) *appsv1.Deployment {
-	return must(w.api.AppsV1().Deployments(namespace).Get(w.t.Context(), name, metav1.GetOptions{}))
+func (w *World) Deployment(name string) *appsv1.Deployment {
+	return must(w.API.AppsV1().Deployments(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
 }
 
-func (w *world) configMap(name string) *corev1.ConfigMap {
-	return must(w.api.CoreV1().ConfigMaps(namespace).Get(w.t.Context(), name, metav1.GetOptions{}))
+func (w *World) ConfigMap(name string) *corev1.ConfigMap {
+	return must(w.API.CoreV1().ConfigMaps(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
 }
 
-func (w *world) editDeployment(name string, edit func(*appsv1.Deployment)) {
-	d := w.deployment(name)
+func (w *World) EditDeployment(name string, edit func(*appsv1.Deployment)) {
+	d := w.Deployment(name)
 	edit(d)
-	must(w.api.AppsV1().Deployments(namespace).Update(w.t.Context(), d, metav1.UpdateOptions{}))
+	must(w.API.AppsV1().Deployments(namespace).Update(w.T.Context(), d, metav1.UpdateOptions{}))
 	w.reconcile()
 }
 
-func (w *world) editCorefile(name, old, replacement string) {
-	cm := w.configMap(name)
+func (w *World) EditCorefile(name, old, replacement string) {
+	cm := w.ConfigMap(name)
 	cm.Data["Corefile"] = strings.Replace(cm.Data["Corefile"], old, replacement, 1)
-	must(w.api.CoreV1().ConfigMaps(namespace).Update(w.t.Context(), cm, metav1.UpdateOptions{}))
+	must(w.API.CoreV1().ConfigMaps(namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{}))
 }
 
-func (w *world) add(manifest string) {
-	must(0, w.api.Tracker().Add(decode(manifest)[0]))
+func (w *World) Add(manifest string) {
+	must(0, w.API.Tracker().Add(decode(manifest)[0]))
 	w.reconcile()
 }
 
 // dump returns all Deployments, ConfigMaps and pods.
-func (w *world) dump() string {
-	ctx, all := w.t.Context(), metav1.ListOptions{}
+func (w *World) Dump() string {
+	ctx, all := w.T.Context(), metav1.ListOptions{}
 	return string(must(yaml.Marshal([]any{
-		must(w.api.AppsV1().Deployments(namespace).List(ctx, all)).Items,
-		must(w.api.CoreV1().ConfigMaps(namespace).List(ctx, all)).Items,
-		must(w.api.CoreV1().Pods(namespace).List(ctx, all)).Items,
+		must(w.API.AppsV1().Deployments(namespace).List(ctx, all)).Items,
+		must(w.API.CoreV1().ConfigMaps(namespace).List(ctx, all)).Items,
+		must(w.API.CoreV1().Pods(namespace).List(ctx, all)).Items,
 	})))
 }
 
-func (w *world) wantDump(want string) {
-	w.t.Helper()
-	if diff := cmp.Diff(want, w.dump()); diff != "" {
-		w.t.Fatalf("the cluster differs (-want +got):\n%s\nafter:\n%s", diff, &w.log)
+func (w *World) WantDump(want string) {
+	w.T.Helper()
+	if diff := cmp.Diff(want, w.Dump()); diff != "" {
+		w.T.Fatalf("the cluster differs (-want +got):\n%s\nafter:\n%s", diff, &w.Output)
 	}
 	if w.outage {
-		w.t.Fatalf("cluster DNS was down at some point of:\n%s", &w.log)
+		w.T.Fatalf("cluster DNS was down at some point of:\n%s", &w.Output)
 	}
 }
 
-func (w *world) ok(err error) {
-	w.t.Helper()
+func (w *World) OK(err error) {
+	w.T.Helper()
 	if err != nil {
-		w.t.Fatalf("%v\nafter:\n%s", err, &w.log)
+		w.T.Fatalf("%v\nafter:\n%s", err, &w.Output)
 	}
 }
 
-func (w *world) wantError(err error, want string) {
-	w.t.Helper()
+func (w *World) WantError(err error, want string) {
+	w.T.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
-		w.t.Fatalf("got error %v, want %q", err, want)
+		w.T.Fatalf("got error %v, want %q", err, want)
 	}
+}
+
+// Run runs test on a fake clock, with a context that times out as the command's does.
+func Run(t *testing.T, fixture string, test func(context.Context, *World)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		test(ctx, New(t, fixture))
+	})
 }

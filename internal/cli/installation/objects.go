@@ -1,4 +1,4 @@
-package install
+package installation
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-var errChangedMeanwhile = errors.New("someone else changed Deployment " + name + " meanwhile; run the command again")
+var errChangedMeanwhile = errors.New("someone else changed Deployment " + Name + " meanwhile; run the command again")
 
 // objects is the part of a typed client that acts on the installation's object of its kind.
 type objects[T any] interface {
@@ -20,8 +20,8 @@ type objects[T any] interface {
 
 func creation[T any](kind string, api objects[T], object T) change {
 	return change{
-		doing:   "Creating " + kind + " " + name,
-		undoing: "deleting " + kind + " " + name,
+		doing:   "Creating " + kind + " " + Name,
+		undoing: "deleting " + kind + " " + Name,
 		do: func(ctx context.Context) error {
 			_, err := api.Create(ctx, object, metav1.CreateOptions{})
 			return err
@@ -31,13 +31,13 @@ func creation[T any](kind string, api objects[T], object T) change {
 }
 
 func remove[T any](ctx context.Context, api objects[T]) error {
-	return ignoreNotFound(api.Delete(ctx, name, metav1.DeleteOptions{}))
+	return ignoreNotFound(api.Delete(ctx, Name, metav1.DeleteOptions{}))
 }
 
 // modify applies edit to the latest version of the object.
 func modify[T any](ctx context.Context, api objects[T], edit func(T) error) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		object, err := api.Get(ctx, name, metav1.GetOptions{})
+		object, err := api.Get(ctx, Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
@@ -46,5 +46,18 @@ func modify[T any](ctx context.Context, api objects[T], edit func(T) error) erro
 		}
 		_, err = api.Update(ctx, object, metav1.UpdateOptions{})
 		return err
+	})
+}
+
+// Remove deletes the installation.
+func (c *Cluster) Remove(ctx context.Context) error {
+	return write(ctx, func(ctx context.Context) error {
+		if err := remove(ctx, c.deployments()); err != nil {
+			return err
+		}
+		if err := c.RemoveTrials(ctx); err != nil {
+			return err
+		}
+		return remove(ctx, c.configMaps())
 	})
 }

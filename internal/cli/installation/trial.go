@@ -1,4 +1,4 @@
-package install
+package installation
 
 import (
 	"context"
@@ -9,22 +9,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/podstatus"
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // trialSeconds ends a trial pod whose command was killed.
 const trialSeconds = 3600
 
-// trial runs the new image and Corefile in a pod that gets no queries. Pods that
+// Trial runs the new image and Corefile in a pod that gets no queries. Pods that
 // serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
-func (j *journal) trial(ctx context.Context, p *plan, template *corev1.PodTemplateSpec, config replica.Config) error {
-	meta := metav1.ObjectMeta{Namespace: j.Namespace, Name: name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
-	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: p.newConfigMap.Data, BinaryData: p.newConfigMap.BinaryData}
+func (j *Journal) Trial(ctx context.Context, p *Plan, template *corev1.PodTemplateSpec, config replica.Config) error {
+	meta := metav1.ObjectMeta{Namespace: j.Namespace, Name: Name + "-trial-" + rand.String(5), Labels: map[string]string{LabelRole: RoleTrial}}
+	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: p.NewConfigMap.Data, BinaryData: p.NewConfigMap.BinaryData}
 
 	// The pod keeps its labels, for network policies to select. A gate that never
 	// opens keeps it out of the Service.
 	template = template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name, pod.Labels[labelRole] = meta.Namespace, meta.Name, roleTrial
+	pod.Namespace, pod.Name, pod.Labels[LabelRole] = meta.Namespace, meta.Name, RoleTrial
 	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
@@ -35,13 +37,13 @@ func (j *journal) trial(ctx context.Context, p *plan, template *corev1.PodTempla
 		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", container.Image, pod.Name),
 		undoing: "deleting the trial pod",
 		do: func(ctx context.Context) error {
-			if err := j.removeTrials(ctx); err != nil {
+			if err := j.RemoveTrials(ctx); err != nil {
 				return err
 			}
 			_, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{})
 			return err
 		},
-		undo: j.removeTrials,
+		undo: j.RemoveTrials,
 	})
 	if err != nil {
 		return err
@@ -53,33 +55,33 @@ func (j *journal) trial(ctx context.Context, p *plan, template *corev1.PodTempla
 		return err
 	}
 
-	err = poll(ctx, func() error {
+	err = await(ctx, func() error {
 		latest, err := j.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
 		pod = latest
-		return j.diagnose(ctx, pod)
+		return podstatus.Diagnose(ctx, j.Client, pod)
 	})
 	if err == nil {
-		err = j.awaitAnswers(ctx, p.service, p.corefile, replica.New(p.service, pod))
+		err = j.AwaitAnswers(ctx, p.Service, p.Corefile, replica.New(p.Service, pod))
 	}
 	if err != nil {
-		if pod.Status.Phase == corev1.PodRunning && !isHopeless(err) {
-			return fmt.Errorf("%w%s", err, j.logTail(ctx, pod, container.Name))
+		if pod.Status.Phase == corev1.PodRunning && !poll.IsPermanent(err) {
+			return fmt.Errorf("%w%s", err, podstatus.LogTail(ctx, j.Client, pod, container.Name))
 		}
 		return err
 	}
-	if err := write(ctx, j.removeTrials); err != nil {
+	if err := write(ctx, j.RemoveTrials); err != nil {
 		return err
 	}
 	j.changes = j.changes[:len(j.changes)-1] // undone already
 	return nil
 }
 
-// removeTrials deletes every trial's pod and ConfigMap, those of killed commands too.
-func (c *Cluster) removeTrials(ctx context.Context) error {
-	trials := metav1.ListOptions{LabelSelector: labelRole + "=" + roleTrial}
+// RemoveTrials deletes every trial's pod and ConfigMap, those of killed commands too.
+func (c *Cluster) RemoveTrials(ctx context.Context) error {
+	trials := metav1.ListOptions{LabelSelector: LabelRole + "=" + RoleTrial}
 	pods, err := c.pods().List(ctx, trials)
 	if err != nil {
 		return err

@@ -1,0 +1,35 @@
+package uninstall
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/testing/fakecluster"
+)
+
+func TestUninstallKeepsPodptrUnlessStockWorks(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = fakecluster.CrashingImage })
+		before := w.Dump()
+		w.WantError(Run(ctx, w.Cluster), "exited with code 1")
+		w.WantDump(before)
+
+		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, "coredns", metav1.DeleteOptions{}))
+		w.WantError(Run(ctx, w.Cluster), "kube-system/coredns no longer exists")
+	})
+}
+
+func TestUninstallWithAnUnreadableCorefile(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.EditCorefile("coredns", "cluster.local", "{$DOMAIN}")
+		w.OK(Run(ctx, w.Cluster))
+		if installation.Replicas(w.Deployment("coredns")) != 3 || !strings.Contains(w.Output.String(), "going by readiness alone") {
+			t.Errorf("want stock back, with a warning; got:\n%s", &w.Output)
+		}
+	})
+}
