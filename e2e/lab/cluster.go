@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/podptr/podptr/internal/pki"
 )
 
 // Where the control plane is.
@@ -82,7 +84,7 @@ type Cluster struct {
 	// Nodes begin with [NodeName], on whose network this program is.
 	Nodes []*Node
 	// CA signed the API server's certificate, and signs those of etcd pods.
-	CA *CA
+	CA *pki.KeyPair
 
 	options   Options
 	apiServer *Process
@@ -158,7 +160,7 @@ func (c *Cluster) spawnKube(name string, args ...string) (*Process, error) {
 }
 
 func (c *Cluster) writeCredentials(context.Context) (err error) {
-	if c.CA, err = NewCA(); err != nil {
+	if c.CA, err = pki.NewCA("podptr e2e CA"); err != nil {
 		return err
 	}
 	serving, err := c.CA.Issue("kube-apiserver", NodeIPv4, NodeIPv6, "127.0.0.1", "10.96.0.1", "fd00:96::1", "kubernetes.default.svc")
@@ -166,7 +168,7 @@ func (c *Cluster) writeCredentials(context.Context) (err error) {
 		return err
 	}
 	for name, content := range map[string][]byte{
-		"ca.crt": c.CA.Cert, "tls.crt": serving.Cert, "tls.key": serving.Key,
+		"ca.crt": c.CA.CertPEM, "tls.crt": serving.CertPEM, "tls.key": serving.KeyPEM,
 		"tokens.csv": []byte("admin,admin,1,system:masters\n" + LimitedUser + "," + LimitedUser + ",2\n"),
 	} {
 		if err := writeFile(controlDir+"/"+name, content); err != nil {
@@ -175,7 +177,7 @@ func (c *Cluster) writeCredentials(context.Context) (err error) {
 	}
 	for path, token := range map[string]string{AdminKubeconfig: "admin", LimitedKubeconfig: LimitedUser} {
 		if err := clientcmd.WriteToFile(clientcmdapi.Config{
-			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: "https://" + APIServer, CertificateAuthorityData: c.CA.Cert}},
+			Clusters:       map[string]*clientcmdapi.Cluster{"lab": {Server: "https://" + APIServer, CertificateAuthorityData: c.CA.CertPEM}},
 			AuthInfos:      map[string]*clientcmdapi.AuthInfo{"lab": {Token: token}},
 			Contexts:       map[string]*clientcmdapi.Context{"lab": {Cluster: "lab", AuthInfo: "lab"}},
 			CurrentContext: "lab",

@@ -97,7 +97,7 @@ func (s *EtcdSet) Log() (string, error) {
 // against its name. It resolves the names at nameserver.
 func (s *EtcdSet) Client(nameserver string) (*clientv3.Client, error) {
 	roots := x509.NewCertPool()
-	roots.AddCert(s.cluster.CA.cert)
+	roots.AddCert(s.cluster.CA.Certificate)
 	var endpoints []string
 	for _, member := range s.Members() {
 		endpoints = append(endpoints, "https://"+member+"."+s.layout.Domain+":2379")

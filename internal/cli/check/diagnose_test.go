@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -75,7 +76,7 @@ func testDiagnoses(t *testing.T, cases []diagnosisCase) {
 }
 
 func (w *world) reissue(change func(*x509.Certificate)) {
-	w.mount(certtest.Sign(w.t, fixture.With(certtest.Template(wildcard), change), nil))
+	w.mount(certtest.Sign(w.t, fixture.With(pki.Template("etcd", wildcard), change), nil))
 }
 
 func TestCertificateFindings(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -51,7 +52,7 @@ func TestVerdictIsEtcds(t *testing.T) {
 			"lb.example.org", "localhost", source, "127.77.0.11")
 		ptrs := some(0.3, name0, name1, "etcd-0.etcd.db.svc", "etcd-0.etcd", "a.b.compute.internal", "xetcd.db.svc.cluster.local", "lb.example.org")
 		balancer := some(0.4, source, "127.77.0.11", "fd00::1")
-		template := certtest.Template(sans...)
+		template := pki.Template("etcd", sans...)
 		switch random.IntN(20) {
 		case 0:
 			template.NotAfter = time.Now().Add(-time.Hour)
@@ -80,7 +81,7 @@ func TestVerdictIsEtcds(t *testing.T) {
 			w.args = append(w.args, "--dns", server)
 			r, _ := w.report()
 
-			good := certtest.Sign(t, certtest.Template(wildcard, source), ca)
+			good := certtest.Sign(t, pki.Template("etcd", wildcard, source), ca)
 			dials, isDialled := w.handshake(ca, cert, good, source), w.handshake(ca, good, cert, source)
 			outcomes[fmt.Sprintf("dials: %t, is dialled: %t", dials == nil, isDialled == nil)]++
 			if got := r.Members[0].Verdict; (got == verdictAccepted) != (dials == nil && isDialled == nil) {
@@ -103,8 +104,8 @@ func TestVerdictIsEtcds(t *testing.T) {
 }
 
 // handshake connects from source, as etcd's client does, to etcd's peer listener.
-func (w *world) handshake(ca, client, server *certtest.Cert, source string) error {
-	info := func(cert *certtest.Cert) *transport.TLSInfo {
+func (w *world) handshake(ca, client, server *pki.KeyPair, source string) error {
+	info := func(cert *pki.KeyPair) *transport.TLSInfo {
 		return &transport.TLSInfo{CertFile: w.file(cert.CertPEM), KeyFile: w.file(cert.KeyPEM), TrustedCAFile: w.file(ca.CertPEM), ClientCertAuth: true}
 	}
 	listener, err := transport.NewListener("127.0.0.1:0", "https", info(server))

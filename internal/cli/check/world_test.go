@@ -25,6 +25,7 @@ import (
 	k8stesting "k8s.io/client-go/testing"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -137,7 +138,7 @@ func ready(pod *corev1.Pod) *corev1.Pod {
 
 func (w *world) issue(sans ...string) { w.mount(certtest.New(w.t, sans...)) }
 
-func (w *world) mount(cert *certtest.Cert) {
+func (w *world) mount(cert *pki.KeyPair) {
 	w.secret.Data = map[string][]byte{"tls.crt": cert.CertPEM, "tls.key": cert.KeyPEM}
 }
 

@@ -14,16 +14,17 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 )
 
 func b64(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 
 // forms returns one certificate in each form that must be read.
-func forms(tb testing.TB) (*certtest.Cert, map[string]string) {
+func forms(tb testing.TB) (*pki.KeyPair, map[string]string) {
 	tb.Helper()
 	authority := certtest.CA(tb)
-	want := certtest.Sign(tb, certtest.Template("*.etcd.db.svc.cluster.local"), authority)
+	want := certtest.Sign(tb, pki.Template("etcd", "*.etcd.db.svc.cluster.local"), authority)
 	cert, key, ca := string(want.CertPEM), string(want.KeyPEM), string(authority.CertPEM)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cert)
 	if err != nil {
@@ -80,7 +81,7 @@ func TestReadNamesTheCause(t *testing.T) {
 	c := certtest.New(t, "a")
 	cert, key := string(c.CertPEM), string(c.KeyPEM)
 	keyBlock, _ := pem.Decode(c.KeyPEM)
-	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, c.Key)
+	request, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, c.PrivateKey)
 	if err != nil {
 		t.Fatal(err)
 	}
