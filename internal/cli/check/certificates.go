@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/podptr/podptr/internal/cli/check/certfile"
-	"github.com/podptr/podptr/internal/cli/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 // A certificate knows where it came from.
@@ -39,12 +39,12 @@ func parseCertificate(content []byte, origin string) (*certificate, error) {
 
 // secretCertificate reads NAME[:KEY]. Without a key it takes the peer certificate of etcd-operator,
 // that of a TLS Secret, or the only one that is no CA.
-func secretCertificate(ctx context.Context, objects *etcdpod.Objects, ref string) (*certificate, error) {
+func secretCertificate(ctx context.Context, objects *mounts.Reader, ref string) (*certificate, error) {
 	name, key, _ := strings.Cut(ref, ":")
 	if name == "" || strings.Contains(name, "/") {
 		return nil, errors.New("want NAME or NAME:KEY, of a Secret in the Service's namespace")
 	}
-	data, err := objects.Secret(ctx, name)
+	data, err := objects.Data(ctx, mounts.Secret, name)
 	if err != nil {
 		return nil, err
 	}

@@ -149,6 +149,17 @@ func run(ctx context.Context, o options, connector connect.Connector, streams ge
 	return nil
 }
 
+// Findings checks one Service as the command does without flags, and returns what it found, errors
+// first. An error means that it could not check.
+func Findings(ctx context.Context, cluster connect.Cluster, namespace, service string) ([]Finding, error) {
+	cluster.Namespace = namespace
+	in, err := gather(ctx, options{service: service}, func() (connect.Cluster, error) { return cluster, nil }, nil)
+	if err != nil {
+		return nil, err
+	}
+	return diagnose(in).Findings, nil
+}
+
 // readInput gives read the file that a flag names.
 func readInput[T any](flag, name string, stdin io.Reader, read func(io.Reader) (T, error)) (value T, err error) {
 	r := stdin

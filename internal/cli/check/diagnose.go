@@ -41,9 +41,9 @@ func errorIf(refused bool) severity {
 	return severityWarning
 }
 
-// A finding is one cause. The first line of Message states it and the others are evidence. In Fix,
+// A Finding is one cause. The first line of Message states it and the others are evidence. In Fix,
 // the indented lines are for pasting.
-type finding struct {
+type Finding struct {
 	Code     code     `json:"code"`
 	Severity severity `json:"severity"`
 	Message  string   `json:"message"`
@@ -53,13 +53,13 @@ type finding struct {
 // A diagnosis collects findings, so that a cause shared by many members is told once.
 type diagnosis struct {
 	*inquiry
-	findings []finding // without evidence
-	evidence map[finding][]string
+	findings []Finding // without evidence
+	evidence map[Finding][]string
 	failed   map[*member]bool
 }
 
 // add records f about m, which may be nil. Text from outside belongs in evidence, which is escaped.
-func (d *diagnosis) add(f finding, m *member, evidence ...string) {
+func (d *diagnosis) add(f Finding, m *member, evidence ...string) {
 	if !slices.Contains(d.findings, f) {
 		d.findings = append(d.findings, f)
 	}
@@ -74,7 +74,7 @@ func (d *diagnosis) add(f finding, m *member, evidence ...string) {
 }
 
 func diagnose(in *inquiry) *report {
-	d := &diagnosis{inquiry: in, evidence: map[finding][]string{}, failed: map[*member]bool{}}
+	d := &diagnosis{inquiry: in, evidence: map[Finding][]string{}, failed: map[*member]bool{}}
 	for _, m := range in.members {
 		if m.accepting != nil {
 			d.diagnoseCertificates(m)
@@ -91,7 +91,7 @@ func diagnose(in *inquiry) *report {
 	d.diagnoseRefusals()
 	d.diagnoseServers()
 
-	r := &report{Findings: []finding{}, Refusals: append([]refusal{}, in.refusals...), Notes: in.notes}
+	r := &report{Findings: []Finding{}, Refusals: append([]refusal{}, in.refusals...), Notes: in.notes}
 	for _, m := range in.members {
 		r.Members = append(r.Members, d.rows(m)...)
 	}
@@ -102,12 +102,12 @@ func diagnose(in *inquiry) *report {
 		f.Message = strings.Join(append([]string{f.Message}, d.evidence[f]...), "\n")
 		r.Findings = append(r.Findings, f)
 	}
-	slices.SortStableFunc(r.Findings, func(a, b finding) int { return cmp.Compare(a.Severity, b.Severity) }) // errors first
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) }) // errors first
 	return r
 }
 
 func (d *diagnosis) hasError(c code) bool {
-	return slices.ContainsFunc(d.findings, func(f finding) bool { return f.Code == c && f.Severity == severityError })
+	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Code == c && f.Severity == severityError })
 }
 
 // refused reports whether etcd's check of the source address fails with any server's answers.

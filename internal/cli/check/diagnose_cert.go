@@ -19,7 +19,7 @@ func (d *diagnosis) diagnoseCertificates(m *member) {
 		if m.accepting.IsCA {
 			evidence += ", and is a CA: is it the right file?"
 		}
-		d.add(finding{
+		d.add(Finding{
 			Code: codeNoSANs, Severity: severityError,
 			Message: "The certificate has no SANs. Programs built with Go 1.15 or later ignore the Common Name, so no peer or client can verify a member.",
 			Fix:     d.reissue("peer", m.peerHost, m),
@@ -30,7 +30,7 @@ func (d *diagnosis) diagnoseCertificates(m *member) {
 
 	// Clients may be meant to come through another Service, so this is never an error.
 	if m.serving != nil && !m.serving.Equal(m.accepting.Certificate) && m.clientHost != "" && m.serving.VerifyHostname(m.clientHost) != nil {
-		d.add(finding{
+		d.add(Finding{
 			Code: codeMemberNotCovered, Severity: severityWarning,
 			Message: "The certificate for clients is not valid for a member's advertised name, so a client cannot fail over to that member.",
 			Fix:     d.reissue("server", m.clientHost, m),
@@ -40,7 +40,7 @@ func (d *diagnosis) diagnoseCertificates(m *member) {
 
 func (d *diagnosis) diagnoseUsage(m *member, cert *certificate, usage x509.ExtKeyUsage) {
 	for _, reason := range peer.Unusable(cert.Certificate, usage, d.now) {
-		d.add(finding{
+		d.add(Finding{
 			Code: codeCertUnusable, Severity: severityError,
 			Message: "The certificate fails the TLS handshake, whatever its names.",
 			Fix: "Reissue the peer certificate, valid from now, for both roles that a member has:\n" +
@@ -69,7 +69,7 @@ func (d *diagnosis) diagnoseNames(m *member) {
 		return
 	}
 
-	f := finding{Severity: severityError, Fix: d.reissue("peer", m.peerHost, m)}
+	f := Finding{Severity: severityError, Fix: d.reissue("peer", m.peerHost, m)}
 	form, otherDomain := d.aliasForm(m), d.otherDomain(m)
 	switch {
 	case !matches && otherDomain != "":

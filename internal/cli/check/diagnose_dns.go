@@ -20,7 +20,7 @@ const installCommand = "kubectl podptr install --image REGISTRY/podptr:" + versi
 
 func (d *diagnosis) diagnoseMembership(m *member) {
 	svc := d.service
-	f := finding{
+	f := Finding{
 		Code: codeNotAMember,
 		// Another Service's name, or an address in the certificate, can stand in.
 		Severity: errorIf(m.refused() || m.peerHost != "" && slices.ContainsFunc(m.observations, func(o observation) bool { return !o.resolves })),
@@ -56,7 +56,7 @@ func (d *diagnosis) diagnosePTRs(m *member, o observation) {
 	if slices.Contains(o.ptrs, d.name(m)) {
 		// Aliases were asked for.
 		if slices.ContainsFunc(o.ptrs, func(ptr string) bool { return !slices.Contains(d.ownNames(m), ptr) }) {
-			d.add(finding{
+			d.add(Finding{
 				Code: codeMultiplePTRs, Severity: severityWarning,
 				Message: "An address has several names, as when a second Service selects the pod. Official builds of etcd try them all; builds with cgo, glibc and Java see only one, at random.",
 				Fix:     "Install podptr, which answers with the member's name alone:\n  " + installCommand,
@@ -64,7 +64,7 @@ func (d *diagnosis) diagnosePTRs(m *member, o observation) {
 		}
 		return
 	}
-	f := finding{Code: codeNoPTR, Severity: errorIf(!o.accepted), Message: "A member's address has no PTR, which a wildcard SAN needs"}
+	f := Finding{Code: codeNoPTR, Severity: errorIf(!o.accepted), Message: "A member's address has no PTR, which a wildcard SAN needs"}
 	if len(o.ptrs) > 0 {
 		f.Code, f.Message = codeForeignPTR, "A member's address has a PTR that is not the member's name"
 	}
@@ -144,7 +144,7 @@ func (d *diagnosis) diagnoseAddress(m *member, o observation) {
 	if o.resolves {
 		for _, s := range o.servers {
 			if ownName && !d.hiddenUntilReady(m) && !d.publishesEarly(s) {
-				d.add(finding{
+				d.add(Finding{
 					Code: codeNoAddress, Severity: severityWarning, Fix: d.publishFix(s),
 					Message: "The members' names resolve only while they are ready, so peers cannot dial one that needs them to become ready.",
 				}, m, "Service "+d.service.Name+" does not set publishNotReadyAddresses")
@@ -153,7 +153,7 @@ func (d *diagnosis) diagnoseAddress(m *member, o observation) {
 		return
 	}
 	s := o.servers[0]
-	f := finding{Code: codeNoAddress, Severity: severityError, Message: "A member's name does not resolve to it, so peers cannot dial it."}
+	f := Finding{Code: codeNoAddress, Severity: severityError, Message: "A member's name does not resolve to it, so peers cannot dial it."}
 	switch {
 	case !ownName:
 		f.Fix = "Advertise each member under its own name:\n  --initial-advertise-peer-urls=https://HOSTNAME." + d.zone(m) + ":2380"
@@ -180,7 +180,7 @@ func (d *diagnosis) diagnoseServers() {
 				evidence = append(evidence, fmt.Sprintf("the log has a refusal of %s (%s)", r.Name, r.Address))
 			}
 		}
-		d.add(finding{
+		d.add(Finding{
 			Code: codePodptrMissing, Severity: severityWarning,
 			Message: "A new member connects before the kubelet reports its address. Without podptr it has no PTR then, is refused, and exits.",
 			Fix:     "Install podptr, from an image that you have built:\n  " + installCommand,

@@ -19,6 +19,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/mounts"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -118,7 +119,7 @@ func gather(ctx context.Context, o options, connector connect.Connector, stdin i
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
-	objects := etcdpod.NewObjects(c.Client.CoreV1(), c.Namespace)
+	objects := mounts.NewReader(c.Client.CoreV1(), c.Namespace)
 	if err := in.findMembers(ctx, objects, pods.Items); err != nil {
 		return nil, err
 	}
@@ -166,7 +167,7 @@ func findService(ctx context.Context, c connect.Cluster, name string) (*corev1.S
 
 // findMembers takes the pods that the Service selects or that name it, so that a mistake on
 // either side shows.
-func (in *inquiry) findMembers(ctx context.Context, objects *etcdpod.Objects, pods []corev1.Pod) error {
+func (in *inquiry) findMembers(ctx context.Context, objects *mounts.Reader, pods []corev1.Pod) error {
 	svc := in.service
 	for i := range pods {
 		pod := &pods[i]

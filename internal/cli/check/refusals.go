@@ -126,7 +126,7 @@ func (d *diagnosis) diagnoseRefusals() {
 		"  --peer-skip-client-san-verification\n" +
 		"Before etcd 3.6 it is --experimental-peer-skip-client-san-verification."
 	for _, r := range d.refusals {
-		f := finding{Code: codeSourceRewritten, Severity: errorIf(!d.nowAccepts(r.Address))}
+		f := Finding{Code: codeSourceRewritten, Severity: errorIf(!d.nowAccepts(r.Address))}
 		evidence := fmt.Sprintf("%s was refused %s", r.Address, plural(r.Count, "time"))
 		switch r.Source {
 		case sourceMember:
@@ -135,7 +135,7 @@ func (d *diagnosis) diagnoseRefusals() {
 			if r.reason == membership.Finished {
 				continue // a member that exited, most likely over this very refusal
 			}
-			f = finding{
+			f = Finding{
 				Code: codeNotAMember, Severity: severityWarning,
 				Message: "The log has refusals of a pod outside this Service.",
 				Fix:     "If it is meant to be a peer, check its own Service. If it is a client, point it at the client port. It may also have taken over the address of a pod since deleted.",

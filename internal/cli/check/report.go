@@ -28,7 +28,7 @@ const (
 // A report is the output. Its JSON is an interface: add to it, but rename nothing.
 type report struct {
 	Members  []row     `json:"members"`
-	Findings []finding `json:"findings"`
+	Findings []Finding `json:"findings"`
 	Refusals []refusal `json:"refusals"`
 	Notes    []string  `json:"notes"`
 }

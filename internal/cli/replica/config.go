@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,13 +12,14 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 // Config says where in a pod CoreDNS and its Corefile are.
 type Config struct {
 	Container int    // index in the pod's containers
-	Volume    int    // index in the pod's volumes
-	ConfigMap string // the name of that volume's ConfigMap
+	Volume    int    // index in the pod's volumes; it may be a projected one
+	ConfigMap string // the name of the ConfigMap in that volume
 	Key       string // the Corefile's key in it
 }
 
@@ -30,22 +30,12 @@ func FindConfig(pod *corev1.PodSpec) (Config, error) {
 		if file == "" {
 			continue
 		}
-		if !path.IsAbs(file) {
-			file = path.Join("/", c.WorkingDir, file)
-		}
-		mount, inVolume := mountOf(c.VolumeMounts, path.Clean(file))
-		v := slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount && v.ConfigMap != nil })
-		if v < 0 {
-			return Config{}, fmt.Errorf("%s in container %s is not mounted from a ConfigMap", file, c.Name)
-		}
-		source := pod.Volumes[v].ConfigMap
-		config := Config{Container: i, Volume: v, ConfigMap: source.Name, Key: inVolume}
-		for _, item := range source.Items {
-			if path.Clean(item.Path) == inVolume {
-				config.Key = item.Key
+		for _, source := range mounts.Sources(pod, &c, file) {
+			if source.Kind == mounts.ConfigMap {
+				return Config{Container: i, Volume: source.Volume, ConfigMap: source.Name, Key: source.Key}, nil
 			}
 		}
-		return config, nil
+		return Config{}, fmt.Errorf("%s in container %s is not mounted from a ConfigMap", file, c.Name)
 	}
 	return Config{}, errors.New("no container is started with CoreDNS's -conf flag")
 }
@@ -62,18 +52,6 @@ func confFlag(args []string) string {
 		}
 	}
 	return ""
-}
-
-// mountOf returns the innermost volume that holds file, and the file's path in it.
-func mountOf(mounts []corev1.VolumeMount, file string) (volume, inVolume string) {
-	longest := -1
-	for _, m := range mounts {
-		dir := strings.TrimSuffix(path.Clean(m.MountPath), "/")
-		if rest, ok := strings.CutPrefix(file+"/", dir+"/"); ok && len(dir) > longest {
-			volume, inVolume, longest = m.Name, path.Join(m.SubPath, rest), len(dir)
-		}
-	}
-	return volume, inVolume
 }
 
 // Parse reads the Corefile in cm, as cluster DNS on the given port.

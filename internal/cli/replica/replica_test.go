@@ -95,6 +95,9 @@ volumes: [{name: v, configMap: {name: dns, items: [{key: main, path: Corefile}]}
 		{name: "one file inside another mount", want: Config{Volume: 1, ConfigMap: "dns", Key: "k"}, pod: `
 containers: [{command: [/coredns, --conf=etc/Corefile], volumeMounts: [{name: v, mountPath: /etc/Corefile, subPath: k}, {name: e, mountPath: /etc}]}]
 volumes: [{name: e, configMap: {name: other}}, {name: v, configMap: {name: dns}}]`},
+		{name: "projected", want: Config{ConfigMap: "dns", Key: "main"}, pod: `
+containers: [{args: [-conf, /etc/Corefile], volumeMounts: [{name: v, mountPath: /etc}]}]
+volumes: [{name: v, projected: {sources: [{configMap: {name: custom}}, {configMap: {name: dns, items: [{key: main, path: Corefile}]}}]}}]`},
 		{name: "similar directory", err: "/etc/coredns/Corefile in container c is not mounted from a ConfigMap", pod: `
 containers: [{name: c, args: [-conf, /etc/coredns/Corefile], volumeMounts: [{name: v, mountPath: /etc/core}]}]
 volumes: [{name: v, configMap: {name: dns}}]`},

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/yaml"
+
+	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 // find reads a pod whose second container is given in YAML.
@@ -22,7 +24,7 @@ func find(t *testing.T, container, volume string) *Etcd {
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "s"}, Data: map[string][]byte{"tls.crt": []byte("shared"), "etcd-0.crt": []byte("own")}},
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "c"}, Data: map[string]string{"ETCD_PEER_CERT_FILE": "/a", "peer.crt": "public"}},
 	)
-	return Find(t.Context(), NewObjects(client.CoreV1(), "db"), pod)
+	return Find(t.Context(), mounts.NewReader(client.CoreV1(), "db"), pod)
 }
 
 func TestSetting(t *testing.T) {
@@ -96,17 +98,8 @@ func TestFile(t *testing.T) {
 	const secret = "secret: {secretName: s}"
 	for name, tt := range map[string]struct{ path, mount, volume, want string }{
 		"Secret":      {"/etc/tls/tls.crt", "mountPath: /etc/tls/", secret, "shared from Secret s:tls.crt"},
-		"relative":    {"./etc//tls/tls.crt", "mountPath: /etc/tls", secret, "shared from Secret s:tls.crt"},
-		"items":       {"/etc/tls/a/b", "mountPath: /etc/tls", "secret: {secretName: s, items: [{key: tls.crt, path: a/b}]}", "shared from Secret s:tls.crt"},
-		"subPath":     {"/etc/peer", "mountPath: /etc/peer, subPath: tls.crt", secret, "shared from Secret s:tls.crt"},
 		"subPathExpr": {"/etc/peer", `mountPath: /etc/peer, subPathExpr: "$(HOSTNAME).crt"`, secret, "own from Secret s:etcd-0.crt"},
-		"ConfigMap":   {"/tls/peer.crt", "mountPath: /tls", "configMap: {name: c}", "public from ConfigMap c:peer.crt"},
-		"projected": {"/tls/tls.crt", "mountPath: /tls",
-			"projected: {sources: [{secret: {name: gone}}, {downwardAPI: {}}, {configMap: {name: c}}, {secret: {name: s}}]}", "shared from Secret s:tls.crt"},
-		"similar path": {"/etc/tls2/tls.crt", "mountPath: /etc/tls", secret, "is not mounted from a Secret"},
-		"not in items": {"/tls/tls.crt", "mountPath: /tls", "secret: {secretName: s, items: [{key: tls.crt, path: b}]}", "is not mounted from a Secret"},
-		"no Secret":    {"/tls/tls.crt", "mountPath: /tls", "secret: {secretName: gone}", `"gone" not found`},
-		"variable":     {"/tls/$X", "mountPath: /tls", secret, "only at run time"},
+		"variable":    {"/tls/$X", "mountPath: /tls", secret, "only at run time"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := find(t, "args: [--peer-cert-file=x], volumeMounts: [{name: empty, mountPath: /etc}, {name: v, "+tt.mount+"}]", tt.volume)

@@ -12,19 +12,21 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 // Etcd is the container of a pod that runs etcd.
 type Etcd struct {
 	pod       *corev1.Pod
 	container *corev1.Container
-	objects   *Objects
+	objects   *mounts.Reader
 	env       map[string]string
 	command   string // the command and arguments, which are often a shell script
 }
 
 // Find returns the first container that has any of etcd's peer settings, or nil.
-func Find(ctx context.Context, objects *Objects, pod *corev1.Pod) *Etcd {
+func Find(ctx context.Context, objects *mounts.Reader, pod *corev1.Pod) *Etcd {
 	for i := range pod.Spec.Containers {
 		c := &pod.Spec.Containers[i]
 		e := &Etcd{pod: pod, container: c, objects: objects, command: strings.Join(slices.Concat(c.Command, c.Args), " ")}
@@ -45,7 +47,7 @@ func (e *Etcd) readEnv(ctx context.Context) {
 		e.env["HOSTNAME"], e.env["hostname"] = hostname, hostname // the second for $(hostname)
 	}
 	configMap := func(name string) map[string][]byte {
-		data, _ := e.objects.configMap(ctx, name) // what stays unknown is reported where it is needed
+		data, _ := e.objects.Data(ctx, mounts.ConfigMap, name) // what stays unknown is reported where it is needed
 		return data
 	}
 	for _, from := range e.container.EnvFrom {
