@@ -20,6 +20,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
 // The exit codes other than 0.
@@ -36,7 +37,7 @@ type exitError struct {
 func (e exitError) Error() string { return e.message }
 func (e exitError) ExitCode() int { return e.code }
 
-func unchecked(err error) error { return exitError{exitUnchecked, printable(err.Error())} }
+func unchecked(err error) error { return exitError{exitUnchecked, terminal.Escape(err.Error())} }
 
 // options is the command line.
 type options struct {

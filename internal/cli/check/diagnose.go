@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/terminal"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -64,7 +65,7 @@ func (d *diagnosis) add(f Finding, m *member, evidence ...string) {
 		d.findings = append(d.findings, f)
 	}
 	for _, line := range evidence {
-		if line = printable(line); !slices.Contains(d.evidence[f], line) {
+		if line = terminal.Escape(line); !slices.Contains(d.evidence[f], line) {
 			d.evidence[f] = append(d.evidence[f], line)
 		}
 	}
@@ -144,7 +145,7 @@ func (d *diagnosis) rows(m *member) []row {
 		slices.Sort(r.PTRs)
 		r.PTRs = slices.Compact(r.PTRs)
 		if !slices.Contains(sans, "") {
-			r.SAN = printable(sans[0])
+			r.SAN = terminal.Escape(sans[0])
 		}
 		rows = append(rows, r)
 	}

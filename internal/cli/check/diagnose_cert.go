@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/podptr/podptr/internal/cli/check/peer"
+	"github.com/podptr/podptr/internal/cli/terminal"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -126,7 +127,7 @@ func (d *diagnosis) reissue(kind, host string, m *member) string {
 		_, parent, _ := strings.Cut(host, ".")
 		sans = append(sans, "*."+parent)
 	default:
-		sans = append(sans, printable(host))
+		sans = append(sans, terminal.Escape(host))
 	}
 	return fmt.Sprintf("Reissue the %s certificate with these among its SANs, and restart the members:\n  %s", kind, strings.Join(sans, "\n  "))
 }

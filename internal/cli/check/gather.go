@@ -20,6 +20,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/terminal"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -35,7 +36,7 @@ type inquiry struct {
 }
 
 func (in *inquiry) note(format string, args ...any) {
-	if note := printable(fmt.Sprintf(format, args...)); !slices.Contains(in.notes, note) {
+	if note := terminal.Escape(fmt.Sprintf(format, args...)); !slices.Contains(in.notes, note) {
 		in.notes = append(in.notes, note)
 	}
 }

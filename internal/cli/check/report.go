@@ -10,7 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode/utf8"
+
+	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
 // verdict is what etcd would make of a member.
@@ -83,14 +84,7 @@ func (r *report) writeText(w io.Writer) error {
 		writeTable(&b, refusals)
 	}
 	for _, f := range r.Findings {
-		cause, evidence, _ := strings.Cut(f.Message, "\n")
-		fmt.Fprintf(&b, "%s: %s\n", f.Severity, f.Code)
-		writeProse(&b, "  ", cause)
-		for line := range strings.SplitSeq(evidence, "\n") {
-			fmt.Fprintf(&b, "    - %s\n", line)
-		}
-		writeProse(&b, "  ", "Fix: "+f.Fix)
-		b.WriteByte('\n')
+		fmt.Fprintln(&b, f)
 	}
 	writeProse(&b, "", strings.Join(r.Notes, "\n"))
 	fmt.Fprintf(&b, "%s, %s.\n", plural(r.count(severityError), "error"), plural(r.count(severityWarning), "warning"))
@@ -98,9 +92,22 @@ func (r *report) writeText(w io.Writer) error {
 	return err
 }
 
+// String returns the finding as the report prints it, with a final newline.
+func (f Finding) String() string {
+	var b bytes.Buffer
+	cause, evidence, _ := strings.Cut(f.Message, "\n")
+	fmt.Fprintf(&b, "%s: %s\n", f.Severity, f.Code)
+	writeProse(&b, "  ", cause)
+	for line := range strings.SplitSeq(evidence, "\n") {
+		fmt.Fprintf(&b, "    - %s\n", line)
+	}
+	writeProse(&b, "  ", "Fix: "+f.Fix)
+	return b.String()
+}
+
 func cells(values ...string) string {
 	for i, value := range values {
-		values[i] = cmp.Or(printable(value), "-")
+		values[i] = cmp.Or(terminal.Escape(value), "-")
 	}
 	return strings.Join(values, "\t")
 }
@@ -137,19 +144,4 @@ func plural(n int, noun string) string {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun
-}
-
-// printable escapes whatever could command a terminal or forge a line of the report.
-func printable(s string) string {
-	var b strings.Builder
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if char := s[:size]; r != utf8.RuneError && strconv.IsPrint(r) {
-			b.WriteString(char)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteToASCII(char), `"`))
-		}
-		s = s[size:]
-	}
-	return b.String()
 }
