@@ -237,7 +237,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 		"--tls-cert-file=" + controlDir + "/tls.crt", "--tls-private-key-file=" + key,
 		"--token-auth-file=" + controlDir + "/tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=" + key, "--service-account-signing-key-file=" + key,
+		"--service-account-key-file=" + controlDir + "/tls.crt", "--service-account-signing-key-file=" + key,
 		"--kubelet-preferred-address-types=InternalIP",
 		"--disable-admission-plugins=" + disabled,
 		"--allow-privileged",
