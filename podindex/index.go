@@ -6,7 +6,6 @@ package podindex
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 	"sync"
 
@@ -29,17 +28,20 @@ type Index struct {
 	health  *health
 	sources []*source
 
-	// mu guards the rest. It is never held for work that grows with the cluster, Count aside.
+	// mu guards the rest. It is never held for work that grows with the number of pods.
 	mu          sync.RWMutex
 	owners      map[ip]*pod   // the winning claim on each address
 	otherClaims map[ip][]*pod // the other claims; almost always empty
 	blocks      map[ip]int    // the number of claims in each /16 and /48
 	nodes       map[ip]*node
 	clusterIPs  map[ip]int32 // counted, because a relist can briefly show two Services with one
-	groups      map[groupKey]*group
-	names       map[string][]*pod              // members by Member.Name
-	starting    map[string]map[*group]struct{} // groups with a starting member, by namespace
-	listeners   map[ip][]chan struct{}
+	groups      map[Service]*group
+	names       map[string][]*pod   // members by Member.Name
+	starting    map[*group]struct{} // groups with a starting member
+	listeners   map[subject][]chan struct{}
+
+	// startsVersion grows with each change that outdates a startSummary.
+	startsVersion uint64
 }
 
 // New returns an index of the cluster that config leads to. It makes no request before Run.
@@ -60,10 +62,10 @@ func newIndex() *Index {
 		blocks:      map[ip]int{},
 		nodes:       map[ip]*node{},
 		clusterIPs:  map[ip]int32{},
-		groups:      map[groupKey]*group{},
+		groups:      map[Service]*group{},
 		names:       map[string][]*pod{},
-		starting:    map[string]map[*group]struct{}{},
-		listeners:   map[ip][]chan struct{}{},
+		starting:    map[*group]struct{}{},
+		listeners:   map[subject][]chan struct{}{},
 	}
 }
 
@@ -78,11 +80,9 @@ func (ix *Index) Run(ctx context.Context) {
 	// Nobody will be seen to get an address now, and the timers would keep the index alive.
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
-	for _, groups := range ix.starting {
-		for g := range groups {
-			for p := range g.pods {
-				ix.endStart(p.candidate)
-			}
+	for g := range ix.starting {
+		for _, s := range g.starts {
+			ix.endStart(s.pod)
 		}
 	}
 }
@@ -92,47 +92,6 @@ func (ix *Index) Synced() bool { return ix.health.synced.Load() }
 
 // Healthy reports whether the index is current: both watches work, and no list is under way.
 func (ix *Index) Healthy() bool { return ix.health.healthy.Load() }
-
-// Notify signals on changed whenever it is worth looking at addr again: its claims have changed,
-// a Service has lost its last starting member, or Healthy has changed. Signals are merged and may
-// be spurious. To miss none, call Notify before the lookup. Call stop when done.
-func (ix *Index) Notify(addr netip.Addr) (changed <-chan struct{}, stop func()) {
-	key, ch := ipOf(addr), make(chan struct{}, 1)
-	ix.mu.Lock()
-	defer ix.mu.Unlock()
-	ix.listeners[key] = append(ix.listeners[key], ch)
-	return ch, func() {
-		ix.mu.Lock()
-		defer ix.mu.Unlock()
-		drop(ix.listeners, key, ch)
-	}
-}
-
-func (ix *Index) notify(addr ip) {
-	for _, ch := range ix.listeners[addr] {
-		signal(ch)
-	}
-}
-
-// signal wakes the reader of ch, which has room for one signal, unless one is already due.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
-}
-
-func (ix *Index) notifyAll() {
-	for addr := range ix.listeners {
-		ix.notify(addr)
-	}
-}
-
-func (ix *Index) notifyAllLocking() {
-	ix.mu.RLock()
-	defer ix.mu.RUnlock()
-	ix.notifyAll()
-}
 
 // drop removes v from the list at m[key], and the key with its last value.
 func drop[K, V comparable](m map[K][]V, key K, v V) {

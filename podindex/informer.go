@@ -43,6 +43,8 @@ func (i identity) namespace() string {
 	return namespace
 }
 
+func (i identity) name() string { return i.key[len(i.namespace())+1:] }
+
 // GetObjectMeta gives client-go the whole key as the name, so that its maps share this one string.
 func (i identity) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{Name: i.key} }
 

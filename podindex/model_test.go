@@ -75,21 +75,66 @@ func (m model) claims(addr netip.Addr) ([]*corev1.Pod, bool) {
 	return pods, true
 }
 
+func (m model) live(p *corev1.Pod) bool {
+	runs := len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Running != nil
+	return p.DeletionTimestamp == nil || m.members[p] != nil && runs && p.DeletionTimestamp.After(time.Now())
+}
+
+func (m model) holders(addr netip.Addr) (holders []*corev1.Pod) {
+	pods, _ := m.claims(addr)
+	for i, p := range pods {
+		if m.members[pods[0]] != nil && m.members[p] != nil && (i == 0 || m.live(p)) {
+			holders = append(holders, p)
+		}
+	}
+	return holders
+}
+
+func (m model) isEtcd(s *corev1.Service) bool {
+	return len(s.Spec.Ports) > 0 || slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool { return m.members[p] == s && len(p.Spec.Containers) > 0 })
+}
+
+func (m model) Holders(addr netip.Addr) (holders []Holder) {
+	for _, p := range m.holders(addr) {
+		holders = append(holders, Holder{m.member(p), p.Name, m.isEtcd(m.members[p])})
+	}
+	return holders
+}
+
+// Ties leaves out the numbers of starts, which depend on the order of events.
+func (m model) Ties(addr netip.Addr) (t Ties) {
+	claims, _ := m.claims(addr)
+	for _, p := range m.pods {
+		asks := slices.Contains(claims, p) && m.live(p)
+		t.Neighbour = t.Neighbour || asks && m.StartingIn(p.Namespace)
+		s := m.members[p]
+		anotherStarts := slices.ContainsFunc(m.pods, func(q *corev1.Pod) bool { return m.members[q] == s && m.isStarting(q) })
+		if (asks || runsOn(p, addr)) && len(p.Status.PodIPs) > 0 && anotherStarts && m.isEtcd(s) {
+			t.FellowIn = append(t.FellowIn, Service{s.Namespace, s.Name})
+		}
+	}
+	return t
+}
+
+func (m model) StartingEtcd() (members []Member) {
+	for _, p := range m.pods {
+		if m.isStarting(p) && m.isEtcd(m.members[p]) {
+			members = append(members, m.member(p))
+		}
+	}
+	return members
+}
+
 func (m model) Lookup(addr netip.Addr) Address {
 	pods, ok := m.claims(addr)
 	if !ok {
 		return Address{}
 	}
-	a := Address{Free: true}
+	a := Address{}
 	if len(pods) > 0 {
 		a.Member, a.Namespace = m.member(pods[0]), pods[0].Namespace
 	}
-	for _, p := range pods {
-		runs := len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Running != nil
-		if p.DeletionTimestamp == nil || m.members[p] != nil && runs && p.DeletionTimestamp.After(time.Now()) {
-			a.Free = false
-		}
-	}
+	a.Free = !slices.ContainsFunc(pods, m.live)
 	a.Pending = a.Free && slices.ContainsFunc(m.pods, m.isStarting)
 	return a
 }
@@ -103,13 +148,13 @@ func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
 		for _, reported := range p.Status.PodIPs {
 			addr := netip.MustParseAddr(reported.IP)
 			family := map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()]
-			if pods, ok := m.claims(addr); ok && pods[0] == p && slices.Contains(m.members[p].Spec.IPFamilies, family) {
+			if slices.Contains(m.holders(addr), p) && slices.Contains(m.members[p].Spec.IPFamilies, family) {
 				addrs = append(addrs, addr)
 			}
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
-	return member, addrs
+	return member, slices.Compact(addrs)
 }
 
 func (m model) isStarting(p *corev1.Pod) bool {
@@ -117,7 +162,7 @@ func (m model) isStarting(p *corev1.Pod) bool {
 	if len(p.Status.Conditions) > 0 {
 		since = p.Status.Conditions[0].LastTransitionTime.Time
 	}
-	return m.members[p] != nil && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
+	return m.members[p] != nil && p.Spec.NodeName != "" && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
 }
 
 func (m model) StartingIn(namespace string) bool {

@@ -1,11 +1,9 @@
 package podindex
 
 import (
-	"bytes"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 	"unique"
 
 	"github.com/podptr/podptr/internal/membership"
@@ -43,15 +41,16 @@ type candidate struct {
 	candidateFacts
 
 	// The index's own state, guarded by Index.mu. All else in a record never changes.
-	group       *group
-	member      bool
-	startExpiry *time.Timer // runs while the pod is a starting member
+	group  *group
+	member bool
 }
 
 // candidateFacts is what the pod itself says.
 type candidateFacts struct {
 	name      string // HOSTNAME.SERVICE.NAMESPACE
 	labels    labelSet
+	bound     bool // to a node; until then the pod cannot send a packet
+	etcdPort  bool
 	scheduled int64 // Unix time
 	staleAt   int64 // Unix time at which a terminating pod must have stopped, or 0 if nothing in it runs
 }
@@ -64,17 +63,6 @@ func (p *pod) equal(q *pod) bool {
 		a.candidate = b.candidate
 	}
 	return a == b
-}
-
-// beats reports whether p's claim on an address wins over q's.
-func (p *pod) beats(q *pod) bool {
-	if p.terminating != q.terminating {
-		return q.terminating
-	}
-	if p.created != q.created {
-		return p.created > q.created
-	}
-	return bytes.Compare(p.uid[:], q.uid[:]) > 0
 }
 
 // podRecord must read only the fields that podFields names.
@@ -110,6 +98,8 @@ func newCandidate(full *corev1.Pod) *candidate {
 	c := &candidate{candidateFacts: candidateFacts{
 		name:      full.Spec.Hostname + "." + full.Spec.Subdomain + "." + full.Namespace,
 		labels:    labelSetOf(full.Labels),
+		bound:     full.Spec.NodeName != "",
+		etcdPort:  membership.PodHasEtcdPort(full),
 		scheduled: full.CreationTimestamp.Unix(),
 	}}
 	for _, cond := range full.Status.Conditions {
@@ -128,8 +118,8 @@ func anyContainerRuns(s *corev1.PodStatus) bool {
 		func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
-func (c *candidate) key() groupKey {
+func (c *candidate) key() Service {
 	_, rest, _ := strings.Cut(c.name, ".")
 	service, namespace, _ := strings.Cut(rest, ".")
-	return groupKey{namespace: namespace, service: service}
+	return Service{Namespace: namespace, Name: service}
 }

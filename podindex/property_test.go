@@ -62,8 +62,14 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if g.oneIn(5) {
 		p.Spec.Hostname = ""
 	}
+	if g.oneIn(4) {
+		p.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 2380}}}}
+	}
 	if old := existing[nameOf(p)]; g.identity(&p.ObjectMeta, old) {
 		p.Spec = old.Spec
+	}
+	if p.Spec.NodeName = "node"; g.oneIn(5) {
+		p.Spec.NodeName = ""
 	}
 	p.Labels = map[string]string{"app": p.Spec.Subdomain, "tier": pick(g, []string{"", "x", "x", "xy"})}
 	if g.oneIn(6) {
@@ -92,6 +98,9 @@ func (g generator) service(existing map[string]*corev1.Service) *corev1.Service 
 	g.identity(&s.ObjectMeta, existing[nameOf(s)])
 	s.Spec.PublishNotReadyAddresses = g.oneIn(2)
 	s.Spec.IPFamilies = pick(g, [][]corev1.IPFamily{s.Spec.IPFamilies, s.Spec.IPFamilies[:1], s.Spec.IPFamilies[1:]})
+	if g.oneIn(3) {
+		fixture.ForEtcd(s)
+	}
 	switch g.IntN(8) {
 	case 0:
 		s.Spec.ClusterIPs = []string{pick(g, addrs4), pick(g, addrs6)}
@@ -144,14 +153,28 @@ type reader interface {
 	NearPod(netip.Addr) bool
 	HostsPeer(netip.Addr) bool
 	Count() (int, int)
+	Holders(netip.Addr) []Holder
+	Ties(netip.Addr) Ties
+	StartingEtcd() []Member
+}
+
+// asSet prints values without regard to their order or to repeats.
+func asSet[T any](values []T) string {
+	set := map[string]bool{}
+	for _, v := range values {
+		set[fmt.Sprint(v)] = true
+	}
+	return fmt.Sprint(set)
 }
 
 // everything asks r every question that the pools allow.
 func everything(r reader) map[string]string {
-	out := map[string]string{"count": fmt.Sprint(r.Count())}
+	out := map[string]string{"count": fmt.Sprint(r.Count()), "starting etcd": asSet(r.StartingEtcd())}
 	for _, s := range slices.Concat(addrs4, addrs6, nodeAddrs, []string{"10.1.200.1", "fd00:1:0:9::1"}) {
 		addr := netip.MustParseAddr(s)
 		out[s] = fmt.Sprintf("%+v near=%v hostsPeer=%v", r.Lookup(addr), r.NearPod(addr), r.HostsPeer(addr))
+		ties := r.Ties(addr)
+		out[s] += fmt.Sprintf(" holders=%v fellowIn=%s neighbour=%v", r.Holders(addr), asSet(ties.FellowIn), ties.Neighbour)
 	}
 	for _, namespace := range namespaces {
 		out["starting in "+namespace] = fmt.Sprint(r.StartingIn(namespace))
@@ -178,6 +201,7 @@ func playHistory(t *testing.T, seed uint64) {
 	pods := &feed[*corev1.Pod, *pod]{objects: map[string]*corev1.Pod{}, driver: podDriver(t, ix)}
 	services := &feed[*corev1.Service, *service]{objects: map[string]*corev1.Service{}, driver: serviceDriver(t, ix)}
 	admit := func(namespace, service string) bool { return seed%2 == 0 || namespace != "a" || service != "etcd" }
+	view := ix.View(admit) // one for all steps, so that an outdated summary of starts would show
 
 	for step := range 300 {
 		switch n := g.IntN(10); {
@@ -192,7 +216,7 @@ func playHistory(t *testing.T, seed uint64) {
 		if pods.broken || services.broken {
 			continue
 		}
-		got := everything(ix.View(admit))
+		got := everything(view)
 		for question, want := range everything(newModel(pods.objects, services.objects, admit)) {
 			if got[question] != want {
 				t.Fatalf("step %d, %s:\n got %s\nwant %s", step, question, got[question], want)
@@ -210,7 +234,7 @@ func playHistory(t *testing.T, seed uint64) {
 	clear(services.objects)
 	pods.mend(g)
 	services.mend(g)
-	if !reflect.DeepEqual(ix, newIndex()) {
+	if ix.startsVersion = 0; !reflect.DeepEqual(ix, newIndex()) {
 		t.Errorf("an empty cluster leaves entries behind: %+v", ix)
 	}
 }

@@ -19,10 +19,11 @@ type service struct {
 
 // headless is the rest of a Service that can have members.
 type headless struct {
-	key       groupKey
+	key       Service
 	selector  labelSet
 	families  [2]bool // indexed like an ipPair
 	published bool
+	etcdPort  bool
 }
 
 func (s *service) equal(t *service) bool          { return reflect.DeepEqual(s, t) }
@@ -39,12 +40,13 @@ func serviceRecord(full *corev1.Service) *service {
 	}
 	families := full.Spec.IPFamilies
 	s.headless = &headless{
-		key:      groupKey{namespace: full.Namespace, service: full.Name},
+		key:      Service{Namespace: full.Namespace, Name: full.Name},
 		selector: labelSetOf(full.Spec.Selector),
 		families: [2]bool{
 			v4: len(families) == 0 || slices.Contains(families, corev1.IPv4Protocol),
 			v6: len(families) == 0 || slices.Contains(families, corev1.IPv6Protocol),
 		},
+		etcdPort:  membership.ServiceHasEtcdPort(full),
 		published: membership.Publishes(full),
 	}
 	return s

@@ -1,29 +1,26 @@
 package podindex
 
-import (
-	"slices"
-	"time"
-)
-
-// maxStart is how long a member without an address counts as starting. It covers a slow image
-// pull, and keeps a pod that is stuck for good from delaying queries for good.
-const maxStart = 10 * time.Minute
-
-type groupKey struct{ namespace, service string }
-
 // group joins a headless Service with the pods that name it as their subdomain. Either may come first.
 type group struct {
-	key      groupKey
-	service  *headless
-	pods     map[*pod]struct{}
-	members  int
-	starting int
+	key         Service
+	service     *headless
+	pods        map[*pod]struct{}
+	members     int
+	etcdMembers int // those that declare etcd's peer port
+	starts      map[uid]*start
+	latestStart uint64 // the number of the start that began last
+}
+
+// declaresEtcd reports whether the Service or one of its members has etcd's peer port.
+func (g *group) declaresEtcd() bool {
+	return g.etcdMembers > 0 || g.service != nil && g.service.etcdPort
 }
 
 // node is an address that belongs to a node.
 type node struct {
-	refs    int
-	members map[*group]int // how many members of each group run there
+	refs      int
+	members   map[*group]int // how many members of each group run there
+	addressed map[*group]int // how many of those have an address
 }
 
 // replacePod swaps one version of a pod for the next. Either may be nil.
@@ -75,43 +72,12 @@ func (ix *Index) removePod(p *pod) {
 	}
 }
 
-func (ix *Index) claim(a ip, p *pod) {
-	if owner := ix.owners[a]; owner != nil {
-		if owner.beats(p) {
-			owner, p = p, owner
-		}
-		ix.otherClaims[a] = append(ix.otherClaims[a], owner)
-	}
-	ix.owners[a] = p
-	count(ix.blocks, a.block(), +1)
-	ix.notify(a)
-}
-
-func (ix *Index) unclaim(a ip, p *pod) {
-	switch others := ix.otherClaims[a]; {
-	case ix.owners[a] != p:
-		drop(ix.otherClaims, a, p)
-	case len(others) == 0:
-		delete(ix.owners, a)
-	default:
-		ix.owners[a] = slices.MaxFunc(others, func(x, y *pod) int {
-			if x.beats(y) {
-				return 1
-			}
-			return -1
-		})
-		drop(ix.otherClaims, a, ix.owners[a])
-	}
-	count(ix.blocks, a.block(), -1)
-	ix.notify(a)
-}
-
 func (ix *Index) refNode(a ip, delta int) {
 	n := ix.nodes[a]
 	if n == nil {
-		n = &node{members: map[*group]int{}}
+		n = &node{members: map[*group]int{}, addressed: map[*group]int{}}
 		ix.nodes[a] = n
-		ix.notify(a)
+		ix.notify(subject{addr: a})
 	}
 	if n.refs += delta; n.refs == 0 {
 		delete(ix.nodes, a)
@@ -125,7 +91,7 @@ func (ix *Index) replaceService(old, next *service) {
 	if next != nil {
 		for a := range next.clusterIPs.all() {
 			count(ix.clusterIPs, a, +1)
-			ix.notify(a)
+			ix.notify(subject{addr: a})
 		}
 		if h := next.headless; h != nil {
 			ix.setService(ix.group(h.key), h)
@@ -145,14 +111,14 @@ func (ix *Index) replaceService(old, next *service) {
 }
 
 func (ix *Index) setService(g *group, h *headless) {
-	g.service = h
+	ix.changePorts(g, func() { g.service = h })
 	for p := range g.pods {
 		ix.review(p)
 	}
 	ix.prune(g)
 }
 
-func (ix *Index) group(key groupKey) *group {
+func (ix *Index) group(key Service) *group {
 	g := ix.groups[key]
 	if g == nil {
 		g = &group{key: key, pods: map[*pod]struct{}{}}
@@ -173,60 +139,39 @@ func (ix *Index) review(p *pod) {
 }
 
 func (ix *Index) setMember(p *pod, member bool) {
-	c := p.candidate
+	c, g := p.candidate, p.candidate.group
 	if c.member == member {
 		return
 	}
 	c.member = member
-	delta := +1
+	delta, hasAddress := +1, p.addrs != ipPair{}
 	if member {
 		ix.names[c.name] = append(ix.names[c.name], p)
-		if p.addrs == (ipPair{}) {
-			ix.beginStart(c)
+		if !hasAddress {
+			ix.beginStart(p)
 		}
 	} else {
 		delta = -1
 		drop(ix.names, c.name, p)
-		ix.endStart(c)
+		ix.endStart(p)
 	}
-	c.group.members += delta
+	ix.notify(subject{name: c.name})
+	g.members += delta
+	if c.etcdPort {
+		ix.changePorts(g, func() { g.etcdMembers += delta })
+	}
 	for a := range p.hostAddrs.Value().all() {
-		count(ix.nodes[a].members, c.group, delta)
+		count(ix.nodes[a].members, g, delta)
+		if hasAddress {
+			count(ix.nodes[a].addressed, g, delta)
+		}
 	}
 }
 
-func (ix *Index) beginStart(c *candidate) {
-	// The cap guards against a control plane whose clock is ahead of ours.
-	left := min(time.Until(time.Unix(c.scheduled, 0).Add(maxStart)), maxStart)
-	if left <= 0 {
-		return
+// changePorts makes a change to g, and outdates the summaries of starts if g becomes or stops being an etcd Service.
+func (ix *Index) changePorts(g *group, change func()) {
+	before := g.declaresEtcd()
+	if change(); len(g.starts) > 0 && g.declaresEtcd() != before {
+		ix.startsVersion++
 	}
-	c.startExpiry = time.AfterFunc(left, func() {
-		ix.mu.Lock()
-		defer ix.mu.Unlock()
-		ix.endStart(c)
-	})
-	g := c.group
-	g.starting++
-	if ix.starting[g.key.namespace] == nil {
-		ix.starting[g.key.namespace] = map[*group]struct{}{}
-	}
-	ix.starting[g.key.namespace][g] = struct{}{}
-}
-
-func (ix *Index) endStart(c *candidate) {
-	if c.startExpiry == nil {
-		return
-	}
-	c.startExpiry.Stop()
-	c.startExpiry = nil
-	g := c.group
-	if g.starting--; g.starting > 0 {
-		return
-	}
-	delete(ix.starting[g.key.namespace], g)
-	if len(ix.starting[g.key.namespace]) == 0 {
-		delete(ix.starting, g.key.namespace)
-	}
-	ix.notifyAll()
 }

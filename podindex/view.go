@@ -9,15 +9,28 @@ import (
 // View reads an index as if only some Services could have members,
 // so that users with different filters can share one index.
 type View struct {
-	ix    *Index
-	admit func(namespace, service string) bool
+	ix        *Index
+	admit     func(namespace, service string) bool
+	namedEtcd func(namespace, service string) bool
+	cache     *summaryCache
 }
 
 // View returns a view in which only the Services that admit accepts have members.
 // admit runs with the index locked, so it must be quick and must not call the index.
+// If its verdict changes, what is said of starting members follows within a quarter of a second.
 func (ix *Index) View(admit func(namespace, service string) bool) View {
-	return View{ix: ix, admit: admit}
+	return View{ix: ix, admit: admit}.WithEtcd(func(string, string) bool { return false })
 }
+
+// WithEtcd returns a view in which the Services that named accepts are etcd Services. In any view,
+// so are those that have port 2380, or a member that declares it.
+func (v View) WithEtcd(named func(namespace, service string) bool) View {
+	v.namedEtcd, v.cache = named, &summaryCache{}
+	return v
+}
+
+// Service names a headless Service.
+type Service struct{ Namespace, Name string }
 
 // Member is a pod that a headless Service gives a name.
 type Member struct {
@@ -33,15 +46,16 @@ type Address struct {
 	Member Member
 	// Namespace is that of the pod whose claim on the address wins, if any.
 	Namespace string
-	// Free says that the address is no Service's or node's, and that every claim on it is stale:
-	// that of a terminating pod, unless it is a member that still runs within its grace period.
+	// Free says that the address is no Service's or node's, and that every claim on it is stale.
+	// A pod claims the addresses that it reports. The claim of a terminating pod is stale, since the
+	// address may have been reused, unless the pod is a member that still runs within its grace period.
 	// A free address can therefore still have a Member.
 	Free bool
 	// Pending says that the address is free while some member is starting, which may already be using it.
 	Pending bool
 }
 
-// Lookup does not allocate, and takes the same time in a cluster of any size.
+// Lookup takes the same time in a cluster of any size.
 func (v View) Lookup(addr netip.Addr) Address {
 	key := ipOf(addr)
 	v.ix.mu.RLock()
@@ -57,11 +71,11 @@ func (v View) Lookup(addr netip.Addr) Address {
 		}
 		a.Free = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
 	}
-	a.Pending = a.Free && v.anyStarting()
+	a.Pending = a.Free && len(v.starts().groups) > 0
 	return a
 }
 
-// Concerns is a test at a third of Lookup's cost, for the many addresses that have nothing to do
+// Concerns is a cheaper test than Lookup, for the many addresses that have nothing to do
 // with members. If it is false, Lookup would give no Member and not Pending.
 func (v View) Concerns(addr netip.Addr) bool {
 	v.ix.mu.RLock()
@@ -69,6 +83,25 @@ func (v View) Concerns(addr netip.Addr) bool {
 	concerns := p != nil && p.candidate != nil || len(v.ix.starting) > 0
 	v.ix.mu.RUnlock()
 	return concerns
+}
+
+// Holder is a member that an address may belong to.
+type Holder struct {
+	Member
+	Pod  string // the name of its pod
+	Etcd bool   // whether its Service is an etcd Service
+}
+
+// Holders returns Lookup's Member, if any, and then each other member with a claim on addr that is not
+// stale. After a node's reboot, an older pod may have the address that a newer one still shows.
+func (v View) Holders(addr netip.Addr) []Holder {
+	v.ix.mu.RLock()
+	defer v.ix.mu.RUnlock()
+	var holders []Holder
+	for _, p := range v.holders(ipOf(addr)) {
+		holders = append(holders, Holder{Member: memberOf(p), Pod: p.name(), Etcd: v.isEtcd(p.candidate.group)})
+	}
+	return holders
 }
 
 // Addresses returns the member called name, in any letter case, and its addresses in the families
@@ -93,21 +126,13 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 	var addrs []netip.Addr
 	for _, p := range pods {
 		for family, a := range p.addrs {
-			if p.candidate.group.service.families[family] && v.ix.owners[a] == p && !v.ix.reserved(a) {
+			if p.candidate.group.service.families[family] && slices.Contains(v.holders(a), p) {
 				addrs = append(addrs, a.addr())
 			}
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
-	return memberOf(pods[0]), addrs
-}
-
-// StartingIn reports whether a member in namespace has been without an address since it was
-// scheduled, less than ten minutes ago.
-func (v View) StartingIn(namespace string) bool {
-	v.ix.mu.RLock()
-	defer v.ix.mu.RUnlock()
-	return v.startingIn(namespace)
+	return memberOf(pods[0]), slices.Compact(addrs)
 }
 
 // NearPod reports whether addr is in the same /16 or /48 as some pod's address.
@@ -117,71 +142,51 @@ func (v View) NearPod(addr netip.Addr) bool {
 	return v.ix.blocks[ipOf(addr).block()] > 0
 }
 
-// HostsPeer reports whether addr is a node that runs a member in a namespace where one is starting.
-func (v View) HostsPeer(addr netip.Addr) bool {
-	v.ix.mu.RLock()
-	defer v.ix.mu.RUnlock()
-	if n := v.ix.nodes[ipOf(addr)]; n != nil {
-		for g := range n.members {
-			if v.admits(g) && v.startingIn(g.key.namespace) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // Count returns the number of members, and how many of them are starting.
 // Its time grows with the number of headless Services.
 func (v View) Count() (members, starting int) {
 	// The filter can be slow, and would hold up events and, behind them, every lookup.
 	v.ix.mu.RLock()
-	groups := make([]group, 0, len(v.ix.groups))
-	for _, g := range v.ix.groups {
-		groups = append(groups, *g)
+	type counts struct{ members, starting int }
+	byService := make(map[Service]counts, len(v.ix.groups))
+	for key, g := range v.ix.groups {
+		byService[key] = counts{g.members, len(g.starts)}
 	}
 	v.ix.mu.RUnlock()
-	for _, g := range groups {
-		if v.admits(&g) {
-			members += g.members
-			starting += g.starting
+	for key, c := range byService {
+		if v.admit(key.Namespace, key.Name) {
+			members += c.members
+			starting += c.starting
 		}
 	}
 	return members, starting
 }
 
-func (v View) admits(g *group) bool { return v.admit(g.key.namespace, g.key.service) }
+func (v View) admits(g *group) bool { return v.admit(g.key.Namespace, g.key.Name) }
 
 func (v View) isMember(p *pod) bool {
 	return p.candidate != nil && p.candidate.member && v.admits(p.candidate.group)
 }
 
-// hasLiveClaim reports whether p's claims are not stale.
+// hasLiveClaim reports whether p probably still has its addresses; see Address.Free.
 func (v View) hasLiveClaim(p *pod) bool {
 	return !p.terminating || v.isMember(p) && time.Now().Unix() < p.candidate.staleAt
 }
 
-func (v View) startingIn(namespace string) bool {
-	for g := range v.ix.starting[namespace] {
-		if v.admits(g) {
-			return true
-		}
-	}
-	return false
+func (v View) isEtcd(g *group) bool {
+	return g.declaresEtcd() || v.namedEtcd(g.key.Namespace, g.key.Name)
 }
 
-func (v View) anyStarting() bool {
-	for namespace := range v.ix.starting {
-		if v.startingIn(namespace) {
-			return true
-		}
+func (v View) holders(a ip) []*pod {
+	pods := v.ix.claims(a)
+	if len(pods) == 0 || !v.isMember(pods[0]) {
+		return nil
 	}
-	return false
+	winner := pods[0]
+	return slices.DeleteFunc(pods, func(p *pod) bool { return p != winner && (!v.isMember(p) || !v.hasLiveClaim(p)) })
 }
-
-func (ix *Index) reserved(a ip) bool { return ix.nodes[a] != nil || ix.clusterIPs[a] > 0 }
 
 func memberOf(p *pod) Member {
 	c := p.candidate
-	return Member{Name: c.name, Service: c.group.key.service, Namespace: c.group.key.namespace, Published: c.group.service.published}
+	return Member{Name: c.name, Service: c.group.key.Name, Namespace: c.group.key.Namespace, Published: c.group.service.published}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -71,6 +72,33 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 	if allocs != 0 {
 		t.Errorf("got %v allocations, want 0", allocs)
 	}
+}
+
+func TestHiddenStartsAreNotLookedAtForEachQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := populate(t, 30)
+		for i := range 3000 {
+			name := fmt.Sprint("hidden", i)
+			c.services.update(fixture.Headless("ns0", name))
+			c.pods.update(fixture.With(fixture.Member("ns0", name, name), fixture.OnNode("192.168.0.1")))
+		}
+		calls, shown := 0, ""
+		view := c.View(func(_, service string) bool { calls++; return service == shown })
+		free := nthAddr(9, 0)
+		for range 100 {
+			view.Ties(netip.MustParseAddr("192.168.0.1"))
+			if view.Lookup(free).Pending || view.StartingIn("ns0") {
+				t.Fatal("a hidden member counts as starting")
+			}
+		}
+		if calls != 3000 {
+			t.Errorf("the filter was asked %d times, want once for each Service", calls)
+		}
+		shown = "hidden7" // as when the kubernetes plugin sees a new label
+		if time.Sleep(summaryLifetime); !view.Lookup(free).Pending {
+			t.Error("a change of the filter goes unnoticed")
+		}
+	})
 }
 
 func bySize(b *testing.B, bench func(b *testing.B, c *populated, size int)) {
