@@ -35,6 +35,10 @@ func answerObjects() []fakeapi.Object {
 		fixture.With(fixture.Member("db", "etcd", "leaving", "10.244.0.4"), terminating),
 		fixture.With(fixture.Member("db", "etcd", "replaced", "10.244.0.5"), older),
 		fixture.Pod("web", "successor", "10.244.0.5"),
+		fixture.With(fixture.Member("db", "etcd", "rebooted", "10.244.0.8"), older),
+		fixture.Member("db", "etcd", "younger", "10.244.0.8"),
+		fixture.With(fixture.Member("db", "etcd", "stopped", "10.244.0.8"), terminating),
+		fixture.With(fixture.Pod("web", "no-member", "10.244.0.8"), older),
 		fixture.Member("db", "etcd", "claims-node", "192.168.0.1"),
 		fixture.Member("db", "etcd", "claims-service", "10.96.0.1"),
 		fixture.Service("default", "kubernetes", "10.96.0.1"),
@@ -60,6 +64,7 @@ func TestAnswers(t *testing.T) {
 		"terminating":              {"", "10.244.0.4", ptr, ptrTo("leaving.etcd.db")},
 		"unpublished Service":      {"", "10.244.1.2", ptr, ptrTo("q-0.quiet.db")},
 		"family not the Service's": {"", "fd00::22", ptr, ptrTo("s-0.single.web")},
+		"two live claims":          {"", "10.244.0.8", ptr, "NOERROR aa 5 PTR younger.etcd.db.svc.cluster.local. 5 PTR rebooted.etcd.db.svc.cluster.local. |"},
 		"taken by a non-member":    {"", "10.244.0.5", ptr, passed},
 		"node's address":           {"", "192.168.0.1", ptr, passed},
 		"cluster IP":               {"", "10.96.0.1", ptr, passed},
@@ -78,6 +83,7 @@ func TestAnswers(t *testing.T) {
 		"family the pod lacks":      {"", "v4-only.etcd.db.svc.cluster.local.", aaaa, noData},
 		"family the Service lacks":  {"", "s-0.single.web.svc.cluster.local.", aaaa, noData},
 		"other type, forward":       {"", etcd0, dns.TypeSRV, noData},
+		"the older of two claims":   {"", "rebooted.etcd.db.svc.cluster.local.", a, "NOERROR aa 5 A 10.244.0.8 |"},
 		"name that lost its claim":  {"", "replaced.etcd.db.svc.cluster.local.", a, passed},
 		"Service's name":            {"", "etcd.db.svc.cluster.local.", a, passed},
 		"below a member":            {"", "x." + etcd0, a, passed},
@@ -220,20 +226,34 @@ func TestPassingOnAllocatesOnlyInNextOrFailure(t *testing.T) {
 	})
 }
 
+// BenchmarkNotOurs passes queries on, beside the same step of the chain without podptr.
+// Starting members that the options hide must not make that slower.
 func BenchmarkNotOurs(b *testing.B) {
-	api := fakeapi.New(answerObjects()...)
-	for i := range 15_000 {
-		api.Apply(fixture.Member("db", "etcd", fmt.Sprint("m", i), fmt.Sprintf("10.1.%d.%d", i/256, i%256)))
+	run := func(b *testing.B, h plugin.Handler) {
+		for name, req := range notOurs {
+			b.Run(name, func(b *testing.B) {
+				b.ReportAllocs()
+				for ctx, w := b.Context(), (&test.ResponseWriter{}); b.Loop(); {
+					_, _ = plugin.NextOrFailure("test", h, ctx, w, req)
+				}
+			})
+		}
 	}
-	r, w := startRig(b, "podptr", api), &test.ResponseWriter{}
-	r.next = silent
-	eventually(b, "sync", r.shared.index.Synced)
-	for name, req := range notOurs {
-		b.Run(name, func(b *testing.B) {
-			b.ReportAllocs()
-			for ctx := b.Context(); b.Loop(); {
-				_, _ = r.ServeDNS(ctx, w, req)
+	b.Run("stock", func(b *testing.B) { run(b, silent) })
+	for _, hidden := range []int{0, 3000} {
+		b.Run(fmt.Sprint(hidden, "-hidden-starts"), func(b *testing.B) {
+			api := fakeapi.New(answerObjects()...)
+			for i := range 15_000 {
+				api.Apply(fixture.Member("db", "etcd", fmt.Sprint("m", i), fmt.Sprintf("10.1.%d.%d", i/256, i%256)))
 			}
+			for i := range hidden {
+				namespace := fmt.Sprint("hidden-", i)
+				api.Apply(fixture.Headless(namespace, "etcd"), fixture.Member(namespace, "etcd", "m"))
+			}
+			r := startRig(b, "podptr { namespaces db web }", api)
+			r.next = silent
+			eventually(b, "sync", r.shared.index.Synced)
+			run(b, r.podPTR)
 		})
 	}
 }

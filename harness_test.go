@@ -11,16 +11,22 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/plugin"
+	"github.com/coredns/coredns/plugin/kubernetes"
 	"github.com/coredns/coredns/plugin/pkg/dnstest"
 	"github.com/coredns/coredns/plugin/test"
 
 	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 // rig is the plugin between a real index of a stand-in server, and a next plugin that denies everything.
+// It consults a real kubernetes plugin, which is not in its chain.
 type rig struct {
 	*podPTR
 	tb  testing.TB
@@ -32,6 +38,8 @@ const (
 	passed  = "NXDOMAIN ra | 30 SOA"
 	noData  = "NOERROR ra | 30 SOA"
 	noCache = "NXDOMAIN ra |"
+
+	noReply = "no reply"
 )
 
 func startRig(tb testing.TB, stanza string, api *fakeapi.Server) *rig {
@@ -47,9 +55,37 @@ func startRig(tb testing.TB, stanza string, api *fakeapi.Server) *rig {
 	}
 	tb.Cleanup(func() { c.stop(); stopAPI() })
 	r := &rig{podPTR: &podPTR{options: opts}, tb: tb, api: api}
-	r.attach(c, defaultDomain, func(string, string) bool { return true })
+	r.attach(c, startKubernetes(tb, *config))
 	r.nextReplies(dns.RcodeNameError)
 	return r
+}
+
+// inMemory hands the kubernetes plugin a connection that no kubeconfig can express.
+type inMemory struct {
+	*clientcmd.DirectClientConfig
+	config *rest.Config
+}
+
+func (m inMemory) ClientConfig() (*rest.Config, error) { return m.config, nil }
+
+func startKubernetes(tb testing.TB, config rest.Config) kubernetesPlugin {
+	c := caddy.NewTestController("dns", "kubernetes cluster.local in-addr.arpa ip6.arpa")
+	c.Next()
+	k, err := kubernetes.ParseStanza(c)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	config.UserAgent = "CoreDNS"
+	k.ClientConfig = inMemory{config: &config}
+	start, stop, err := k.InitKubeCache(context.Background())
+	if err == nil {
+		err = start()
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { _ = stop() }) // it fails only when called twice
+	return kubernetesPlugin{k}
 }
 
 // newRig returns a synced rig. It needs a synctest bubble.
@@ -79,6 +115,11 @@ func (r *rig) apply(objects ...fakeapi.Object) {
 	synctest.Wait()
 }
 
+// reportAfter has a starting member report its address later.
+func (r *rig) reportAfter(d time.Duration, member *corev1.Pod, addr string) {
+	time.AfterFunc(d, func() { r.api.Apply(fixture.WithAddrs(member, addr)) })
+}
+
 func reverseOf(addr string) string {
 	name, _ := dns.ReverseAddr(addr)
 	return name
@@ -95,7 +136,7 @@ func query(name string, qtype uint16) *dns.Msg {
 // summary is a reply's code, flags, answers and authority on one line, in order.
 func summary(m *dns.Msg) string {
 	if m == nil {
-		return "no reply"
+		return noReply
 	}
 	parts := []string{dns.RcodeToString[m.Rcode]}
 	if m.Authoritative {
@@ -147,10 +188,14 @@ type result struct {
 
 // send starts a PTR query, and returns once it is answered or waiting.
 func (r *rig) send(ctx context.Context, from, addr string) <-chan result {
+	return r.sendQuery(ctx, from, query(addr, dns.TypePTR))
+}
+
+func (r *rig) sendQuery(ctx context.Context, from string, req *dns.Msg) <-chan result {
 	done := make(chan result, 1)
 	go func() {
 		start := time.Now()
-		m := r.exchange(ctx, &udpClient{addr: from}, query(addr, dns.TypePTR))
+		m := r.exchange(ctx, &udpClient{addr: from}, req)
 		done <- result{summary(m), time.Since(start)}
 	}()
 	synctest.Wait()

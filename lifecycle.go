@@ -1,7 +1,6 @@
 package podptr
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/coredns/caddy"
@@ -48,7 +47,7 @@ func (p *podPTR) start(block *dnsserver.Config) error {
 	if err != nil {
 		return err
 	}
-	p.attach(shared, cmp.Or(p.domain, k.domain()), k.exposed())
+	p.attach(shared, k)
 	// If the old instance has no podptr, no hook of ours has heard of an earlier reload's failure.
 	return running.removeDiscarded()
 }

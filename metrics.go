@@ -12,10 +12,13 @@ import (
 type outcome string
 
 const (
+	stillWaiting outcome = ""
+
 	outcomeMember   outcome = "member"   // a member reported the address
 	outcomeOther    outcome = "other"    // another pod, a node or a Service did
-	outcomeSettled  outcome = "settled"  // nobody relevant is starting any more
+	outcomeSettled  outcome = "settled"  // no member that the asker may wait for is starting any more
 	outcomeTimeout  outcome = "timeout"  // the time ran out
+	outcomeAssumed  outcome = "assumed"  // it ran out, now or earlier, and the assume option gave the answer
 	outcomeAborted  outcome = "aborted"  // the request was cancelled, the watch broke or the server stopped
 	outcomeOverflow outcome = "overflow" // too many queries were waiting for this one to begin
 )
@@ -29,6 +32,10 @@ var (
 		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "waits_total",
 		Help: "Counter of queries that were to wait for a starting member's address, by outcome.",
 	}, []string{"outcome"})
+	nameWaitsTotal = promauto.NewCounterVec(prometheus.CounterOpts{
+		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "name_waits_total",
+		Help: "Counter of A and AAAA queries that were to wait for the member that they name, by outcome.",
+	}, []string{"outcome"})
 	waitDuration = promauto.NewHistogram(prometheus.HistogramOpts{
 		Namespace: plugin.Namespace, Subsystem: pluginName, Name: "wait_duration_seconds",
 		Help:    "Histogram of the time that queries waited.",
@@ -36,8 +43,9 @@ var (
 	})
 
 	// Resolving the labels once makes counting cheap, and starts each series at zero for rate().
-	answered = map[uint16]prometheus.Counter{}
-	waits    = map[outcome]prometheus.Counter{}
+	answered  = map[uint16]prometheus.Counter{}
+	waits     = map[outcome]prometheus.Counter{}
+	nameWaits = map[outcome]prometheus.Counter{}
 
 	membersDesc  = gaugeDesc("members", "The number of members.")
 	startingDesc = gaugeDesc("starting_members", "The number of members that are waiting for an address.")
@@ -49,8 +57,11 @@ func init() {
 	for _, qtype := range []uint16{dns.TypePTR, dns.TypeA, dns.TypeAAAA} {
 		answered[qtype] = answersTotal.WithLabelValues(dns.TypeToString[qtype])
 	}
-	for _, o := range []outcome{outcomeMember, outcomeOther, outcomeSettled, outcomeTimeout, outcomeAborted, outcomeOverflow} {
+	for _, o := range []outcome{outcomeMember, outcomeOther, outcomeSettled, outcomeTimeout, outcomeAssumed, outcomeAborted, outcomeOverflow} {
 		waits[o] = waitsTotal.WithLabelValues(string(o))
+	}
+	for _, o := range []outcome{outcomeMember, outcomeSettled, outcomeTimeout, outcomeAborted, outcomeOverflow} {
+		nameWaits[o] = nameWaitsTotal.WithLabelValues(string(o))
 	}
 	prometheus.MustRegister(gauges{})
 }

@@ -20,6 +20,7 @@ type options struct {
 	aliases        map[membership.AliasForm]scope
 	namespaces     scope // empty for all
 	exclude        scope
+	assume         scope
 	forwarders     []string
 	api            *rest.Config // nil if not given
 	startupTimeout time.Duration

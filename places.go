@@ -3,98 +3,72 @@ package podptr
 import (
 	"net/netip"
 	"sync"
-	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
-	// maxWaiting bounds memory, at about 20 KiB a query, and keeps queries that are released
-	// together under the max_concurrent 1000 of kubeadm's forward, which would refuse unrelated ones.
-	maxWaiting = 512
-	// maxWaitingRelays keeps places for peers, and maxWaitingPerAsker for other askers.
-	maxWaitingRelays   = 384
-	maxWaitingPerAsker = 64
-
-	// An address that was waited for in vain maxStrikes times is not a starting pod's. Relays stop
-	// waiting for it for strikeMemory, which is as long as one stuck member can count as starting.
-	maxStrikes   = 3
-	strikeMemory = 10 * time.Minute
-	// maxStruck addresses are remembered, in under 1 MiB.
-	maxStruck = 4096
+	// maxHeld bounds memory, at about 25 KiB a query.
+	maxHeld = 512
+	// maxHeldShared is for relays and for holds of names together, and keeps the rest for pods that ask for themselves.
+	maxHeldShared = 384
+	// maxHeldNames keeps the many clients of a restarting member from taking the relays' places.
+	maxHeldNames = 128
+	// maxHeldAlike is for one pod, for one address behind one relay, and for one asker's holds of names.
+	maxHeldAlike = 64
 )
 
-// limits decides how many queries wait, and remembers the addresses that are not worth it.
-type limits struct {
+// place is what a held query takes. Equal places count against maxHeldAlike.
+type place struct {
+	asker  netip.Addr
+	addr   netip.Addr // only for a relay, behind which a busy pod must not crowd out a join
+	shared bool
+	name   bool
+}
+
+func addressPlace(a asking, relay bool) place {
+	if relay {
+		return place{asker: a.asker, addr: a.addr, shared: true}
+	}
+	return place{asker: a.asker}
+}
+
+func namePlace(a asking) place { return place{asker: a.asker, shared: true, name: true} }
+
+// places limits how many queries are held at a time.
+type places struct {
 	// mu guards the rest.
-	mu      sync.Mutex
-	total   int
-	relays  int
-	byAsker map[netip.Addr]int
-	strikes *simplelru.LRU[netip.Addr, strikes]
+	mu                   sync.Mutex
+	total, shared, names int
+	alike                map[place]int
 }
 
-type strikes struct {
-	count   int
-	expires time.Time
-}
+func newPlaces() *places { return &places{alike: map[place]int{}} }
 
-func newLimits() *limits {
-	lru, _ := simplelru.NewLRU[netip.Addr, strikes](maxStruck, nil) // fails only for a size below 1
-	return &limits{byAsker: map[netip.Addr]int{}, strikes: lru}
-}
-
-// enter takes a place for who, if there is one. leave gives it back.
-func (l *limits) enter(who asker) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.total >= maxWaiting || who.relay && l.relays >= maxWaitingRelays || l.byAsker[who.addr] >= maxWaitingPerAsker {
+// take reports whether there was room. leave gives the place back.
+func (s *places) take(p place) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.total >= maxHeld || p.shared && s.shared >= maxHeldShared || p.name && s.names >= maxHeldNames || s.alike[p] >= maxHeldAlike {
 		return false
 	}
-	l.addLocked(who, +1)
+	s.addLocked(p, +1)
 	return true
 }
 
-func (l *limits) leave(who asker) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.addLocked(who, -1)
+func (s *places) leave(p place) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.addLocked(p, -1)
 }
 
-func (l *limits) addLocked(who asker, n int) {
-	l.total += n
-	if who.relay {
-		l.relays += n
+func (s *places) addLocked(p place, n int) {
+	s.total += n
+	if p.shared {
+		s.shared += n
 	}
-	if l.byAsker[who.addr] += n; l.byAsker[who.addr] == 0 {
-		delete(l.byAsker, who.addr)
+	if p.name {
+		s.names += n
 	}
-}
-
-func (l *limits) strike(addr netip.Addr) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if n := l.strikesLocked(addr); n < maxStrikes {
-		l.strikes.Add(addr, strikes{count: n + 1, expires: time.Now().Add(strikeMemory)})
+	if s.alike[p] += n; s.alike[p] == 0 {
+		delete(s.alike, p)
 	}
-}
-
-// clearStrikes forgets the strikes of an address that turned out to be a pod's.
-func (l *limits) clearStrikes(addr netip.Addr) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.strikes.Remove(addr)
-}
-
-func (l *limits) struckOut(addr netip.Addr) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.strikesLocked(addr) >= maxStrikes
-}
-
-func (l *limits) strikesLocked(addr netip.Addr) int {
-	if s, ok := l.strikes.Get(addr); ok && time.Now().Before(s.expires) {
-		return s.count
-	}
-	return 0
 }

@@ -3,12 +3,14 @@
 package podptr
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/coredns/coredns/plugin"
+	"github.com/coredns/coredns/plugin/pkg/dnsutil"
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 )
 
@@ -17,7 +19,7 @@ const pluginName = "podptr"
 var log = clog.NewWithPlugin(pluginName)
 
 const (
-	// defaultWait stays under the 5 s after which resolvers resend and etcd's streams give up.
+	// defaultWait stays under the 5 s after which resolvers ask again.
 	defaultWait = 4 * time.Second
 	// maxWait is also the grace that a stopping server gives its handlers.
 	maxWait = 5 * time.Second
@@ -39,9 +41,10 @@ type podPTR struct {
 	options
 
 	// Set by attach, before the server takes queries.
-	shared *sharedIndex
-	view   podindex.View
-	suffix string // ".svc.DOMAIN."
+	shared     *sharedIndex
+	kubernetes kubernetesPlugin
+	view       podindex.View
+	suffix     string // ".svc.DOMAIN."
 
 	// attached publishes those fields to Ready, which may be asked earlier.
 	attached atomic.Bool
@@ -58,15 +61,16 @@ func (p *podPTR) Ready() bool {
 	return !time.Now().Before(p.readyBy) || p.attached.Load() && p.shared.index.Synced()
 }
 
-// attach makes p answer from c, for the members that the options allow and exposed accepts.
-func (p *podPTR) attach(c *sharedIndex, domain string, exposed func(namespace, service string) bool) {
-	p.shared = c
-	p.view = c.index.View(func(namespace, service string) bool {
+// attach makes p answer from an index, for the members that its options and the kubernetes plugin allow.
+func (p *podPTR) attach(shared *sharedIndex, k kubernetesPlugin) {
+	p.shared, p.kubernetes = shared, k
+	exposed := k.exposed()
+	p.view = shared.index.View(func(namespace, service string) bool {
 		return p.admits(namespace, service) && exposed(namespace, service)
-	})
-	p.suffix = ".svc."
-	if domain != "." {
-		p.suffix += domain
-	}
+	}).WithEtcd(p.assume.has)
+	p.suffix = serviceSuffix(cmp.Or(p.domain, k.domain()))
 	p.attached.Store(true)
 }
+
+// serviceSuffix returns what follows HOSTNAME.SERVICE.NAMESPACE in a member's name.
+func serviceSuffix(domain string) string { return "." + dnsutil.Join("svc", domain) }

@@ -18,9 +18,12 @@ import (
 type sharedIndex struct {
 	api     *rest.Config
 	index   *podindex.Index
-	limits  *limits
 	stop    context.CancelFunc
 	stopped <-chan struct{}
+
+	places      *places
+	history     *history // of holds for addresses
+	nameHistory *history
 }
 
 func startIndex(api *rest.Config) (*sharedIndex, error) {
@@ -32,7 +35,10 @@ func startIndex(api *rest.Config) (*sharedIndex, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	go index.Run(ctx)
-	return &sharedIndex{api: api, index: index, limits: newLimits(), stop: stop, stopped: ctx.Done()}, nil
+	return &sharedIndex{
+		api: api, index: index, stop: stop, stopped: ctx.Done(),
+		places: newPlaces(), history: newHistory(), nameHistory: newHistory(),
+	}, nil
 }
 
 // running outlives caddy's instances, which is how an index survives a reload.

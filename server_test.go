@@ -150,9 +150,9 @@ func (s *server) hold(network, addr string) <-chan string {
 	eventually(s.t, "a starting member", func() bool { return p.view.StartingIn("db") })
 	go func() { reply <- exchange(server, addr, dns.TypePTR) }()
 	eventually(s.t, "a waiting query", func() bool {
-		p.shared.limits.mu.Lock()
-		defer p.shared.limits.mu.Unlock()
-		return p.shared.limits.total > 0
+		p.shared.places.mu.Lock()
+		defer p.shared.places.mu.Unlock()
+		return p.shared.places.total > 0
 	})
 	return reply
 }
@@ -166,7 +166,7 @@ func eventually(tb testing.TB, what string, ok func() bool) {
 	}
 }
 
-// etcdObjects has one member, and a pod with the address that tests ask from, which makes them peers.
+// etcdObjects has one member, and a pod with the address that tests ask from, which makes them its neighbours.
 func etcdObjects() []fakeapi.Object {
 	return []fakeapi.Object{
 		fixture.Namespace("db"), fixture.Headless("db", "etcd"),

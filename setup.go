@@ -41,7 +41,7 @@ func setup(c *caddy.Controller) error {
 func parse(c *caddy.Controller) (options, error) {
 	o := options{
 		wait: defaultWait, ttl: defaultTTL, addresses: addressesPublished, startupTimeout: defaultStartupTimeout,
-		namespaces: scope{}, exclude: scope{}, aliases: map[membership.AliasForm]scope{},
+		namespaces: scope{}, exclude: scope{}, assume: scope{}, aliases: map[membership.AliasForm]scope{},
 	}
 	c.Next()
 	for _, zone := range c.RemainingArgs() {
@@ -171,6 +171,9 @@ var properties = []property{
 	}},
 	{"exclude", "NAMESPACE[/SERVICE]...", 1, unlimited, func(o *options, args []string) error {
 		return addToScope(o.exclude, args)
+	}},
+	{"assume", "NAMESPACE[/SERVICE]...", 1, unlimited, func(o *options, args []string) error {
+		return addToScope(o.assume, args)
 	}},
 	{"forwarders", "NAMESPACE...", 1, unlimited, func(o *options, args []string) error {
 		o.forwarders = append(o.forwarders, args...)

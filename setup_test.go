@@ -47,6 +47,7 @@ func TestParse(t *testing.T) {
 		"podptr {\n startup_timeout 2m\n}":              func(o *options) { o.startupTimeout = 2 * time.Minute },
 		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *options) { o.forwarders = []string{"a", "b", "c"} },
 		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *options) { o.namespaces = scope{{"a", ""}: {}, {"b", ""}: {}} },
+		"podptr {\n assume a\n assume b/etcd\n}":        func(o *options) { o.assume = scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
 		"podptr {\n exclude a b/etcd\n}":                func(o *options) { o.exclude = scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
 		"podptr {\n alias service a/etcd\n}":            func(o *options) { o.aliases[membership.AliasService] = scope{{"a", "etcd"}: {}} },
 	} {
@@ -54,7 +55,7 @@ func TestParse(t *testing.T) {
 			want := options{
 				wait: 4 * time.Second, ttl: 5, addresses: "published", startupTimeout: 30 * time.Second,
 				forwarders: []string{"kube-system", "openshift-dns"},
-				namespaces: scope{}, exclude: scope{}, aliases: map[membership.AliasForm]scope{},
+				namespaces: scope{}, exclude: scope{}, assume: scope{}, aliases: map[membership.AliasForm]scope{},
 			}
 			change(&want)
 			if got, err := parse(caddy.NewTestController("dns", stanza)); err != nil || !reflect.DeepEqual(got, want) {
@@ -98,6 +99,8 @@ func TestSetupErrors(t *testing.T) {
 		"podptr {\n alias svc *\n}":               {2, `"*"`, "lower-case letters"},
 		"podptr {\n namespaces db/etcd\n}":        {2, "db/etcd", "namespaces NAMESPACE..."},
 		"podptr {\n namespaces a,b\n}":            {2, "a,b", "lower-case letters"},
+		"podptr {\n assume\n}":                    {2, "missing argument", "assume NAMESPACE[/SERVICE]"},
+		"podptr {\n assume *\n}":                  {2, `"*"`, "lower-case letters"},
 		"podptr {\n exclude db/\n}":               {2, "db/", "NAMESPACE[/SERVICE]"},
 		"podptr {\n exclude a/b/c\n}":             {2, "a/b/c", "NAMESPACE[/SERVICE]"},
 		"podptr {\n forwarders Kube-System\n}":    {2, "Kube-System", "lower-case letters"},

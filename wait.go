@@ -2,134 +2,169 @@ package podptr
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/podptr/podptr/podindex"
-
-	"github.com/miekg/dns"
 )
 
-// maxRelayWait leaves a forwarder, which gives each try 2 s, the time to receive the reply.
-const maxRelayWait = 1800 * time.Millisecond
+// nameWait covers a replica that is a moment behind another, and leaves etcd half of the 2 s that a dial may take.
+const nameWait = time.Second
 
-// privateRanges is where pod networks are found. A peer may wait for any of it, since the first
-// pod in a new block is near no other.
-var privateRanges = ranges{
-	netip.MustParsePrefix("10.0.0.0/8"),
-	netip.MustParsePrefix("172.16.0.0/12"),
-	netip.MustParsePrefix("192.168.0.0/16"),
-	netip.MustParsePrefix("100.64.0.0/10"),
-	netip.MustParsePrefix("198.18.0.0/15"),
-	netip.MustParsePrefix("240.0.0.0/4"),
-	netip.MustParsePrefix("fc00::/7"),
+// assessment is the policy's view of a PTR query for a free address, at one moment.
+type assessment struct {
+	terms
+	role        role
+	fellowIn    []podindex.Service
+	latestStart uint64 // the latest start that gives the asker a fresh history
+	ranOut      bool   // an earlier hold of this asker for this address ran out
 }
 
-// asker is the source of a query that may wait: a peer of a starting member, or a relay,
-// behind which there may be one.
-type asker struct {
-	addr      netip.Addr
-	relay     bool
-	namespace string // of a peer
+func (p *podPTR) assess(a asking) assessment {
+	s := situation{near: p.near(a.addr), private: p.private(a.addr)}
+	if !s.near && !s.private {
+		return assessment{role: otherPod}
+	}
+	ties := p.view.Ties(a.asker)
+	s.role = roleOf(p.view.Lookup(a.asker), ties, p.forwarders)
+	latestStart := ties.LatestOwnStart
+	if rules[s.role].relay {
+		latestStart = max(latestStart, ties.LatestEtcdStart)
+	}
+	past := p.shared.history.recall(a, latestStart)
+	s.strikes, s.handMade = past.strikes, p.kubernetes.hasHandMadeEndpoint(a.addr)
+	return assessment{terms: termsFor(s, p.wait), role: s.role, fellowIn: ties.FellowIn, latestStart: latestStart, ranOut: past.ranOut}
 }
 
-// await holds a query for a pending address, if the asker may wait for it, and returns what is
-// known of the address afterwards. The kubelet reports a pod's address only after its containers
-// have started, so a peer's lookup is usually ahead of the API.
-func (p *podPTR) await(ctx context.Context, addr netip.Addr, known podindex.Address, from netip.Addr) podindex.Address {
+// awaitAddress holds a PTR query for a free address, if the policy allows. The kubelet reports a pod's
+// address only after its containers have started, so a peer's lookup is usually ahead of the API.
+// Unless it has decided the query, the caller goes by what the index knows afterwards.
+func (p *podPTR) awaitAddress(ctx context.Context, q *clientQuery, addr netip.Addr) (v verdict, decided bool) {
 	if p.wait == 0 || !p.shared.index.Healthy() {
-		return known
+		return verdict{}, false
 	}
-	who, ok := p.mayWait(addr, from)
-	if !ok {
-		// The reason may be that the member has just reported this very address.
-		return p.view.Lookup(addr)
+	a := asking{asker: q.asker(), addr: addr}
+	now := p.assess(a)
+	if now.ranOut {
+		if answer := p.assumedPointers(q, addr, now); answer != nil {
+			waits[outcomeAssumed].Inc()
+			return verdict{answer: answer}, true
+		}
 	}
-	limits := p.shared.limits
-	if !limits.enter(who) {
+	if now.hold == 0 {
+		return verdict{}, false
+	}
+	place := addressPlace(a, rules[now.role].relay)
+	if !p.shared.places.take(place) {
 		waits[outcomeOverflow].Inc()
-		return known
+		return verdict{}, false
 	}
-	defer limits.leave(who)
+	defer p.shared.places.leave(place)
 
-	start := time.Now()
-	result := p.hold(ctx, addr, who)
-	waits[result].Inc()
-	waitDuration.Observe(time.Since(start).Seconds())
-	switch result {
-	case outcomeTimeout, outcomeSettled:
-		limits.strike(addr)
-	case outcomeMember, outcomeOther:
-		limits.clearStrikes(addr)
-	}
-	return p.view.Lookup(addr)
-}
-
-func (p *podPTR) mayWait(addr, from netip.Addr) (asker, bool) {
-	source := p.view.Lookup(from)
-	// A pod whose claim is stale may have passed its address on, so the source is unknown.
-	isPod := source.Namespace != "" && !source.Free
-	if !isPod || source.Member.Name == "" && slices.Contains(p.forwarders, source.Namespace) {
-		return asker{addr: from, relay: true},
-			p.near(addr) && (!p.shared.limits.struckOut(addr) || p.view.HostsPeer(from))
-	}
-	return asker{addr: from, namespace: source.Namespace},
-		p.view.StartingIn(source.Namespace) && (p.near(addr) || !p.ranges.narrows(addr) && privateRanges.contains(addr))
-}
-
-// near reports whether addr is probably in the pod network.
-func (p *podPTR) near(addr netip.Addr) bool {
-	if p.ranges.narrows(addr) {
-		return slices.ContainsFunc(p.ranges, func(r netip.Prefix) bool { return r.Bits() > 0 && r.Contains(addr) })
-	}
-	return p.view.NearPod(addr)
-}
-
-func (p *podPTR) hold(ctx context.Context, addr netip.Addr, who asker) outcome {
-	limit := p.wait
-	if who.relay {
-		limit = min(limit, maxRelayWait)
-	}
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
+	began := time.Now()
+	deadline := began.Add(now.hold)
+	p.shared.history.open(a, now.latestStart, began)
 	changed, stop := p.shared.index.Notify(addr)
 	defer stop()
+	result := p.hold(ctx, q, deadline, changed, func() outcome { return p.addressOutcome(a) })
+	waitDuration.Observe(time.Since(began).Seconds())
+	p.shared.history.close(a, began, result)
 
-	for {
-		// In this order: one event both ends a start and reports the address.
-		hopeful := who.relay || p.view.StartingIn(who.namespace)
-		switch known := p.view.Lookup(addr); {
-		case !known.Free && known.Member.Name != "":
+	if result == outcomeTimeout {
+		v, decided = p.afterTimeout(ctx, q, a, deadline)
+		if v.answer != nil {
+			result = outcomeAssumed
+		}
+	}
+	waits[result].Inc()
+	return v, decided
+}
+
+// addressOutcome says whether a hold for an address is over, and why.
+func (p *podPTR) addressOutcome(a asking) outcome {
+	// The asker first: the event that ends a start may also report the address, and must not be seen by half.
+	role := roleOf(p.view.Lookup(a.asker), p.view.Ties(a.asker), p.forwarders)
+	switch known := p.view.Lookup(a.addr); {
+	case !known.Free && known.Member.Name != "":
+		return outcomeMember
+	case !known.Free:
+		return outcomeOther
+	case !known.Pending || role == otherPod:
+		return outcomeSettled
+	}
+	return stillWaiting
+}
+
+// afterTimeout gives a join whose address is late the last help that there is.
+func (p *podPTR) afterTimeout(ctx context.Context, q *clientQuery, a asking, deadline time.Time) (v verdict, decided bool) {
+	now := p.assess(a)
+	if answer := p.assumedPointers(q, a.addr, now); answer != nil {
+		return verdict{answer: answer}, true
+	}
+	// A terminating member of the same Service may still show the address, and its name passes etcd's check.
+	hasGoodName := slices.ContainsFunc(p.holders(a.addr), func(h podindex.Holder) bool { return slices.Contains(now.fellowIn, serviceOf(h.Member)) })
+	if now.mayIgnore && !hasGoodName && overPlainDNS(ctx) && p.shared.history.ignore(a, deadline) {
+		return verdict{noReply: true}, true
+	}
+	return verdict{}, false
+}
+
+// awaitName holds an A or AAAA query for a member that is starting. Whoever has just had the member's PTR
+// from one replica may come to confirm it at another, which has not yet heard of the address.
+func (p *podPTR) awaitName(ctx context.Context, q *clientQuery, m podindex.Member) {
+	start := p.view.StartOf(m)
+	if start == 0 || p.wait == 0 || !p.shared.index.Healthy() {
+		return
+	}
+	// All queries of one asker share one deadline, so its A and AAAA queries are held together, and only once.
+	a, now := asking{asker: q.asker(), name: m.Name}, time.Now()
+	deadline := p.shared.nameHistory.open(a, start, now).Add(min(nameWait, p.wait))
+	if !now.Before(deadline) {
+		return
+	}
+	place := namePlace(a)
+	if !p.shared.places.take(place) {
+		nameWaits[outcomeOverflow].Inc()
+		return
+	}
+	defer p.shared.places.leave(place)
+
+	changed, stop := p.shared.index.NotifyMember(m)
+	defer stop()
+	nameWaits[p.hold(ctx, q, deadline, changed, func() outcome {
+		starting := p.view.StartOf(m) != 0
+		if _, addrs := p.view.Addresses(m.Name); len(addrs) > 0 {
 			return outcomeMember
-		case !known.Free:
-			return outcomeOther
-		case !known.Pending || !hopeful:
+		} else if !starting {
 			return outcomeSettled
+		}
+		return stillWaiting
+	})].Inc()
+}
+
+// hold blocks until check, which is called after each signal on changed, has an outcome.
+func (p *podPTR) hold(ctx context.Context, q *clientQuery, deadline time.Time, changed <-chan struct{}, check func() outcome) outcome {
+	q.askNextEarly(ctx)
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	for ranOut := false; ; {
+		switch result := check(); {
+		case result != stillWaiting:
+			return result
 		case !p.shared.index.Healthy():
 			return outcomeAborted
+		case ranOut:
+			return outcomeTimeout
 		}
 		select {
 		case <-changed:
 		case <-timer.C:
-			return outcomeTimeout
+			ranOut = true
 		case <-ctx.Done():
 			return outcomeAborted
 		case <-p.shared.stopped:
 			return outcomeAborted
 		}
 	}
-}
-
-// remoteAddr returns the zero Addr, an unknown asker, for a transport without IP addresses.
-func remoteAddr(w dns.ResponseWriter) netip.Addr {
-	var addr netip.Addr
-	switch a := w.RemoteAddr().(type) {
-	case *net.UDPAddr:
-		addr = a.AddrPort().Addr()
-	case *net.TCPAddr:
-		addr = a.AddrPort().Addr()
-	}
-	return addr.Unmap()
 }

@@ -2,8 +2,7 @@ package podptr
 
 import (
 	"context"
-	"fmt"
-	"net/netip"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,11 +15,12 @@ import (
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // The askers, and a free address near them.
 const (
-	peer      = "10.244.0.2"
+	peer      = "10.244.0.2" // a fellow
 	client    = "10.244.0.3" // no member, but in the members' namespace
 	stranger  = "10.244.0.4"
 	forwarder = "10.244.0.5"
@@ -28,16 +28,13 @@ const (
 	otherNode = "192.168.0.2"
 	unknown   = "203.0.113.1"
 	free      = "10.244.7.7"
-
-	peerWait  = 4 * time.Second
-	relayWait = 1800 * time.Millisecond
 )
 
-// startingRig has one member that is starting.
+// startingRig has one etcd member that is starting.
 func startingRig(t *testing.T, stanza string) (r *rig, joiner *corev1.Pod) {
 	joiner = fixture.Member("db", "etcd", "etcd-1")
 	return newRig(t, stanza, joiner,
-		fixture.Headless("db", "etcd"),
+		fixture.With(fixture.Headless("db", "etcd"), fixture.ForEtcd),
 		fixture.Service("default", "kubernetes", "10.244.255.1"),
 		fixture.With(fixture.Member("db", "etcd", "etcd-0", peer, "fd00:1::2"), fixture.OnNode(peerNode)),
 		fixture.Pod("db", "client", client),
@@ -51,15 +48,18 @@ func TestWhoWaits(t *testing.T) {
 		stanza, from, addr string
 		want               result
 	}{
-		"peer":                      {"", peer, free, result{noCache, peerWait}},
-		"peer over IPv6":            {"", "fd00:1::2", "fd00:1:0:7::7", result{noCache, peerWait}},
-		"any pod of the namespace":  {"", client, free, result{noCache, peerWait}},
-		"peer, private address":     {"", peer, "100.64.0.1", result{passed, peerWait}},
-		"peer, private IPv6":        {"", peer, "fd99::1", result{passed, peerWait}},
-		"peer, public address":      {"", peer, "192.0.2.1", result{passed, 0}},
-		"peer, a pod's address":     {"", peer, stranger, result{passed, 0}},
-		"peer, a node's address":    {"", peer, otherNode, result{passed, 0}},
-		"peer, a cluster IP":        {"", peer, "10.244.255.1", result{passed, 0}},
+		"fellow":                    {"", peer, free, result{noReply, defaultWait}},
+		"fellow over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{noReply, defaultWait}},
+		"neighbour":                 {"", client, free, result{noCache, defaultWait}},
+		"neighbour, outside client": {"", client, "192.168.7.1", result{passed, 0}},
+		"fellow's node":             {"", peerNode, free, result{noReply, relayWait}},
+		"fellow's node, private":    {"", peerNode, "10.245.0.1", result{passed, 0}},
+		"fellow, private address":   {"", peer, "100.64.0.1", result{passed, defaultWait}},
+		"fellow, private IPv6":      {"", peer, "fd99::1", result{passed, defaultWait}},
+		"fellow, public address":    {"", peer, "192.0.2.1", result{passed, 0}},
+		"fellow, a pod's address":   {"", peer, stranger, result{passed, 0}},
+		"fellow, a node's address":  {"", peer, otherNode, result{passed, 0}},
+		"fellow, a cluster IP":      {"", peer, "10.244.255.1", result{passed, 0}},
 		"other pod":                 {"", stranger, free, result{noCache, 0}},
 		"node":                      {"", otherNode, free, result{noCache, relayWait}},
 		"forwarder":                 {"", forwarder, free, result{noCache, relayWait}},
@@ -68,14 +68,14 @@ func TestWhoWaits(t *testing.T) {
 		"listed forwarder":          {"{ forwarders web }", stranger, free, result{noCache, relayWait}},
 		"default forwarders gone":   {"{ forwarders web }", forwarder, free, result{noCache, 0}},
 		"forwarder beside members":  {"{ forwarders db }", client, free, result{noCache, relayWait}},
-		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noCache, peerWait}},
+		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noReply, defaultWait}},
 		"short wait":                {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
 		"no wait":                   {"{ wait 0 }", peer, free, result{noCache, 0}},
 		"excluded member":           {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
 		"CIDR replaces near":        {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, relayWait}},
 		"outside the CIDR":          {"192.0.2.0/25", peer, free, result{passed, 0}},
 		"CIDR replaces private":     {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
-		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noCache, peerWait}},
+		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noReply, defaultWait}},
 		"whole family narrows none": {"in-addr.arpa ip6.arpa", otherNode, "192.0.2.1", result{passed, 0}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -85,16 +85,103 @@ func TestWhoWaits(t *testing.T) {
 	}
 }
 
-func TestOnlyPTRQueriesWait(t *testing.T) {
+func TestWhatMakesAnEtcdService(t *testing.T) {
+	port := func(p corev1.ServicePort) []corev1.ServicePort { return []corev1.ServicePort{p} }
+	declaring := []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 2380}}}}
+	for name, tc := range map[string]struct {
+		ports      []corev1.ServicePort
+		containers []corev1.Container
+		want       string
+	}{
+		"port":           {port(corev1.ServicePort{Port: 2380}), nil, noReply},
+		"target port":    {port(corev1.ServicePort{Port: 80, TargetPort: intstr.FromInt32(2380)}), nil, noReply},
+		"container port": {nil, declaring, noReply},
+		"other port":     {port(corev1.ServicePort{Port: 2379}), nil, noCache},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			r, joiner := startingRig(t, "podptr")
+			r.wantWait(stranger, free, result{noCache, 0}) // what was worked out for this query must not outlive the change
+			joiner.Spec.Containers = tc.containers
+			r.apply(joiner, fixture.With(fixture.Headless("db", "etcd"), func(s *corev1.Service) { s.Spec.Ports = tc.ports }))
+			r.wantWait(peer, free, result{tc.want, defaultWait})
+		})
+	}
+}
+
+func TestUnscheduledMemberDelaysNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, _ := startingRig(t, "podptr")
-		start := time.Now()
-		r.want(free, dns.TypeTXT, passed)
-		r.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeA, passed)
-		if waited := time.Since(start); waited != 0 {
-			t.Errorf("waited %v", waited)
+		r, joiner := startingRig(t, "podptr")
+		r.apply(fixture.With(joiner, func(p *corev1.Pod) { p.Spec.NodeName = "" }))
+		for _, from := range []string{peer, peerNode, otherNode, client} {
+			r.wantWait(from, free, result{passed, 0})
 		}
 	})
+}
+
+func TestNodeOfTheJoinerAloneIsNoFellowsNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		r.apply(fixture.With(joiner, fixture.OnNode(otherNode)))
+		r.wantWait(otherNode, free, result{noCache, relayWait})
+	})
+}
+
+func TestWaitForAName(t *testing.T) {
+	const name = "etcd-1.etcd.db.svc.cluster.local."
+	ask := func(r *rig, from, name string, qtype uint16) <-chan result {
+		return r.sendQuery(r.tb.Context(), from, query(name, qtype))
+	}
+	want := func(t *testing.T, done <-chan result, want result) {
+		t.Helper()
+		if got := <-done; got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	inBubble(t, "this replica is a moment behind", func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		const behind = 100 * time.Millisecond
+		r.reportAfter(behind, joiner, free)
+		a, aaaa := ask(r, stranger, strings.ToUpper(name), dns.TypeA), ask(r, stranger, name, dns.TypeAAAA)
+		want(t, a, result{"NOERROR aa 5 A " + free + " |", behind})
+		want(t, aaaa, result{noData, behind})
+	})
+	inBubble(t, "once for each asker and start", func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		ptrTimeouts, timeouts := testutil.ToFloat64(waits[outcomeTimeout]), testutil.ToFloat64(nameWaits[outcomeTimeout])
+		want(t, ask(r, peer, name, dns.TypeA), result{passed, time.Second})
+		want(t, ask(r, peer, name, dns.TypeAAAA), result{passed, 0})
+		want(t, ask(r, client, name, dns.TypeA), result{passed, time.Second})
+		r.apply(fixture.Member("db", "etcd", "etcd-1"))
+		want(t, ask(r, peer, name, dns.TypeA), result{passed, time.Second})
+		if testutil.ToFloat64(waits[outcomeTimeout]) != ptrTimeouts || testutil.ToFloat64(nameWaits[outcomeTimeout]) != timeouts+3 {
+			t.Error("want three time-outs among the waits for names, and none among the others")
+		}
+	})
+	inBubble(t, "the member is deleted", func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		r.apply(fixture.Member("db", "etcd", "etcd-2"))
+		done := ask(r, peer, name, dns.TypeA)
+		r.api.Delete(joiner)
+		want(t, done, result{passed, 0})
+	})
+	for title, tc := range map[string]struct {
+		stanza, name string
+		qtype        uint16
+	}{
+		"no such member":      {"", "etcd-2.etcd.db.svc.cluster.local.", dns.TypeA},
+		"the Service":         {"", "etcd.db.svc.cluster.local.", dns.TypeA},
+		"unpublished":         {"", "q-0.quiet.db.svc.cluster.local.", dns.TypeA},
+		"other type":          {"", name, dns.TypeSRV},
+		"other type, reverse": {"", free, dns.TypeTXT},
+		"addresses none":      {"{ addresses none }", name, dns.TypeA},
+		"wait 0":              {"{ wait 0 }", name, dns.TypeA},
+	} {
+		inBubble(t, title, func(t *testing.T) {
+			r, _ := startingRig(t, "podptr "+tc.stanza)
+			r.apply(fixture.With(fixture.Headless("db", "quiet"), unpublished), fixture.Member("db", "quiet", "q-0"))
+			want(t, ask(r, peer, tc.name, tc.qtype), result{passed, 0})
+		})
+	}
 }
 
 func TestHowAWaitEnds(t *testing.T) {
@@ -112,19 +199,19 @@ func TestHowAWaitEnds(t *testing.T) {
 			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, free)) }, result{ptrTo("etcd-1.etcd.db"), time.Second}, outcomeMember,
 		},
 		"other pod reports": {
-			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{passed, time.Second}, outcomeOther,
+			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, outcomeOther,
 		},
 		"terminating pod reports": {
-			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noCache, peerWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, defaultWait}, outcomeTimeout,
 		},
 		"member reports another address": {
-			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{passed, time.Second}, outcomeSettled,
+			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, outcomeSettled,
 		},
 		"member changes but still starts": {
-			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noCache, peerWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, defaultWait}, outcomeTimeout,
 		},
-		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{passed, time.Second}, outcomeSettled},
-		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{passed, time.Second}, outcomeSettled},
+		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, outcomeSettled},
+		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, outcomeSettled},
 		"only another namespace still starts": {
 			func(s scene) {
 				s.apply(fixture.Headless("web", "cache"), fixture.Member("web", "cache", "cache-0"))
@@ -155,9 +242,9 @@ func TestHowAWaitEnds(t *testing.T) {
 
 func TestStartingEndsAfterTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, _ := startingRig(t, "podptr")
-		time.Sleep(10*time.Minute - time.Second)
-		r.wantWait(peer, free, result{passed, time.Second})
+		r, joiner := startingRig(t, "podptr")
+		time.Sleep(time.Until(joiner.CreationTimestamp.Add(10*time.Minute - time.Second)))
+		r.wantWait(peer, free, result{noCache, time.Second})
 		r.wantWait(peer, free, result{passed, 0})
 	})
 }
@@ -171,7 +258,7 @@ func TestNoWaitWhileTheWatchIsBroken(t *testing.T) {
 		r.wantWait(peer, peer, result{ptrTo("etcd-0.etcd.db"), 0})
 		r.api.SetFaults(fakeapi.Faults{})
 		time.Sleep(5 * time.Second)
-		r.wantWait(peer, free, result{noCache, peerWait})
+		r.wantWait(peer, free, result{noReply, defaultWait})
 	})
 }
 
@@ -184,7 +271,7 @@ func TestReusedAddress(t *testing.T) {
 		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), 0})
 
 		time.Sleep(time.Minute) // its grace period
-		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), peerWait})
+		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), defaultWait})
 		r.wantWait(free, "10.244.7.8", result{noCache, relayWait}) // who asks from there is no longer known
 
 		done := r.send(t.Context(), peer, free)
@@ -192,75 +279,6 @@ func TestReusedAddress(t *testing.T) {
 		if got, want := <-done, (result{ptrTo("etcd-1.etcd.db"), 0}); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
-	})
-}
-
-func TestStrikes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, _ := startingRig(t, "podptr")
-		for range 3 {
-			r.wantWait(otherNode, free, result{noCache, relayWait})
-		}
-		struck := time.Now()
-		r.wantWait(otherNode, free, result{noCache, 0})
-		r.wantWait(unknown, free, result{noCache, 0})
-		r.wantWait(otherNode, "10.244.7.8", result{noCache, relayWait})
-		r.wantWait(peerNode, free, result{noCache, relayWait})
-		r.wantWait(peer, free, result{noCache, peerWait})
-
-		time.Sleep(time.Until(struck.Add(10*time.Minute - time.Second)))
-		r.apply(fixture.Member("db", "etcd", "etcd-2"))
-		r.wantWait(otherNode, free, result{noCache, 0})
-		time.Sleep(time.Second)
-		r.wantWait(otherNode, free, result{noCache, relayWait})
-	})
-}
-
-func TestStrikesAreBounded(t *testing.T) {
-	l, addr := newLimits(), netip.MustParseAddr("10.0.0.0")
-	for range 3 * maxStruck {
-		addr = addr.Next()
-		l.strike(addr)
-	}
-	if got := l.strikes.Len(); got != maxStruck {
-		t.Errorf("remembers %d addresses, want %d", got, maxStruck)
-	}
-}
-
-func TestLimitsOnWaitingQueries(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r, _ := startingRig(t, "podptr")
-		r.apply(fixture.Pod("db", "third", "10.244.0.9"))
-		// held sends 70 queries from each asker and counts those that wait.
-		held := func(askers ...string) (n int) {
-			for _, from := range askers {
-				for i := range 70 {
-					if len(r.send(t.Context(), from, fmt.Sprint("10.244.8.", i))) == 0 {
-						n++
-					}
-				}
-			}
-			return n
-		}
-		overflows := testutil.ToFloat64(waits[outcomeOverflow])
-		if got := held("203.0.113.1"); got != 64 {
-			t.Errorf("one asker: %d wait, want 64", got)
-		}
-		if got := testutil.ToFloat64(waits[outcomeOverflow]) - overflows; got != 6 {
-			t.Errorf("counted %v overflows, want 6", got)
-		}
-		if got := 64 + held("203.0.113.2", "203.0.113.3", "203.0.113.4", "203.0.113.5", "203.0.113.6", "203.0.113.7"); got != 384 {
-			t.Errorf("relays: %d wait, want 384", got)
-		}
-		if got := 384 + held(peer, client, "10.244.0.9"); got != 512 {
-			t.Errorf("everybody: %d wait, want 512", got)
-		}
-		time.Sleep(peerWait)
-		synctest.Wait()
-		if got := held(peer); got != 64 {
-			t.Errorf("afterwards: %d wait, want 64", got)
-		}
-		time.Sleep(peerWait)
 	})
 }
 

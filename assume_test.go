@@ -1,0 +1,111 @@
+package podptr
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+)
+
+// assumedAs is the summary of an assumed answer.
+func assumedAs(members ...string) string {
+	summary := "NOERROR aa"
+	for _, m := range members {
+		summary += " 0 PTR " + m + ".svc.cluster.local."
+	}
+	return summary + " |"
+}
+
+func TestAssume(t *testing.T) {
+	const otherPeer = "10.244.0.20"
+	// A second etcd, which is starting too and has a fellow of its own.
+	otherEtcd := func() []fakeapi.Object {
+		return []fakeapi.Object{
+			fixture.With(fixture.Headless("app", "store"), fixture.ForEtcd),
+			fixture.Member("app", "store", "s-0", otherPeer), fixture.Member("app", "store", "s-1"),
+		}
+	}
+	noEtcd := func() []fakeapi.Object {
+		return []fakeapi.Object{fixture.Headless("app", "store"), fixture.Member("app", "store", "s-0", otherPeer), fixture.Member("app", "store", "s-1")}
+	}
+	alone := func() []fakeapi.Object { return nil }
+	joiner := assumedAs("etcd-1.etcd.db")
+	for name, tc := range map[string]struct {
+		options    string
+		more       func() []fakeapi.Object
+		from, addr string
+		want       result
+	}{
+		"fellow":                       {"assume db/etcd", alone, peer, free, result{joiner, defaultWait}},
+		"fellow's node":                {"assume db", alone, peerNode, free, result{joiner, relayWait}},
+		"other relay":                  {"assume db", alone, forwarder, free, result{joiner, relayWait}},
+		"neighbour":                    {"assume db", alone, client, free, result{noCache, defaultWait}},
+		"other pod":                    {"assume db", alone, stranger, free, result{noCache, 0}},
+		"a pod's address":              {"assume db", alone, peer, stranger, result{passed, 0}},
+		"a node's address":             {"assume db", alone, peer, otherNode, result{passed, 0}},
+		"far from the pods":            {"assume db", alone, peer, "100.64.0.1", result{passed, defaultWait}},
+		"another Service":              {"assume db/other", alone, peer, free, result{noReply, defaultWait}},
+		"excluded":                     {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
+		"short wait":                   {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
+		"fellow gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, defaultWait}},
+		"its node gets only its own":   {"assume db app", otherEtcd, peerNode, free, result{joiner, relayWait}},
+		"relay gets all":               {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), relayWait}},
+		"relay, one is not assumed":    {"assume db", otherEtcd, forwarder, free, result{noCache, relayWait}},
+		"fellow, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, defaultWait}},
+		"fellow of the other":          {"assume db", otherEtcd, otherPeer, free, result{noReply, defaultWait}},
+		"relay, the other is no etcd":  {"assume db", noEtcd, forwarder, free, result{joiner, relayWait}},
+		"assume makes an etcd Service": {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), defaultWait}},
+		"aliases": {
+			"assume db\n alias svc db", alone, peer, free,
+			result{"NOERROR aa 0 PTR etcd-1.etcd.db.svc.cluster.local. 0 PTR etcd-1.etcd.db.svc. |", defaultWait},
+		},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			r, _ := startingRig(t, "podptr {\n"+tc.options+"\n}")
+			r.apply(tc.more()...)
+			r.wantWait(tc.from, tc.addr, tc.want)
+		})
+	}
+}
+
+func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr { assume db }")
+		assumed, timeouts := testutil.ToFloat64(waits[outcomeAssumed]), testutil.ToFloat64(waits[outcomeTimeout])
+		want := assumedAs("etcd-1.etcd.db")
+		r.wantWait(peer, free, result{want, defaultWait})
+		r.wantWait(peer, free, result{want, 0})
+		r.wantWait(peerNode, free, result{want, relayWait})
+		r.wantWait(peer, "10.244.7.8", result{want, defaultWait})
+		if a, out := testutil.ToFloat64(waits[outcomeAssumed])-assumed, testutil.ToFloat64(waits[outcomeTimeout])-timeouts; a != 4 || out != 0 {
+			t.Errorf("counted %v as assumed and %v as timeouts, want 4 and 0", a, out)
+		}
+		r.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeA, passed)
+
+		r.apply(fixture.Pod("web", "new", "10.244.7.8"))
+		r.wantWait(peer, "10.244.7.8", result{passed, 0})
+		r.api.SetFaults(fakeapi.Faults{Down: true})
+		synctest.Wait()
+		r.wantWait(peer, free, result{noCache, 0})
+		r.api.SetFaults(fakeapi.Faults{})
+		time.Sleep(5 * time.Second)
+		r.apply(fixture.WithAddrs(joiner, "10.244.7.9"))
+		r.wantWait(peer, free, result{passed, 0})
+	})
+}
+
+func TestAssumeNamesTheLatestFive(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr { assume db }")
+		for i := 2; i <= 7; i++ {
+			r.apply(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i)))
+		}
+		r.wantWait(peer, free, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), defaultWait})
+	})
+}

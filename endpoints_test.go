@@ -1,0 +1,105 @@
+package podptr
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/podptr/podptr/internal/testing/fakeapi"
+	"github.com/podptr/podptr/internal/testing/fixture"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func unpublished(s *corev1.Service) { s.Spec.PublishNotReadyAddresses = false }
+
+func TestPTRConfirmsForward(t *testing.T) {
+	const addr = "10.244.0.2"
+	const stocksFirst = "NOERROR aa 5 PTR 10-244-0-2.peers.db.svc.cluster.local. 5 PTR pg-0.pg.db.svc.cluster.local. |"
+	type changes = []func(*corev1.Service)
+	for name, tc := range map[string]struct {
+		stanza         string
+		service        changes
+		ready, inPeers bool
+		want           string
+	}{
+		"only another Service has it": {"", changes{unpublished}, false, true, stocksFirst},
+		"addresses none":              {"{ addresses none }", nil, false, true, stocksFirst},
+		"family not the Service's":    {"", changes{func(s *corev1.Service) { s.Spec.IPFamilies = s.Spec.IPFamilies[1:] }}, false, true, stocksFirst},
+		"ready":                       {"", changes{unpublished}, true, true, ptrTo("pg-0.pg.db")},
+		"published":                   {"", nil, false, true, ptrTo("pg-0.pg.db")},
+		"addresses all":               {"{ addresses all }", changes{unpublished}, false, true, ptrTo("pg-0.pg.db")},
+		"no Service has it":           {"", changes{unpublished}, false, false, ptrTo("pg-0.pg.db")},
+		"etcd Service":                {"", changes{unpublished, fixture.ForEtcd}, false, true, ptrTo("pg-0.pg.db")},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			own, peers, member := fixture.With(fixture.Headless("db", "pg"), tc.service...), fixture.Headless("db", "peers"), fixture.Member("db", "pg", "pg-0", addr)
+			r := newRig(t, "podptr "+tc.stanza, own, peers, member)
+			if tc.ready {
+				r.apply(fixture.Slice(own, member))
+			}
+			if tc.inPeers {
+				r.apply(fixture.Slice(peers, member))
+			}
+			r.want(addr, dns.TypePTR, tc.want)
+		})
+	}
+}
+
+func TestStaleIndexYields(t *testing.T) {
+	const before, after = "10.244.0.2", "10.244.0.7"
+	const ptr, a = "NOERROR aa 5 PTR " + etcd0 + " 5 PTR etcd-0.etcd.db.svc. |", "NOERROR aa 5 A " + before + " |"
+	member := func(name, addr string) *corev1.Pod { return fixture.Member("db", "etcd", name, addr) }
+	for name, tc := range map[string]struct {
+		endpoints                []*corev1.Pod
+		wantPTR, wantA, wantAAAA string
+	}{
+		"the plugin agrees":           {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", after)}, ptr, a, noData},
+		"the plugin knows nothing":    {nil, ptr, a, noData},
+		"the name has moved":          {[]*corev1.Pod{member("etcd-0", after)}, passed, passed, passed},
+		"the address is another's":    {[]*corev1.Pod{member("etcd-1", before)}, passed, passed, passed},
+		"the address is shared":       {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", before)}, ptr, a, noData},
+		"the name has more addresses": {[]*corev1.Pod{member("etcd-0", before), member("etcd-0", after)}, ptr, passed, passed},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			svc := fixture.Headless("db", "etcd")
+			r := newRig(t, "podptr { alias svc db }", svc, member("etcd-0", before))
+			r.apply(fixture.Slice(svc, tc.endpoints...))
+			r.want(before, dns.TypePTR, ptr) // a current index yields to nobody
+			r.want(etcd0, dns.TypeA, a)
+
+			r.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchFails, Agent: pluginName})
+			synctest.Wait()
+			r.want(before, dns.TypePTR, tc.wantPTR)
+			r.want(etcd0, dns.TypeA, tc.wantA)
+			r.want(etcd0, dns.TypeAAAA, tc.wantAAAA)
+		})
+	}
+}
+
+func TestHandMadeEndpoint(t *testing.T) {
+	for name, tc := range map[string]struct {
+		handMade bool
+		from     string
+		want     result
+	}{
+		"fellow":                 {true, peer, result{noCache, defaultWait}},
+		"fellow's node":          {true, peerNode, result{noCache, relayWait}},
+		"other relay":            {true, otherNode, result{noCache, 0}},
+		"neighbour":              {true, client, result{noCache, 0}},
+		"left by a pod, fellow":  {false, peer, result{assumedAs("etcd-1.etcd.db"), defaultWait}},
+		"left by a pod, another": {false, client, result{noCache, defaultWait}},
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			r, _ := startingRig(t, "podptr { assume db }")
+			slice := fixture.Slice(fixture.Headless("web", "legacy"), fixture.Pod("web", "gone", free))
+			if tc.handMade {
+				slice.Endpoints[0].TargetRef = nil
+			}
+			r.apply(slice)
+			time.Sleep(time.Second)
+			r.wantWait(tc.from, free, tc.want)
+		})
+	}
+}
