@@ -2,8 +2,9 @@
 package arpa
 
 import (
-	"encoding/binary"
+	"encoding/hex"
 	"net/netip"
+	"strconv"
 	"strings"
 )
 
@@ -28,69 +29,46 @@ func ParseZone(name string) (netip.Prefix, bool) {
 
 // parseOctets reads up to four decimal labels, each followed by a dot.
 func parseOctets(labels string) (netip.Prefix, bool) {
-	var bits, octet uint32
-	count, digits := 0, 0
-	for i := range len(labels) {
-		switch c := labels[i]; {
-		case c == '.' && digits > 0 && octet <= 255 && count < 4:
-			bits = octet<<24 | bits>>8
-			count, octet, digits = count+1, 0, 0
-		case '0' <= c && c <= '9' && digits < 3 && (digits == 0 || octet > 0):
-			octet, digits = octet*10+uint32(c-'0'), digits+1
-		default:
+	var addr [4]byte
+	count := strings.Count(labels, ".")
+	if count > len(addr) {
+		return netip.Prefix{}, false
+	}
+	for i := count - 1; i >= 0; i-- {
+		var label string
+		label, labels, _ = strings.Cut(labels, ".")
+		octet, err := strconv.ParseUint(label, 10, 8)
+		if err != nil || len(label) > 1 && label[0] == '0' {
 			return netip.Prefix{}, false
 		}
+		addr[i] = byte(octet)
 	}
-	var addr [4]byte
-	binary.BigEndian.PutUint32(addr[:], bits)
-	return netip.PrefixFrom(netip.AddrFrom4(addr), 8*count), digits == 0
+	return netip.PrefixFrom(netip.AddrFrom4(addr), 8*count), labels == ""
 }
-
-// hexValues holds the value of each hexadecimal digit, and 0xff for any other byte.
-var hexValues = func() (values [256]byte) {
-	for c := range values {
-		values[c] = byte(strings.IndexByte("0123456789abcdef", lower(byte(c)))) // -1 is meant to wrap
-	}
-	return values
-}()
 
 // parseNibbles reads up to 32 hexadecimal digits, each followed by a dot.
 func parseNibbles(labels string) (netip.Prefix, bool) {
+	digits := [32]byte([]byte("00000000000000000000000000000000"))
 	count := len(labels) / 2
-	if len(labels)%2 != 0 || count > 32 {
+	if len(labels)%2 != 0 || count > len(digits) {
 		return netip.Prefix{}, false
 	}
-	var hi, lo uint64
-	for i := 1; i < len(labels); i += 2 {
-		nibble := hexValues[labels[i-1]]
-		if nibble > 0xf || labels[i] != '.' {
+	for i := range count {
+		if labels[2*i+1] != '.' {
 			return netip.Prefix{}, false
 		}
-		hi, lo = uint64(nibble)<<60|hi>>4, hi<<60|lo>>4
+		digits[count-1-i] = labels[2*i]
 	}
 	var addr [16]byte
-	binary.BigEndian.PutUint64(addr[:8], hi)
-	binary.BigEndian.PutUint64(addr[8:], lo)
-	return netip.PrefixFrom(netip.AddrFrom16(addr), 4*count), true
+	_, err := hex.Decode(addr[:], digits[:])
+	return netip.PrefixFrom(netip.AddrFrom16(addr), 4*count), err == nil
 }
 
 // CutSuffixFold is strings.CutSuffix for a lower-case suffix, ignoring ASCII case as DNS does.
 func CutSuffixFold(name, suffix string) (string, bool) {
-	if before, ok := strings.CutSuffix(name, suffix); ok || len(name) < len(suffix) {
-		return before, ok
-	}
 	at := len(name) - len(suffix)
-	for i := range len(suffix) {
-		if lower(name[at+i]) != suffix[i] {
-			return name, false
-		}
+	if at < 0 || !strings.EqualFold(name[at:], suffix) {
+		return name, false
 	}
 	return name[:at], true
-}
-
-func lower(c byte) byte {
-	if 'A' <= c && c <= 'Z' {
-		return c + 'a' - 'A'
-	}
-	return c
 }
