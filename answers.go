@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/podptr/podptr/internal/membership"
+	"github.com/podptr/podptr/internal/stanza"
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/miekg/dns"
@@ -38,7 +39,7 @@ func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr
 	for _, h := range holders {
 		members = append(members, h.Member)
 	}
-	return pointerRecords(q.header(p.ttl), append(p.confirmableNames(ctx, q, holders[0], addr), p.namesOf(members)...))
+	return pointerRecords(q.header(p.TTL), append(p.confirmableNames(ctx, q, holders[0], addr), p.namesOf(members)...))
 }
 
 // confirmableNames returns the names to put before a member's own, if that does not resolve to addr yet.
@@ -66,7 +67,7 @@ func (p *podPTR) namesOf(members []podindex.Member) []string {
 	}
 	for _, m := range members {
 		for _, form := range membership.AliasForms {
-			if p.aliases[form].has(m.Namespace, m.Service) {
+			if p.Aliases[form].Has(m.Namespace, m.Service) {
 				names = append(names, form.Of(m.Name)+".")
 			}
 		}
@@ -76,20 +77,20 @@ func (p *podPTR) namesOf(members []podindex.Member) []string {
 
 // addressesOf returns the member with this name, if the options give it address records, and the addresses to serve.
 func (p *podPTR) addressesOf(name string) (podindex.Member, []netip.Addr) {
-	if p.addresses == addressesNone {
+	if p.Addresses == stanza.AddressesNone {
 		return podindex.Member{}, nil
 	}
 	member, addrs := p.view.Addresses(name)
-	if !p.hasName(member) || p.addresses == addressesPublished && !member.Published {
+	if !p.hasName(member) || p.Addresses == stanza.AddressesPublished && !member.Published {
 		return podindex.Member{}, nil
 	}
-	return member, slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !p.ranges.serves(addr) })
+	return member, slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !p.Ranges.Serves(addr) })
 }
 
 // nameIsOutdated reports whether the kubernetes plugin disagrees with the index about a member's addresses.
 func (p *podPTR) nameIsOutdated(m podindex.Member, addrs []netip.Addr) bool {
 	for _, theirs := range p.kubernetes.addressesOf(m) {
-		if p.ranges.serves(theirs) && !slices.Contains(addrs, theirs) {
+		if p.Ranges.Serves(theirs) && !slices.Contains(addrs, theirs) {
 			return true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podptr/podptr/internal/stanza"
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/miekg/dns"
@@ -15,10 +16,10 @@ const maxAssumed = 5
 // assumedPointers answers for an address that no hold has seen reported, as if it were a starting member's.
 // It returns nil where the assume option does not apply.
 func (p *podPTR) assumedPointers(q *clientQuery, addr netip.Addr, now assessment) []dns.RR {
-	if len(p.assume) == 0 || !now.mayAssume {
+	if len(p.Assume) == 0 || !now.mayAssume {
 		return nil
 	}
-	members := slices.DeleteFunc(assumedFor(now.fellowIn, p.view.StartingEtcd(), p.assume), func(m podindex.Member) bool { return !p.hasName(m) })
+	members := slices.DeleteFunc(assumedFor(now.fellowIn, p.view.StartingEtcd(), p.Assume), func(m podindex.Member) bool { return !p.hasName(m) })
 	if len(members) == 0 {
 		return nil
 	}
@@ -31,9 +32,9 @@ func (p *podPTR) assumedPointers(q *clientQuery, addr netip.Addr, now assessment
 
 // assumedFor picks, of the starting members of etcd Services, those that an asker may be given.
 // fellowIn is empty for a relay that runs no fellow.
-func assumedFor(fellowIn []podindex.Service, starting []podindex.Member, assume scope) (members []podindex.Member) {
+func assumedFor(fellowIn []podindex.Service, starting []podindex.Member, assume stanza.Scope) (members []podindex.Member) {
 	for _, m := range starting {
-		assumed := assume.has(m.Namespace, m.Service)
+		assumed := assume.Has(m.Namespace, m.Service)
 		switch {
 		case len(fellowIn) == 0 && !assumed:
 			return nil // the query may be about this member, and a cached wrong name would have it refused

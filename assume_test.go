@@ -42,28 +42,28 @@ func TestAssume(t *testing.T) {
 		from, addr string
 		want       result
 	}{
-		"fellow":                       {"assume db/etcd", alone, peer, free, result{joiner, defaultWait}},
+		"fellow":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
 		"fellow's node":                {"assume db", alone, peerNode, free, result{joiner, relayWait}},
 		"other relay":                  {"assume db", alone, forwarder, free, result{joiner, relayWait}},
-		"neighbour":                    {"assume db", alone, client, free, result{noCache, defaultWait}},
+		"neighbour":                    {"assume db", alone, client, free, result{noCache, fullWait}},
 		"other pod":                    {"assume db", alone, stranger, free, result{noCache, 0}},
 		"a pod's address":              {"assume db", alone, peer, stranger, result{passed, 0}},
 		"a node's address":             {"assume db", alone, peer, otherNode, result{passed, 0}},
-		"far from the pods":            {"assume db", alone, peer, "100.64.0.1", result{passed, defaultWait}},
-		"another Service":              {"assume db/other", alone, peer, free, result{noReply, defaultWait}},
+		"far from the pods":            {"assume db", alone, peer, "100.64.0.1", result{passed, fullWait}},
+		"another Service":              {"assume db/other", alone, peer, free, result{noReply, fullWait}},
 		"excluded":                     {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
 		"short wait":                   {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
-		"fellow gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, defaultWait}},
+		"fellow gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
 		"its node gets only its own":   {"assume db app", otherEtcd, peerNode, free, result{joiner, relayWait}},
 		"relay gets all":               {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), relayWait}},
 		"relay, one is not assumed":    {"assume db", otherEtcd, forwarder, free, result{noCache, relayWait}},
-		"fellow, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, defaultWait}},
-		"fellow of the other":          {"assume db", otherEtcd, otherPeer, free, result{noReply, defaultWait}},
+		"fellow, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
+		"fellow of the other":          {"assume db", otherEtcd, otherPeer, free, result{noReply, fullWait}},
 		"relay, the other is no etcd":  {"assume db", noEtcd, forwarder, free, result{joiner, relayWait}},
-		"assume makes an etcd Service": {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), defaultWait}},
+		"assume makes an etcd Service": {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
 		"aliases": {
 			"assume db\n alias svc db", alone, peer, free,
-			result{"NOERROR aa 0 PTR etcd-1.etcd.db.svc.cluster.local. 0 PTR etcd-1.etcd.db.svc. |", defaultWait},
+			result{"NOERROR aa 0 PTR etcd-1.etcd.db.svc.cluster.local. 0 PTR etcd-1.etcd.db.svc. |", fullWait},
 		},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -79,10 +79,10 @@ func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 		r, joiner := startingRig(t, "podptr { assume db }")
 		assumed, timeouts := testutil.ToFloat64(waits[outcomeAssumed]), testutil.ToFloat64(waits[outcomeTimeout])
 		want := assumedAs("etcd-1.etcd.db")
-		r.wantWait(peer, free, result{want, defaultWait})
+		r.wantWait(peer, free, result{want, fullWait})
 		r.wantWait(peer, free, result{want, 0})
 		r.wantWait(peerNode, free, result{want, relayWait})
-		r.wantWait(peer, "10.244.7.8", result{want, defaultWait})
+		r.wantWait(peer, "10.244.7.8", result{want, fullWait})
 		if a, out := testutil.ToFloat64(waits[outcomeAssumed])-assumed, testutil.ToFloat64(waits[outcomeTimeout])-timeouts; a != 4 || out != 0 {
 			t.Errorf("counted %v as assumed and %v as timeouts, want 4 and 0", a, out)
 		}
@@ -106,6 +106,6 @@ func TestAssumeNamesTheLatestFive(t *testing.T) {
 		for i := 2; i <= 7; i++ {
 			r.apply(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i)))
 		}
-		r.wantWait(peer, free, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), defaultWait})
+		r.wantWait(peer, free, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), fullWait})
 	})
 }

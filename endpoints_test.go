@@ -84,12 +84,12 @@ func TestHandMadeEndpoint(t *testing.T) {
 		from     string
 		want     result
 	}{
-		"fellow":                 {true, peer, result{noCache, defaultWait}},
+		"fellow":                 {true, peer, result{noCache, fullWait}},
 		"fellow's node":          {true, peerNode, result{noCache, relayWait}},
 		"other relay":            {true, otherNode, result{noCache, 0}},
 		"neighbour":              {true, client, result{noCache, 0}},
-		"left by a pod, fellow":  {false, peer, result{assumedAs("etcd-1.etcd.db"), defaultWait}},
-		"left by a pod, another": {false, client, result{noCache, defaultWait}},
+		"left by a pod, fellow":  {false, peer, result{assumedAs("etcd-1.etcd.db"), fullWait}},
+		"left by a pod, another": {false, client, result{noCache, fullWait}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr { assume db }")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/podptr/podptr/internal/arpa"
+
 	"github.com/miekg/dns"
 )
 
@@ -35,10 +37,10 @@ func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
 	if question.Qclass != dns.ClassINET || question.Qtype == dns.TypeAXFR || question.Qtype == dns.TypeIXFR {
 		return verdict{}
 	}
-	if addr, ok := parseReverse(question.Name); ok && p.ranges.serves(addr) {
+	if addr, ok := arpa.ParseAddr(question.Name); ok && p.Ranges.Serves(addr) {
 		return p.aboutAddress(ctx, q, addr)
 	}
-	if name, ok := cutSuffixFold(question.Name, p.suffix); ok {
+	if name, ok := arpa.CutSuffixFold(question.Name, p.suffix); ok {
 		return p.aboutName(ctx, q, name)
 	}
 	return verdict{}
@@ -65,7 +67,7 @@ func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 	}
 	v := verdict{answer: p.pointersTo(ctx, q, addr)}
 	if p.near(addr) {
-		v.edit = func(m *dns.Msg) { shortLived(m, p.ttl) }
+		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}
 	return v
 }
@@ -81,5 +83,5 @@ func (p *podPTR) aboutName(ctx context.Context, q *clientQuery, name string) ver
 	if len(addrs) == 0 || !p.shared.index.Healthy() && p.nameIsOutdated(member, addrs) {
 		return verdict{}
 	}
-	return verdict{answer: addressRecords(q.header(p.ttl), addrs), edit: nameExists}
+	return verdict{answer: addressRecords(q.header(p.TTL), addrs), edit: nameExists}
 }

@@ -19,7 +19,7 @@ func TestStrikes(t *testing.T) {
 	for from, tc := range map[string]struct {
 		holds int
 		each  time.Duration
-	}{otherNode: {3, relayWait}, client: {1, defaultWait}} {
+	}{otherNode: {3, relayWait}, client: {1, fullWait}} {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			for range tc.holds {
@@ -67,7 +67,7 @@ func TestWhatEndsStrikes(t *testing.T) {
 		"forwarder, an etcd member starts":  {forwarder, etcdStarts, relayWait},
 		"forwarder, another member starts":  {forwarder, cacheStarts, 0},
 		"node, a member like its own":       {cacheNode, cacheStarts, relayWait},
-		"member, one of its Service starts": {cacheMember, cacheStarts, defaultWait},
+		"member, one of its Service starts": {cacheMember, cacheStarts, fullWait},
 		"member, an etcd member starts":     {cacheMember, etcdStarts, 0},
 		"the stuck member is updated": {forwarder, func(p *corev1.Pod) *corev1.Pod {
 			return fixture.With(p, fixture.OnNode(otherNode))
@@ -122,7 +122,7 @@ func (r *rig) resolve(from, addr string, tries []time.Duration) result {
 			}
 		}()
 	}
-	time.Sleep(maxWait)
+	time.Sleep(2 * fullWait)
 	if len(results) == 0 {
 		return result{reply: noReply}
 	}
@@ -159,13 +159,13 @@ func TestLateAddress(t *testing.T) {
 func TestRepliesAreWithheldOnlyAtFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
-		r.wantWait(peer, free, result{noReply, defaultWait})
-		r.wantWait(peer, free, result{noReply, defaultWait}) // it ends at exactly 8 s
-		r.wantWait(peer, free, result{noCache, defaultWait})
+		r.wantWait(peer, free, result{noReply, fullWait})
+		r.wantWait(peer, free, result{noReply, fullWait}) // it ends at exactly 8 s
+		r.wantWait(peer, free, result{noCache, fullWait})
 		time.Sleep(time.Minute)
-		r.wantWait(peer, free, result{noCache, defaultWait})
+		r.wantWait(peer, free, result{noCache, fullWait})
 		r.apply(fixture.Member("db", "etcd", "etcd-2"))
-		r.wantWait(peer, free, result{noReply, defaultWait})
+		r.wantWait(peer, free, result{noReply, fullWait})
 	})
 }
 
@@ -185,7 +185,7 @@ func TestRepliesAreWithheldForSixteenAddressesAtATime(t *testing.T) {
 			return n
 		}
 		first, meanwhile := withheld(8), withheld(9)
-		r.wantWait(peer, free, result{noReply, defaultWait})
+		r.wantWait(peer, free, result{noReply, fullWait})
 		if later := withheld(10); first != 16 || meanwhile != 0 || later != 16 {
 			t.Errorf("got no reply for %d, then %d and later %d addresses; want 16, 0 and 16", first, meanwhile, later)
 		}

@@ -3,6 +3,8 @@ package podptr
 import (
 	"reflect"
 
+	"github.com/podptr/podptr/internal/arpa"
+
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin/kubernetes"
 	"github.com/coredns/coredns/plugin/kubernetes/object"
@@ -21,7 +23,7 @@ func kubernetesIn(block *dnsserver.Config) kubernetesPlugin {
 
 func (k kubernetesPlugin) domain() string {
 	for _, zone := range k.Zones {
-		if _, reverse := parseReverseZone(zone); !reverse {
+		if _, reverse := arpa.ParseZone(zone); !reverse {
 			return zone
 		}
 	}

@@ -11,7 +11,7 @@ import (
 // addHooks ties the plugin's use of an index to the life of its caddy instance.
 func (p *podPTR) addHooks(c *caddy.Controller, block *dnsserver.Config) {
 	c.OnFirstStartup(func() error {
-		p.readyBy = time.Now().Add(p.startupTimeout)
+		p.readyBy = time.Now().Add(p.StartupTimeout)
 		return nil
 	})
 	c.OnStartup(func() error {

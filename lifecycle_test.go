@@ -178,7 +178,7 @@ func TestReadyAtProcessStart(t *testing.T) {
 		api := fakeapi.New()
 		api.SetFaults(fakeapi.Faults{Forbid: "pods"})
 		r := startRig(t, "podptr", api)
-		r.readyBy = time.Now().Add(r.startupTimeout)
+		r.readyBy = time.Now().Add(r.StartupTimeout)
 		time.Sleep(20 * time.Second)
 		if r.Ready() {
 			t.Error("ready before sync or time-out")

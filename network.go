@@ -3,10 +3,12 @@ package podptr
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/podptr/podptr/internal/stanza"
 )
 
 // privateRanges is where pod networks are found.
-var privateRanges = ranges{
+var privateRanges = stanza.Ranges{
 	netip.MustParsePrefix("10.0.0.0/8"),
 	netip.MustParsePrefix("172.16.0.0/12"),
 	netip.MustParsePrefix("192.168.0.0/16"),
@@ -18,13 +20,13 @@ var privateRanges = ranges{
 
 // near reports whether addr is probably in the pod network: by ZONES if they name it, or else by other pods' addresses.
 func (p *podPTR) near(addr netip.Addr) bool {
-	if p.ranges.narrows(addr) {
-		return slices.ContainsFunc(p.ranges, func(r netip.Prefix) bool { return r.Bits() > 0 && r.Contains(addr) })
+	if p.Ranges.Narrows(addr) {
+		return slices.ContainsFunc(p.Ranges, func(r netip.Prefix) bool { return r.Bits() > 0 && r.Contains(addr) })
 	}
 	return p.view.NearPod(addr)
 }
 
 // private reports whether addr could be a pod's all the same, since the first pod of a new block is near no other.
 func (p *podPTR) private(addr netip.Addr) bool {
-	return !p.ranges.narrows(addr) && privateRanges.contains(addr)
+	return !p.Ranges.Narrows(addr) && privateRanges.Contains(addr)
 }

@@ -44,10 +44,10 @@ func TestPlaces(t *testing.T) {
 		want("a fellow", r.held(peer, 70, unusedAddress), 64)
 		want("a neighbour", r.held(client, 70, unusedAddress), 64)
 		want("the 513th", r.held("10.244.0.9", 1, unusedAddress), 0)
-		time.Sleep(defaultWait)
+		time.Sleep(fullWait)
 		synctest.Wait()
 		want("afterwards", r.held(peer, 70, unusedAddress), 64)
-		time.Sleep(defaultWait)
+		time.Sleep(fullWait)
 	})
 }
 

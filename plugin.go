@@ -18,22 +18,7 @@ const pluginName = "podptr"
 
 var log = clog.NewWithPlugin(pluginName)
 
-const (
-	// defaultWait stays under the 5 s after which resolvers ask again.
-	defaultWait = 4 * time.Second
-	// maxWait is also the grace that a stopping server gives its handlers.
-	maxWait = 5 * time.Second
-	// defaultTTL is the kubernetes plugin's, and the least that a default cache in front honours.
-	defaultTTL = 5
-	maxTTL     = 3600
-	// defaultStartupTimeout covers the first list of a very large cluster. It must be finite,
-	// or a missing permission would keep every replica out of the DNS Service.
-	defaultStartupTimeout = 30 * time.Second
-	defaultDomain         = "cluster.local."
-)
-
-// defaultForwarders are where cluster DNS and node caches run.
-var defaultForwarders = []string{"kube-system", "openshift-dns"}
+const defaultDomain = "cluster.local."
 
 // podPTR is the plugin in one server block.
 type podPTR struct {
@@ -66,9 +51,9 @@ func (p *podPTR) attach(shared *sharedIndex, k kubernetesPlugin) {
 	p.shared, p.kubernetes = shared, k
 	exposed := k.exposed()
 	p.view = shared.index.View(func(namespace, service string) bool {
-		return p.admits(namespace, service) && exposed(namespace, service)
-	}).WithEtcd(p.assume.has)
-	p.suffix = serviceSuffix(cmp.Or(p.domain, k.domain()))
+		return p.Admits(namespace, service) && exposed(namespace, service)
+	}).WithEtcd(p.Assume.Has)
+	p.suffix = serviceSuffix(cmp.Or(p.Domain, k.domain()))
 	p.attached.Store(true)
 }
 

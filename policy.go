@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podptr/podptr/internal/stanza"
 	"github.com/podptr/podptr/podindex"
 )
 
@@ -34,10 +35,10 @@ type rule struct {
 }
 
 var rules = map[role]rule{
-	fellow:      {longest: maxWait, anyPrivate: true, joinAtStake: true},
+	fellow:      {longest: stanza.MaxWait, anyPrivate: true, joinAtStake: true},
 	fellowsNode: {longest: relayWait, joinAtStake: true, relay: true},
 	otherRelay:  {longest: relayWait, strikesToOut: 3, relay: true},
-	neighbour:   {longest: maxWait, strikesToOut: 1},
+	neighbour:   {longest: stanza.MaxWait, strikesToOut: 1},
 	otherPod:    {},
 }
 
@@ -88,7 +89,7 @@ func termsFor(s situation, wait time.Duration) terms {
 	}
 	if likelyAPods := s.near && !s.handMade; likelyAPods {
 		t.mayAssume = r.joinAtStake || r.relay
-		t.mayIgnore = r.joinAtStake && wait >= defaultWait // who lowers wait wants replies sooner, not later
+		t.mayIgnore = r.joinAtStake && wait >= stanza.DefaultWait // who lowers wait wants replies sooner, not later
 	}
 	return t
 }

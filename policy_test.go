@@ -62,7 +62,7 @@ func TestTableOfAskers(t *testing.T) {
 	} {
 		for i, s := range columns {
 			s.role = asker
-			if got := termsFor(s, defaultWait); got != row[i] {
+			if got := termsFor(s, fullWait); got != row[i] {
 				t.Errorf("%+v: got %+v, want %+v", s, got, row[i])
 			}
 		}

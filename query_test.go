@@ -37,7 +37,7 @@ func TestDeadUpstreamDoesNotDelayAMember(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		r.slowNext(time.Minute)
-		r.wantWait(peer, free, result{noReply, defaultWait})
+		r.wantWait(peer, free, result{noReply, fullWait})
 		r.reportAfter(time.Second, joiner, free)
 		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), time.Second})
 		time.Sleep(time.Minute)

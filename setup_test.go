@@ -2,68 +2,16 @@ package podptr
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/podptr/podptr/internal/membership"
 
 	"github.com/coredns/caddy"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
-
-func prefixes(cidrs ...string) (r ranges) {
-	for _, cidr := range cidrs {
-		r = append(r, netip.MustParsePrefix(cidr))
-	}
-	return r
-}
-
-func TestParse(t *testing.T) {
-	zones := func(domain string, cidrs ...string) func(*options) {
-		return func(o *options) { o.domain, o.ranges = domain, prefixes(cidrs...) }
-	}
-	for stanza, change := range map[string]func(*options){
-		"podptr":         func(*options) {},
-		"podptr {\n}":    func(*options) {},
-		"podptr # { x }": func(*options) {},
-
-		"podptr cluster.local in-addr.arpa ip6.arpa":   zones("cluster.local.", "0.0.0.0/0", "::/0"),
-		"podptr IP6.ARPA. In-Addr.Arpa Cluster.Local.": zones("cluster.local.", "::/0", "0.0.0.0/0"),
-		"podptr example.org example.org.":              zones("example.org."),
-		"podptr .":                                     zones("", "0.0.0.0/0", "::/0"),
-		"podptr 244.10.in-addr.arpa 0.D.f.ip6.arpa":    zones("", "10.244.0.0/16", "fd00::/12"),
-		"podptr 10.244.128.0/17 10.9.9.9/14 FD00::/50": zones("", "10.244.128.0/17", "10.8.0.0/14", "fd00::/50"),
-		"podptr ::/0":       zones("", "::/0"),
-		"podptr { wait 0 }": func(o *options) { o.wait = 0 },
-		"podptr {\r\n\twait 5s\r\n\tttl 3600\r\n}\r\n":  func(o *options) { o.wait, o.ttl = 5*time.Second, 3600 },
-		"podptr {\n addresses none # why\n}":            func(o *options) { o.addresses = addressesNone },
-		"podptr {\n startup_timeout 2m\n}":              func(o *options) { o.startupTimeout = 2 * time.Minute },
-		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *options) { o.forwarders = []string{"a", "b", "c"} },
-		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *options) { o.namespaces = scope{{"a", ""}: {}, {"b", ""}: {}} },
-		"podptr {\n assume a\n assume b/etcd\n}":        func(o *options) { o.assume = scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
-		"podptr {\n exclude a b/etcd\n}":                func(o *options) { o.exclude = scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
-		"podptr {\n alias service a/etcd\n}":            func(o *options) { o.aliases[membership.AliasService] = scope{{"a", "etcd"}: {}} },
-	} {
-		t.Run(stanza, func(t *testing.T) {
-			want := options{
-				wait: 4 * time.Second, ttl: 5, addresses: "published", startupTimeout: 30 * time.Second,
-				forwarders: []string{"kube-system", "openshift-dns"},
-				namespaces: scope{}, exclude: scope{}, assume: scope{}, aliases: map[membership.AliasForm]scope{},
-			}
-			change(&want)
-			if got, err := parse(caddy.NewTestController("dns", stanza)); err != nil || !reflect.DeepEqual(got, want) {
-				t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
-			}
-		})
-	}
-}
 
 // Every error has the file and line, the value, and what is allowed.
 func TestSetupErrors(t *testing.T) {

@@ -27,21 +27,21 @@ func (p *podPTR) assess(a asking) assessment {
 		return assessment{role: otherPod}
 	}
 	ties := p.view.Ties(a.asker)
-	s.role = roleOf(p.view.Lookup(a.asker), ties, p.forwarders)
+	s.role = roleOf(p.view.Lookup(a.asker), ties, p.Forwarders)
 	latestStart := ties.LatestOwnStart
 	if rules[s.role].relay {
 		latestStart = max(latestStart, ties.LatestEtcdStart)
 	}
 	past := p.shared.history.recall(a, latestStart)
 	s.strikes, s.handMade = past.strikes, p.kubernetes.hasHandMadeEndpoint(a.addr)
-	return assessment{terms: termsFor(s, p.wait), role: s.role, fellowIn: ties.FellowIn, latestStart: latestStart, ranOut: past.ranOut}
+	return assessment{terms: termsFor(s, p.Wait), role: s.role, fellowIn: ties.FellowIn, latestStart: latestStart, ranOut: past.ranOut}
 }
 
 // awaitAddress holds a PTR query for a free address, if the policy allows. The kubelet reports a pod's
 // address only after its containers have started, so a peer's lookup is usually ahead of the API.
 // Unless it has decided the query, the caller goes by what the index knows afterwards.
 func (p *podPTR) awaitAddress(ctx context.Context, q *clientQuery, addr netip.Addr) (v verdict, decided bool) {
-	if p.wait == 0 || !p.shared.index.Healthy() {
+	if p.Wait == 0 || !p.shared.index.Healthy() {
 		return verdict{}, false
 	}
 	a := asking{asker: q.asker(), addr: addr}
@@ -84,7 +84,7 @@ func (p *podPTR) awaitAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 // addressOutcome says whether a hold for an address is over, and why.
 func (p *podPTR) addressOutcome(a asking) outcome {
 	// The asker first: the event that ends a start may also report the address, and must not be seen by half.
-	role := roleOf(p.view.Lookup(a.asker), p.view.Ties(a.asker), p.forwarders)
+	role := roleOf(p.view.Lookup(a.asker), p.view.Ties(a.asker), p.Forwarders)
 	switch known := p.view.Lookup(a.addr); {
 	case !known.Free && known.Member.Name != "":
 		return outcomeMember
@@ -114,12 +114,12 @@ func (p *podPTR) afterTimeout(ctx context.Context, q *clientQuery, a asking, dea
 // from one replica may come to confirm it at another, which has not yet heard of the address.
 func (p *podPTR) awaitName(ctx context.Context, q *clientQuery, m podindex.Member) {
 	start := p.view.StartOf(m)
-	if start == 0 || p.wait == 0 || !p.shared.index.Healthy() {
+	if start == 0 || p.Wait == 0 || !p.shared.index.Healthy() {
 		return
 	}
 	// All queries of one asker share one deadline, so its A and AAAA queries are held together, and only once.
 	a, now := asking{asker: q.asker(), name: m.Name}, time.Now()
-	deadline := p.shared.nameHistory.open(a, start, now).Add(min(nameWait, p.wait))
+	deadline := p.shared.nameHistory.open(a, start, now).Add(min(nameWait, p.Wait))
 	if !now.Before(deadline) {
 		return
 	}

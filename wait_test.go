@@ -28,6 +28,8 @@ const (
 	otherNode = "192.168.0.2"
 	unknown   = "203.0.113.1"
 	free      = "10.244.7.7"
+
+	fullWait = 4 * time.Second
 )
 
 // startingRig has one etcd member that is starting.
@@ -48,14 +50,14 @@ func TestWhoWaits(t *testing.T) {
 		stanza, from, addr string
 		want               result
 	}{
-		"fellow":                    {"", peer, free, result{noReply, defaultWait}},
-		"fellow over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{noReply, defaultWait}},
-		"neighbour":                 {"", client, free, result{noCache, defaultWait}},
+		"fellow":                    {"", peer, free, result{noReply, fullWait}},
+		"fellow over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{noReply, fullWait}},
+		"neighbour":                 {"", client, free, result{noCache, fullWait}},
 		"neighbour, outside client": {"", client, "192.168.7.1", result{passed, 0}},
 		"fellow's node":             {"", peerNode, free, result{noReply, relayWait}},
 		"fellow's node, private":    {"", peerNode, "10.245.0.1", result{passed, 0}},
-		"fellow, private address":   {"", peer, "100.64.0.1", result{passed, defaultWait}},
-		"fellow, private IPv6":      {"", peer, "fd99::1", result{passed, defaultWait}},
+		"fellow, private address":   {"", peer, "100.64.0.1", result{passed, fullWait}},
+		"fellow, private IPv6":      {"", peer, "fd99::1", result{passed, fullWait}},
 		"fellow, public address":    {"", peer, "192.0.2.1", result{passed, 0}},
 		"fellow, a pod's address":   {"", peer, stranger, result{passed, 0}},
 		"fellow, a node's address":  {"", peer, otherNode, result{passed, 0}},
@@ -68,14 +70,14 @@ func TestWhoWaits(t *testing.T) {
 		"listed forwarder":          {"{ forwarders web }", stranger, free, result{noCache, relayWait}},
 		"default forwarders gone":   {"{ forwarders web }", forwarder, free, result{noCache, 0}},
 		"forwarder beside members":  {"{ forwarders db }", client, free, result{noCache, relayWait}},
-		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noReply, defaultWait}},
+		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noReply, fullWait}},
 		"short wait":                {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
 		"no wait":                   {"{ wait 0 }", peer, free, result{noCache, 0}},
 		"excluded member":           {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
 		"CIDR replaces near":        {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, relayWait}},
 		"outside the CIDR":          {"192.0.2.0/25", peer, free, result{passed, 0}},
 		"CIDR replaces private":     {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
-		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noReply, defaultWait}},
+		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noReply, fullWait}},
 		"whole family narrows none": {"in-addr.arpa ip6.arpa", otherNode, "192.0.2.1", result{passed, 0}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -103,7 +105,7 @@ func TestWhatMakesAnEtcdService(t *testing.T) {
 			r.wantWait(stranger, free, result{noCache, 0}) // what was worked out for this query must not outlive the change
 			joiner.Spec.Containers = tc.containers
 			r.apply(joiner, fixture.With(fixture.Headless("db", "etcd"), func(s *corev1.Service) { s.Spec.Ports = tc.ports }))
-			r.wantWait(peer, free, result{tc.want, defaultWait})
+			r.wantWait(peer, free, result{tc.want, fullWait})
 		})
 	}
 }
@@ -202,13 +204,13 @@ func TestHowAWaitEnds(t *testing.T) {
 			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, outcomeOther,
 		},
 		"terminating pod reports": {
-			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, defaultWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, fullWait}, outcomeTimeout,
 		},
 		"member reports another address": {
 			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, outcomeSettled,
 		},
 		"member changes but still starts": {
-			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, defaultWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, fullWait}, outcomeTimeout,
 		},
 		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, outcomeSettled},
 		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, outcomeSettled},
@@ -258,7 +260,7 @@ func TestNoWaitWhileTheWatchIsBroken(t *testing.T) {
 		r.wantWait(peer, peer, result{ptrTo("etcd-0.etcd.db"), 0})
 		r.api.SetFaults(fakeapi.Faults{})
 		time.Sleep(5 * time.Second)
-		r.wantWait(peer, free, result{noReply, defaultWait})
+		r.wantWait(peer, free, result{noReply, fullWait})
 	})
 }
 
@@ -271,7 +273,7 @@ func TestReusedAddress(t *testing.T) {
 		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), 0})
 
 		time.Sleep(time.Minute) // its grace period
-		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), defaultWait})
+		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), fullWait})
 		r.wantWait(free, "10.244.7.8", result{noCache, relayWait}) // who asks from there is no longer known
 
 		done := r.send(t.Context(), peer, free)

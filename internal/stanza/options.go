@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// DefaultWait stays under the 5 s after which resolvers resend and etcd's streams give up.
+	// DefaultWait stays under the 5 s after which resolvers ask again.
 	DefaultWait = 4 * time.Second
 	// MaxWait is also the grace that a stopping server gives its handlers.
 	MaxWait = 5 * time.Second

@@ -42,6 +42,7 @@ func TestParse(t *testing.T) {
 		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *Options) { o.Forwarders = []string{"a", "b", "c"} },
 		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *Options) { o.Namespaces = Scope{{"a", ""}: {}, {"b", ""}: {}} },
 		"podptr {\n exclude a b/etcd\n}":                func(o *Options) { o.Exclude = Scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
+		"podptr {\n assume a\n assume b/etcd\n}":        func(o *Options) { o.Assume = Scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
 		"podptr {\n alias service a/etcd\n}":            func(o *Options) { o.Aliases[membership.AliasService] = Scope{{"a", "etcd"}: {}} },
 	} {
 		t.Run(stanza, func(t *testing.T) {
