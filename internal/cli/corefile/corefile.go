@@ -1,5 +1,5 @@
-// Package corefile reads a cluster's Corefile, and adds podptr to it without
-// disturbing anything else. It never opens imported files or expands variables,
+// Package corefile reads a cluster's Corefile, and adds podptr to it or changes its
+// options without disturbing anything else. It never opens imported files or expands variables,
 // since both belong to the pod and not to the machine it runs on.
 package corefile
 
@@ -47,6 +47,12 @@ type block struct {
 
 func (b *block) kubernetes() *statement { return find(b.directives, "kubernetes") }
 
+// isView reports whether the block takes only some clients or queries.
+func (b *block) isView() bool { return find(b.directives, "view") != nil }
+
+// hidesCluster reports whether the block is a view whose clients get no cluster names from it.
+func (b *block) hidesCluster() bool { return b.isView() && b.kubernetes() == nil }
+
 // kubernetesZones returns the zones of the block's kubernetes plugin, if it has one.
 func (b *block) kubernetesZones() plugin.Zones {
 	k := b.kubernetes()
@@ -58,6 +64,9 @@ func (b *block) kubernetesZones() plugin.Zones {
 	}
 	return plugin.OriginsFromArgsOrServerBlock(k.args(), nil)
 }
+
+// A DomainError says that a Corefile, which CoreDNS may well accept, does not show a cluster domain.
+type DomainError struct{ error }
 
 // Parse reads a Corefile, of which the server blocks on port make up cluster DNS.
 // It fails unless one of them has the kubernetes plugin.
@@ -87,7 +96,7 @@ func Parse(src string, port int) (*File, error) {
 	}
 	f.imports = e.files
 	if err := f.findDomain(); err != nil {
-		return nil, err
+		return nil, DomainError{err}
 	}
 	return f, nil
 }
@@ -151,10 +160,18 @@ func hasVariable(s string) bool { return strings.Contains(s, "{$") || strings.Co
 func isReverse(zone string) bool { return reverseRoots.Matches(zone) != "" }
 
 func (f *File) findDomain() error {
-	// A kubernetes plugin with a connection of its own usually serves another cluster.
-	remote := func(b *block) bool { return find(b.kubernetes().body, "kubeconfig", "endpoint") != nil }
+	// A kubernetes plugin with a connection of its own usually serves another cluster, and a view only some clients.
+	unlikely := func(b *block) int {
+		switch {
+		case find(b.kubernetes().body, "kubeconfig", "endpoint") != nil:
+			return 2
+		case b.isView():
+			return 1
+		}
+		return 0
+	}
 	for _, b := range f.blocks {
-		if len(b.zones) > 0 && b.kubernetes() != nil && (f.main == nil || remote(f.main) && !remote(b)) {
+		if len(b.zones) > 0 && b.kubernetes() != nil && (f.main == nil || unlikely(b) < unlikely(f.main)) {
 			f.main = b
 		}
 	}
@@ -224,20 +241,16 @@ func (f *File) MetricsPort() int {
 	return 0
 }
 
-// serving returns the blocks with the longest zone that holds name. There are
-// several where they differ by "view" or "bind".
+// serving returns the blocks that can get a query for name: those with the longest zone that holds
+// it, of which "view" or "bind" allow several. What only views could take goes on to shorter zones.
 func (f *File) serving(name string) []*block {
-	var best []*block
-	longest := 1
+	longest := 1 // of the zones that take every client
 	for _, b := range f.blocks {
-		switch n := len(b.zones.Matches(name)); {
-		case n > longest:
-			best, longest = []*block{b}, n
-		case n == longest:
-			best = append(best, b)
+		if !b.isView() {
+			longest = max(longest, len(b.zones.Matches(name)))
 		}
 	}
-	return best
+	return slices.DeleteFunc(slices.Clone(f.blocks), func(b *block) bool { return len(b.zones.Matches(name)) < longest })
 }
 
 // reverseName returns the name of addr's PTR record, or "" for an invalid address.

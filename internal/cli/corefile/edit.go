@@ -1,7 +1,6 @@
 package corefile
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -10,7 +9,7 @@ import (
 
 // WithPodptr returns a copy of f that has podptr in each server block that serves
 // the cluster domain or the reverse zone of one of the pods' addresses. Reverse
-// zones that are missing are added. Text is only ever inserted.
+// zones that are missing are added. A view that serves no cluster names is left as it is. Text is only ever inserted.
 //
 // previous is an earlier result as the operator has edited it since, or nil. Its
 // podptr stanzas are carried over, with their comments.
@@ -30,45 +29,13 @@ func (f *File) WithPodptr(pods []netip.Addr, previous *File) (result *File, note
 		}
 	}
 
-	e := editor{File: f, newline: "\n"}
-	if strings.Contains(f.src, "\r\n") {
-		e.newline = "\r\n"
-	}
+	e := editor{File: f}
 	e.addZones(names) // first: in a block without braces, zones and stanza go in at one offset
 	if err := e.addStanzas(names, previous); err != nil {
 		return nil, nil, err
 	}
-	result, err = Parse(e.apply(), f.port)
+	result, err = e.result()
 	return result, e.notes, err
-}
-
-type insertion struct {
-	at   int
-	text string
-}
-
-type editor struct {
-	*File
-	newline    string
-	insertions []insertion
-	notes      []string
-}
-
-func (e *editor) insert(at int, text string) {
-	e.insertions = append(e.insertions, insertion{at, text})
-}
-
-func (e *editor) apply() string {
-	slices.SortStableFunc(e.insertions, func(a, b insertion) int { return cmp.Compare(a.at, b.at) })
-	var out strings.Builder
-	done := 0
-	for _, in := range e.insertions {
-		out.WriteString(e.src[done:in.at])
-		out.WriteString(strings.ReplaceAll(in.text, "\n", e.newline))
-		done = in.at
-	}
-	out.WriteString(e.src[done:])
-	return out.String()
 }
 
 func (e *editor) addStanzas(reverseNames []string, previous *File) error {
@@ -84,7 +51,8 @@ func (e *editor) addStanzas(reverseNames []string, previous *File) error {
 	}
 	for _, b := range e.blocks {
 		s, ok := kept[b]
-		if !ok && !wanted[b] {
+		// Earlier releases put podptr in such views too. Only options of its own show that the operator wants it there.
+		if b.hidesCluster() && (s.text == "" || s.afterZones == kept[e.main].afterZones) || !ok && !wanted[b] {
 			continue
 		}
 		if b.kubernetes() == nil {
@@ -120,7 +88,7 @@ func (e *editor) addZones(reverseNames []string) {
 	known := e.main.kubernetesZones()
 	for _, name := range reverseNames {
 		root := strings.TrimSuffix(reverseRoots.Matches(name), ".")
-		switch blocks := e.serving(name); {
+		switch blocks := slices.DeleteFunc(e.serving(name), (*block).hidesCluster); {
 		case len(blocks) == 0:
 			unserved = append(unserved, root)
 		case slices.Contains(blocks, e.main) && known.Matches(name) == "":
@@ -158,8 +126,7 @@ func (e *editor) addFallthrough(k *statement, zones []string) {
 	line := "fallthrough " + strings.Join(zones, " ")
 	switch {
 	case k.open == nil:
-		e.insert(k.end, " {")
-		e.insert(e.lineEnd(k.end), "\n"+e.innerIndent(k)+line+"\n"+e.indent(k.words[0].start)+"}")
+		e.append(k, line)
 	case last == nil:
 		e.prepend(k, line)
 	case len(last.args()) > 0: // without any, it covers every zone
@@ -169,45 +136,6 @@ func (e *editor) addFallthrough(k *statement, zones []string) {
 			}
 		}
 	}
-}
-
-// prepend makes text the first statement in the body of s.
-func (e *editor) prepend(s *statement, text string) {
-	at := s.last().end
-	if s.open != nil {
-		at = s.open.end
-	}
-	text = "\n" + e.innerIndent(s) + text
-	end := e.lineEnd(at)
-	if next := skipBlank(e.src, end); next < len(e.src) && !strings.Contains(e.src[end:next], "\n") {
-		text += "\n" // the body begins on the line of its brace
-	}
-	e.insert(end, text)
-}
-
-// lineEnd returns the end of the line at pos if only blanks or a comment follow, or else pos.
-func (f *File) lineEnd(pos int) int {
-	rest, _, _ := strings.Cut(f.src[pos:], "\n")
-	rest = strings.TrimSuffix(rest, "\r")
-	if text := strings.TrimSpace(rest); text != "" && text[0] != '#' {
-		return pos
-	}
-	return pos + len(rest)
-}
-
-// indent returns the blanks that begin the line at pos.
-func (f *File) indent(pos int) string {
-	line := f.src[strings.LastIndexByte(f.src[:pos], '\n')+1:]
-	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-}
-
-// innerIndent returns the indentation that the body of s has, or should have.
-func (f *File) innerIndent(s *statement) string {
-	if len(s.body) > 0 && s.body[0].line() > s.line() {
-		return f.indent(s.body[0].words[0].start)
-	}
-	outer := f.indent(s.words[0].start)
-	return outer + cmp.Or(outer, "    ")
 }
 
 func sortedSet(s []string) []string {

@@ -1,6 +1,7 @@
 package corefile
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -115,6 +116,41 @@ dns://.:53 {«
   podptr k8s.example.org»
   forward . /etc/resolv.conf
 }`},
+	{name: "a view without cluster names stays", marked: `. {
+  view guests {
+    expr incidr(client_ip(), '10.9.0.0/24')
+  }
+  forward . 192.0.2.53
+}
+. {«
+  podptr»
+  view staff {
+    expr incidr(client_ip(), '10.8.0.0/24')
+  }
+  kubernetes cluster.local in-addr.arpa
+}
+. {«
+  podptr»
+  kubernetes cluster.local in-addr.arpa
+}`},
+	{name: "a view from a snippet holds the reverse zone", marked: `(guests) {
+  view guests {
+    expr incidr(client_ip(), '10.9.0.0/24')
+  }
+}
+10.in-addr.arpa {
+  import guests
+  forward . 192.0.2.53
+}
+cluster.local {«
+  podptr»
+  kubernetes
+}
+. {«
+  podptr cluster.local»
+  forward . 192.0.2.53
+}`},
+	{name: "only a view has the reverse zone", marked: ". {\n  view guests\n}\ncluster.local« in-addr.arpa:53» {«\n  podptr»\n  kubernetes\n}"},
 	{name: "a stub zone holds the pods", marked: `. {«
   podptr»
   kubernetes cluster.local in-addr.arpa
@@ -193,6 +229,18 @@ func TestEachBlockKeepsItsOwnOptions(t *testing.T) {
 	got, _, err := mustParse(t, before).WithPodptr([]netip.Addr{pod4}, mustParse(t, want))
 	if err != nil || got.String() != want {
 		t.Errorf("got error %v and:\n%v\nwant:\n%s", err, got, want)
+	}
+}
+
+func TestUpgradeTakesPodptrOutOfAView(t *testing.T) {
+	const view, main = ". {%s\n view guests\n}\n", ". {«\n podptr {\n  ttl 7\n }»\n kubernetes cluster.local in-addr.arpa\n}"
+	const own = "\n podptr cluster.local {\n  namespaces public\n }"
+	for had, keeps := range map[string]string{"\n podptr cluster.local": "", "\n podptr cluster.local {\n  ttl 7\n }": "", own: own} {
+		before, after := split(main)
+		got, _, err := mustParse(t, fmt.Sprintf(view, "")+before).WithPodptr([]netip.Addr{pod4}, mustParse(t, fmt.Sprintf(view, had)+after))
+		if want := fmt.Sprintf(view, keeps) + after; err != nil || got.String() != want {
+			t.Errorf("got error %v and:\n%v\nwant:\n%s", err, got, want)
+		}
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/miekg/dns"
 )
 
-// A stanza is the text of a podptr directive, with LF line ends.
-type stanza struct {
+// A stanzaText is the text of a podptr directive, with LF line ends.
+type stanzaText struct {
 	text       string // from the comments above it to its last line's end; empty if nobody has changed it
 	afterZones string // the part of that with the options
 }
@@ -18,8 +18,8 @@ func (b *block) title() string { return strings.Join(b.texts(), " ") }
 
 // stanzasFor assigns each podptr stanza of f, which may be nil, to the block of
 // next that succeeds its own. It fails rather than drop options.
-func (f *File) stanzasFor(next *File) (map[*block]stanza, error) {
-	stanzas := map[*block]stanza{}
+func (f *File) stanzasFor(next *File) (map[*block]stanzaText, error) {
+	stanzas := map[*block]stanzaText{}
 	if f == nil {
 		return stanzas, nil
 	}
@@ -27,22 +27,22 @@ func (f *File) stanzasFor(next *File) (map[*block]stanza, error) {
 		if b.podptr() == nil {
 			continue
 		}
-		s := f.stanza(b)
-		heir := next.main
+		s := f.stanzaText(b)
+		successor := next.main
 		if b != f.main {
 			i := slices.IndexFunc(next.blocks, func(n *block) bool {
 				_, taken := stanzas[n]
 				return !taken && n != next.main && n.sameKeys(b)
 			})
 			if i < 0 {
-				if s.text == "" || s.afterZones != "" && s.afterZones == f.stanza(f.main).afterZones {
+				if s.text == "" || s.afterZones != "" && s.afterZones == f.stanzaText(f.main).afterZones {
 					continue
 				}
 				return nil, fmt.Errorf("it no longer has server block %q, where podptr has options of its own; move or remove them first", b.title())
 			}
-			heir = next.blocks[i]
+			successor = next.blocks[i]
 		}
-		stanzas[heir] = s
+		stanzas[successor] = s
 	}
 	return stanzas, nil
 }
@@ -55,19 +55,19 @@ func (b *block) sameKeys(other *block) bool {
 	return slices.Equal(sortedSet(slices.Clone(b.zones)), sortedSet(slices.Clone(other.zones)))
 }
 
-func (f *File) stanza(b *block) stanza {
+func (f *File) stanzaText(b *block) stanzaText {
 	s := b.podptr()
 	if s == nil {
-		return stanza{}
+		return stanzaText{}
 	}
 	start, end := f.commentsAbove(s.words[0].start), f.lineEnd(s.end)
 	unchanged := start == s.words[0].start && strings.TrimSpace(f.src[s.last().end:end]) == "" &&
 		(len(s.args()) == 0 || len(s.args()) == 1 && dns.CanonicalName(s.args()[0]) == f.domain)
 	if unchanged {
-		return stanza{}
+		return stanzaText{}
 	}
 	lf := strings.NewReplacer("\r\n", "\n")
-	return stanza{text: lf.Replace(f.src[start:end]), afterZones: lf.Replace(f.src[s.last().end:end])}
+	return stanzaText{text: lf.Replace(f.src[start:end]), afterZones: lf.Replace(f.src[s.last().end:end])}
 }
 
 // commentsAbove returns where the comment lines directly above the statement at pos begin.
