@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/cli/status"
@@ -59,6 +60,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	root.AddCommand(
 		check.NewCommand(connector, streams),
 		install.NewCommand(connector, streams),
+		configure.NewCommand(connector, streams),
 		uninstall.NewCommand(connector, streams),
 		status.NewCommand(connector, streams),
 	)

@@ -18,37 +18,42 @@ import (
 // NewCommand returns the install command.
 func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "install --image REF",
+		Use:   "install [--image REF]",
 		Short: "Replace cluster DNS with a CoreDNS that has podptr, or upgrade it",
 		Long: `Copy the cluster's CoreDNS ConfigMap and Deployment as coredns-podptr, with podptr
 in the Corefile. Once the new pods answer, scale the cluster's own CoreDNS to 0.
-A failure, a time-out or Ctrl-C undoes every change.
+A failure, a time-out or Ctrl-C undoes every change that DNS can do without.
 
 Run it again to change the image, to pick up changes to the cluster's own Corefile,
 or to finish an install that was killed. podptr's options in the copy are kept.
 
-The namespace is kube-system unless -n names another.`,
+` + installation.WhereHelp,
 		Example: `  # Install or upgrade
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
+
+  # Pick up an edit to the cluster's own Corefile, and keep the image
+  kubectl podptr install
 
   # Write the manifests for GitOps, and change nothing
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + ` --dry-run > podptr.yaml`,
 		Args: cobra.NoArgs,
 	}
-	image := cmd.Flags().String("image", "", "The image of CoreDNS with podptr (required)")
+	var o Options
+	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
+	cmd.Flags().BoolVar(&o.Force, "force", false, "Go ahead although cluster DNS has the marks of a manager, such as one that no longer runs")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
-	timeout := cmd.Flags().Duration("timeout", installation.DefaultTimeout, "How long to wait before undoing the install")
+	flags := installation.AddFlags(cmd, "How long to wait before undoing the install")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *image == "" || strings.ContainsFunc(*image, unicode.IsSpace) || strings.Contains(*image, "://") {
-			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", *image, version.Tag)
+		if cmd.Flags().Changed("image") && o.Image == "" || strings.ContainsFunc(o.Image, unicode.IsSpace) || strings.Contains(o.Image, "://") {
+			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", o.Image, version.Tag)
 		}
 		if *dryRun {
-			return installation.WithCluster(cmd, connector, *timeout, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
-				return DryRun(ctx, c, *image, streams.Out)
+			return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
+				return DryRun(ctx, c, o, streams.Out)
 			})
 		}
-		return installation.WithCluster(cmd, connector, *timeout, streams.Out, func(ctx context.Context, c *installation.Cluster) error {
-			return Run(ctx, c, *image)
+		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *installation.Cluster) error {
+			return Run(ctx, c, o)
 		})
 	}
 	return cmd

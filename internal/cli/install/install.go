@@ -13,75 +13,68 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
-// Run makes image the cluster's DNS, starting from any state that an earlier
-// Install or Uninstall may have left. If it fails or ctx ends, it undoes its changes.
-func Run(ctx context.Context, c *installation.Cluster, image string) error {
+// Options are the user's choices.
+type Options struct {
+	Image string // empty to keep the installed one
+	Force bool   // disregard the marks of a manager
+}
+
+// Run makes podptr the cluster's DNS, starting from any state that an earlier command may have
+// left. If it fails or ctx ends, it undoes its changes.
+func Run(ctx context.Context, c *installation.Cluster, o Options) error {
 	c.Logf("Checking permissions, memory, and what manages cluster DNS")
-	if err := access.CheckUser(ctx, c.Client, c.Namespace, toInstall); err != nil {
-		return err
-	}
-	p, d, config, err := prepare(ctx, c, image)
+	p, target, err := prepare(ctx, c, o, installation.ToInstall)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(objections(ctx, c, p, d, config)...); err != nil {
+	if err := errors.Join(objections(ctx, c, o, p, target)...); err != nil {
 		return err
 	}
 	c.Logf("Copying the Corefile of ConfigMap %s/%s", c.Namespace, p.StockSource.ConfigMap)
 	for _, note := range p.Notes {
 		c.Logf("  %s", note)
 	}
-	if p.Corefile.MetricsPort() == 0 {
-		c.Logf("Warning: the Corefile has no prometheus port, so whether podptr has synced cannot be checked.")
-	}
+	warn(ctx, c, p, target)
 
-	err = c.Transact(ctx, func(j *installation.Journal) error {
-		if err := j.Trial(ctx, p, &d.Spec.Template, config); err != nil {
+	err = c.Transact(ctx, p.State, "install", func(j *installation.Journal) error {
+		if err := j.Deploy(ctx, target); err != nil {
 			return err
 		}
-		if err := j.PutConfigMap(ctx, p.ConfigMap, p.NewConfigMap); err != nil {
+		if err := j.ScaleStock(ctx, 0); err != nil {
 			return err
 		}
-		if err := j.PutDeployment(ctx, p.Deployment, d); err != nil {
-			return err
-		}
-		c.Logf("Waiting for the pods of %s", installation.Name)
-		pods, err := c.AwaitRollout(ctx, p.Service, installation.Name)
-		if err != nil {
-			return err
-		}
-		if err := c.AwaitAnswers(ctx, p.Service, p.Corefile, pods...); err != nil {
-			return err
-		}
-		return j.ScaleStock(ctx, p.State, 0)
+		_, err := c.AwaitRollout(ctx, p.Service, p.Stock.Name)
+		return err
 	})
 	if err == nil {
-		c.Logf("Cluster DNS runs %s. To go back: kubectl podptr uninstall", image)
+		c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, c.Command("uninstall"))
+		c.Logf("To see real etcd members join: kubectl podptr test")
 	}
 	return err
 }
 
-// DryRun writes the manifests that Install would apply. What Install would refuse
-// is only a warning, since whatever manages the cluster may be what applies them.
-func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.Writer) error {
-	p, d, config, err := prepare(ctx, c, image)
+// DryRun writes the manifests that Run would apply. What Run would refuse is only
+// a warning, since whatever manages the cluster may be what applies them.
+func DryRun(ctx context.Context, c *installation.Cluster, o Options, out io.Writer) error {
+	p, target, err := prepare(ctx, c, o, nil)
 	if err != nil {
 		return err
 	}
-	for _, err := range objections(ctx, c, p, d, config) {
+	for _, err := range objections(ctx, c, o, p, target) {
 		if err != nil {
 			c.Logf("Warning: install would stop here: %v", err)
 		}
 	}
+	warn(ctx, c, p, target)
+
 	manifest := func(meta metav1.ObjectMeta) metav1.ObjectMeta {
 		delete(meta.Annotations, installation.AnnotationRevision)
 		delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
 		return metav1.ObjectMeta{Namespace: meta.Namespace, Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
 	}
-	cm := p.NewConfigMap
+	cm, d := target.ConfigMap, target.Deployment
 	cm.APIVersion, cm.Kind, cm.ObjectMeta = "v1", "ConfigMap", manifest(cm.ObjectMeta)
 	d.APIVersion, d.Kind, d.ObjectMeta, d.Status = "apps/v1", "Deployment", manifest(d.ObjectMeta), appsv1.DeploymentStatus{}
 
@@ -90,27 +83,26 @@ func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.W
 	return errors.Join(err, printer.PrintObj(cm, out), printer.PrintObj(d, out))
 }
 
-func prepare(ctx context.Context, c *installation.Cluster, image string) (*installation.Plan, *appsv1.Deployment, replica.Config, error) {
-	s, err := c.Load(ctx)
+func prepare(ctx context.Context, c *installation.Cluster, o Options, needs []access.Permission) (*installation.Plan, *installation.Target, error) {
+	s, err := c.Load(ctx, needs)
 	if err != nil {
-		return nil, nil, replica.Config{}, err
+		return nil, nil, err
 	}
 	p, err := c.Plan(ctx, s)
 	if err != nil {
-		return nil, nil, replica.Config{}, err
+		return nil, nil, err
 	}
-	d, config, err := p.NewDeployment(image)
-	return p, d, config, err
+	target, err := p.Target(o.Image)
+	return p, target, err
 }
 
 // objections returns the result of each check, so that the user can mend all at once.
-func objections(ctx context.Context, c *installation.Cluster, p *installation.Plan, d *appsv1.Deployment, config replica.Config) []error {
-	pod := &d.Spec.Template.Spec
+func objections(ctx context.Context, c *installation.Cluster, o Options, p *installation.Plan, target *installation.Target) []error {
 	return []error{
-		checkManager(p.Stock),
+		checkManager(c, p.Stock, o.Force),
 		checkAutoscalers(ctx, c, p.State),
-		checkServiceAccount(ctx, c, pod),
-		checkMemory(p, &pod.Containers[config.Container]),
+		checkServiceAccount(ctx, c, &target.Deployment.Spec.Template.Spec),
+		checkMemory(p, target.Container()),
 		p.CheckEdits(),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
@@ -19,11 +20,17 @@ import (
 func TestInstallAndUninstall(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		original, stock, stockConfig := w.Dump(), w.Deployment("coredns"), w.ConfigMap("coredns")
-		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
 
 		stock.Spec.Replicas = new(int32(0))
 		if diff := cmp.Diff(stock.Spec, w.Deployment("coredns").Spec) + cmp.Diff(stockConfig, w.ConfigMap("coredns")); diff != "" {
 			t.Errorf("stock changed in more than its replicas:\n%s", diff)
+		}
+		if note := w.Deployment("coredns").Annotations["podptr.github.io/note"]; !strings.Contains(note, `only after "kubectl podptr install"`) {
+			t.Errorf("stock has the note %q", note)
+		}
+		if !strings.HasSuffix(w.Output.String(), "kubectl podptr test\n") {
+			t.Errorf("it does not end by suggesting a test:\n%s", &w.Output)
 		}
 		d := w.Deployment(installation.Name)
 		if d.Labels["k8s-app"] != "" || d.Spec.Template.Labels["k8s-app"] != "kube-dns" {
@@ -48,8 +55,11 @@ func TestBadImageGetsNoQueries(t *testing.T) {
 			t.Run(image+"/"+fixture, func(t *testing.T) {
 				fakecluster.Run(t, fixture, func(ctx context.Context, w *fakecluster.World) {
 					before := w.Dump()
-					w.WantError(Run(ctx, w.Cluster, image), cause)
+					w.WantError(Run(ctx, w.Cluster, Options{Image: image}), cause)
 					w.WantDump(before)
+					if strings.Contains(w.Output.String(), "Waiting for the pods") {
+						t.Errorf("it got past the trial:\n%s", &w.Output)
+					}
 				})
 			})
 		}
@@ -62,7 +72,7 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 			d.Spec.Replicas, d.Spec.Template.Spec.PriorityClassName = new(int32(5)), "high"
 		})
 		w.EditCorefile("coredns", "errors", "log")
-		w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
 		if got := w.ConfigMap(installation.Name).Data["Corefile"]; !strings.Contains(got, "alias svc db") || !strings.Contains(got, "log") {
 			t.Errorf("the options or stock's change are missing from:\n%s", got)
 		}
@@ -90,9 +100,9 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 		t.Run(remedy, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditCorefile(installation.Name, "errors", "log")
-				w.WantError(Run(ctx, w.Cluster, fakecluster.SecondImage), "-    log\n+    errors\n")
+				w.WantError(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}), "-    log\n+    errors\n")
 				apply(w)
-				w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
+				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
 			})
 		})
 	}
@@ -101,7 +111,7 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, installation.Name, metav1.DeleteOptions{}))
-		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
 		if got := installation.Replicas(w.Deployment(installation.Name)); got != 3 {
 			t.Errorf("got %d replicas, want the 3 that the ConfigMap records", got)
 		}
@@ -115,7 +125,7 @@ func TestCloneRunsOurImage(t *testing.T) {
 			c.Command, c.Args, c.ReadinessProbe = []string{"/usr/bin/coredns", "-conf"}, c.Args[1:], nil
 			c.SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 		})
-		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
 		c := w.Deployment(installation.Name).Spec.Template.Spec.Containers[0]
 		if c.Command != nil || !slices.Equal(c.Args, []string{"-conf", "/etc/coredns/Corefile"}) ||
 			c.ReadinessProbe.TCPSocket.Port.IntValue() != 53 || !slices.Contains(c.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE") {
@@ -127,19 +137,89 @@ func TestCloneRunsOurImage(t *testing.T) {
 func TestDryRunIsWhatInstallDoes(t *testing.T) {
 	var manifests strings.Builder
 	var installed string
+	var annotations map[string]string
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, &manifests))
+		w.OK(DryRun(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}, &manifests))
 		if len(w.Writes) > 0 {
 			t.Errorf("it wrote %v", w.Writes)
 		}
-		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
-		installed = w.Dump()
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		installed, annotations = w.Dump(), w.Deployment("coredns").Annotations
 	})
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 		for doc := range strings.SplitSeq(manifests.String(), "\n---\n") {
 			w.Add(doc)
 		}
-		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Replicas, d.Annotations = new(int32(0)), annotations })
 		w.WantDump(installed)
+	})
+}
+
+func TestImageIsNeededAtFirst(t *testing.T) {
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.WantError(Run(ctx, w.Cluster, Options{}), "give --image")
+	})
+}
+
+func TestGoMemoryLimit(t *testing.T) {
+	const fromLimit = "- name: GOMEMLIMIT\n  valueFrom:\n    resourceFieldRef:\n      divisor: \"1\"\n      resource: limits.memory\n"
+	for name, tc := range map[string]struct {
+		stock, installed func(*corev1.Container)
+		want             string
+	}{
+		"from the limit": {want: fromLimit},
+		"no limit":       {stock: func(c *corev1.Container) { c.Resources.Limits = nil }},
+		"limit removed":  {installed: func(c *corev1.Container) { c.Resources.Limits = nil }},
+		"the operator's own": {
+			stock: func(c *corev1.Container) { c.Env = []corev1.EnvVar{{Name: "GOMEMLIMIT", Value: "161MiB"}} },
+			want:  "- name: GOMEMLIMIT\n  value: 161MiB\n",
+		},
+		"perhaps in envFrom": {stock: func(c *corev1.Container) { c.EnvFrom = []corev1.EnvFromSource{{}} }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+				editAndInstall := func(deployment string, edit func(*corev1.Container)) {
+					if edit != nil {
+						w.EditDeployment(deployment, func(d *appsv1.Deployment) { edit(&d.Spec.Template.Spec.Containers[0]) })
+					}
+					w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+				}
+				editAndInstall("coredns", tc.stock)
+				editAndInstall(installation.Name, tc.installed)
+				env := w.Deployment(installation.Name).Spec.Template.Spec.Containers[0].Env
+				got, err := yaml.Marshal(env)
+				if err != nil || len(env)+len(tc.want) > 0 && string(got) != tc.want {
+					t.Errorf("got error %v and:\n%s\nwant:\n%s", err, got, tc.want)
+				}
+			})
+		})
+	}
+}
+
+func TestProjectedCorefile(t *testing.T) {
+	volume := func(corefile string) corev1.VolumeSource {
+		var sources []corev1.VolumeProjection
+		for _, name := range []string{"absent", "custom", corefile} {
+			sources = append(sources, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}}})
+		}
+		return corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}
+	}
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "custom"}, "data": {"a.server": "#"}}`)
+		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Volumes[0].VolumeSource = volume("coredns") })
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+		if diff := cmp.Diff(volume(installation.Name), w.Deployment(installation.Name).Spec.Template.Spec.Volumes[0].VolumeSource); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+	})
+}
+
+func TestServiceOfAnotherName(t *testing.T) {
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.Delete("services/kube-dns")
+		w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "kube-system", "name": "coredns", "labels": {"k8s-app": "coredns"}},
+			"spec": {"clusterIP": "10.233.0.3", "selector": {"k8s-app": "kube-dns"}, "ports": [{"port": 53}]}}`)
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
 	})
 }

@@ -2,11 +2,13 @@ package install
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/testing/fakecluster"
@@ -54,6 +56,11 @@ func TestRefusals(t *testing.T) {
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},
 		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "HelmChartConfig"},
 		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "values of release dns"},
+		{"k0s", label("k0s.k0sproject.io/stack", "coredns"), "k0s manages"},
+		{"Talos", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},
+		{"kOps", label("addon.kops.k8s.io/name", "coredns.addons.k8s.io"), "kOps manages"},
+		{"Gardener", label("resources.gardener.cloud/managed-by", "gardener"), "Gardener manages"},
+		{"DigitalOcean", label("doks.digitalocean.com/managed", "true"), "DigitalOcean manages"},
 		{"Argo CD", annotate("argocd.argoproj.io/tracking-id", "x"), "install --dry-run"},
 		{"Flux", label("kustomize.toolkit.fluxcd.io/name", "x"), "install --dry-run"},
 		{"operator", editStock(func(d *appsv1.Deployment) {
@@ -61,7 +68,7 @@ func TestRefusals(t *testing.T) {
 		}), "DNS default manages"},
 		{"not CoreDNS", editStock(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Args = nil }), "no container is started with CoreDNS's -conf flag"},
 		{"no Deployment", editStock(func(d *appsv1.Deployment) { d.Spec.Template.Labels = nil }), "no Deployment runs the pods"},
-		{"other namespace", func(w *fakecluster.World) { w.Namespace = "default" }, "give its namespace with -n"},
+		{"other namespace", func(w *fakecluster.World) { w.Namespace = "default" }, "name it with --service"},
 		{"broken Corefile", func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "}") }, "ConfigMap kube-system/coredns: line 8"},
 		{"name taken", func(w *fakecluster.World) {
 			w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "coredns-podptr"}}`)
@@ -70,7 +77,7 @@ func TestRefusals(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				err := Run(ctx, w.Cluster, fakecluster.FirstImage)
+				err := Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage})
 				if tc.want == "" {
 					w.OK(err)
 					return
@@ -84,12 +91,64 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestDryRunOnlyWarns(t *testing.T) {
+func TestForce(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		label("kustomize.toolkit.fluxcd.io/name", "x")(w)
-		w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, io.Discard))
-		if !strings.Contains(w.Output.String(), "Flux manages") {
-			t.Errorf("no warning in %q", &w.Output)
-		}
+		label("addonmanager.kubernetes.io/mode", "Reconcile")(w)
+		forced := Options{Image: fakecluster.FirstImage, Force: true}
+		w.OK(Run(ctx, w.Cluster, forced))
+
+		// An autoscaler that runs is not a mark that was left over.
+		autoscaler(`"/cpa", "--target=deployment/coredns"`)(w)
+		w.WantError(Run(ctx, w.Cluster, forced), "the autoscaler scaler")
 	})
+}
+
+func aclAndRewrite(image string) func(*fakecluster.World) {
+	return func(w *fakecluster.World) {
+		w.EditCorefile("coredns", "errors", "acl\nrewrite name a.example.org b.example.org")
+		w.SetImage("coredns", image)
+	}
+}
+
+// antiAffinity keeps the three DNS pods apart, on nodes of which one more is tainted.
+func antiAffinity(nodes int) func(*fakecluster.World) {
+	return func(w *fakecluster.World) {
+		w.Add(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gpu"}, "spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}`)
+		for i := range nodes {
+			w.Add(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node%[1]d", "labels": {"kubernetes.io/hostname": "node%[1]d"}}}`, i))
+		}
+		w.EditDeployment("coredns", func(d *appsv1.Deployment) {
+			d.Spec.Template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: d.Spec.Selector, TopologyKey: corev1.LabelHostname}},
+			}}
+		})
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		arrange func(*fakecluster.World)
+		want    string // empty for no warning
+	}{
+		{"nothing", func(*fakecluster.World) {}, ""},
+		{"a refusal", label("kustomize.toolkit.fluxcd.io/name", "x"), "install would stop here: Flux manages"},
+		{"removed directive", func(w *fakecluster.World) { w.EditCorefile("coredns", "forward", "proxy") }, `will not start: line 8: CoreDNS no longer has the directive "proxy"`},
+		{"removed option", func(w *fakecluster.World) { w.EditCorefile("coredns", "fallthrough", "upstream\nfallthrough") }, `no longer has the option "upstream"`},
+		{"acl was first", aclAndRewrite("example.org:5000/coredns:v1.14.1-eksbuild.2"), "will see the rewritten names"},
+		{"acl may have been first", aclAndRewrite("example.org/coredns@sha256:0123"), "will see the rewritten names"},
+		{"rewrite was first", aclAndRewrite("example.org/coredns:1.14.2@sha256:0123"), ""},
+		{"too few nodes", antiAffinity(5), "room for 5, and 6 must run at once"},
+		{"enough nodes", antiAffinity(6), ""},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+				tc.arrange(w)
+				w.OK(DryRun(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}, io.Discard))
+				if got := w.Output.String(); (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
+					t.Errorf("got %q, want %q", got, tc.want)
+				}
+			})
+		})
+	}
 }

@@ -3,6 +3,7 @@ package installation
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,8 +15,13 @@ import (
 	"github.com/podptr/podptr/internal/cli/replica"
 )
 
-// checkAnswer has a replica resolve a name that it can know only from the API server.
-func (c *Cluster) checkAnswer(ctx context.Context, r replica.Replica, svc *corev1.Service, f *corefile.File) error {
+type wrongAnswerError struct{ error }
+
+// IsWrongAnswer reports whether CheckAnswer got a reply that shows the replica to be of no use to clients.
+func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)) }
+
+// CheckAnswer has a replica resolve a name that it can know only from the API server.
+func (c *Cluster) CheckAnswer(ctx context.Context, r replica.Replica, svc *corev1.Service, f *corefile.File) error {
 	question, qtype, want := svc.Name+"."+svc.Namespace+".svc."+f.Domain(), dns.TypeA, svc.Spec.ClusterIP
 	if addr, _ := netip.ParseAddr(want); addr.Is6() {
 		qtype = dns.TypeAAAA
@@ -29,11 +35,15 @@ func (c *Cluster) checkAnswer(ctx context.Context, r replica.Replica, svc *corev
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return want == "" || dns.Field(rr, 1) == want }) {
-		return fmt.Errorf("pod %s does not resolve %s to %s: it answers %s with %d records",
-			r.Pod.Name, question, cmp.Or(want, "a record"), dns.RcodeToString[reply.Rcode], len(reply.Answer))
+	if slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return want == "" || dns.Field(rr, 1) == want }) {
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("pod %s does not resolve %s to %s: it answers %s with %d records",
+		r.Pod.Name, question, cmp.Or(want, "a record"), dns.RcodeToString[reply.Rcode], len(reply.Answer))
+	if reply.Rcode == dns.RcodeRefused { // an acl may shut out loopback, from where a port-forward asks
+		return err
+	}
+	return wrongAnswerError{err}
 }
 
 // checkPodptr makes sure that a replica's podptr has synced, if the Corefile lets it say.
@@ -54,7 +64,7 @@ func (c *Cluster) checkPodptr(ctx context.Context, r replica.Replica, f *corefil
 func (c *Cluster) AwaitAnswers(ctx context.Context, svc *corev1.Service, f *corefile.File, list ...replica.Replica) error {
 	for _, r := range list {
 		err := await(ctx, func() error {
-			if err := c.checkAnswer(ctx, r, svc, f); err != nil || !f.HasPodptr() {
+			if err := c.CheckAnswer(ctx, r, svc, f); err != nil || !f.HasPodptr() {
 				return err
 			}
 			return c.checkPodptr(ctx, r, f)

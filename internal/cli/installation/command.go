@@ -4,35 +4,55 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/interrupt"
 )
 
-// DefaultTimeout bounds a command unless --timeout does.
-const DefaultTimeout = 3 * time.Minute
+const defaultTimeout = 3 * time.Minute
 
-// WithCluster runs do until the time-out or a signal. A second signal ends the process.
-func WithCluster(cmd *cobra.Command, connector connect.Connector, timeout time.Duration, log io.Writer, do func(context.Context, *Cluster) error) error {
-	if timeout <= 0 {
-		return fmt.Errorf("--timeout is %s, but must be positive", timeout)
+// WhereHelp ends the help of each command that has [Flags].
+const WhereHelp = `Cluster DNS is looked for in kube-system, and then in the other namespaces. -n and
+--service name it.`
+
+// Flags are those that all commands on cluster DNS have.
+type Flags struct {
+	service string
+	timeout time.Duration
+}
+
+// AddFlags gives cmd the shared flags. timeoutUsage says what the time-out does there.
+func AddFlags(cmd *cobra.Command, timeoutUsage string) *Flags {
+	f := &Flags{}
+	cmd.Flags().StringVar(&f.service, "service", "", "The Service of cluster DNS, as NAME or NAMESPACE/NAME (default: search for it)")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, timeoutUsage)
+	return f
+}
+
+// Run connects, and runs do until the time-out or a signal.
+func (f *Flags) Run(cmd *cobra.Command, connector connect.Connector, log io.Writer, do func(context.Context, *Cluster) error) error {
+	if f.timeout <= 0 {
+		return fmt.Errorf("--timeout is %s, but must be positive", f.timeout)
 	}
 	cluster, err := connector()
 	if err != nil {
 		return err
 	}
-
-	ctx, cancel := interrupt.Context(cmd.Context(), timeout)
-	defer cancel()
-
-	// Not the context's namespace, which is where the user works and not where DNS runs.
-	namespace := metav1.NamespaceSystem
-	if cluster.NamespaceGiven {
-		namespace = cluster.Namespace
+	c := &Cluster{Client: cluster.Client, Dial: cluster.Dial, Service: f.service, Log: log}
+	if cluster.NamespaceGiven { // not the context's, which is where the user works and not where DNS runs
+		c.Namespace = cluster.Namespace
 	}
-	return do(ctx, &Cluster{Client: cluster.Client, Dial: cluster.Dial, Namespace: namespace, Log: log})
+	if namespace, name, ok := strings.Cut(f.service, "/"); ok {
+		if namespace == "" || name == "" || cluster.NamespaceGiven && namespace != cluster.Namespace {
+			return fmt.Errorf("--service is %q, but must be NAME or NAMESPACE/NAME, and agree with -n", f.service)
+		}
+		c.Namespace, c.Service = namespace, name
+	}
+	ctx, cancel := interrupt.Context(cmd.Context(), f.timeout)
+	defer cancel()
+	return do(ctx, c)
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 )
 
-// Drift returns a diff from the present copy to the one that Install would write, or "".
+// Drift returns a diff from the present copy to the one that install would write, or "".
 func (p *Plan) Drift() string {
-	have, want := p.ConfigMap, p.NewConfigMap
+	have, want := p.ConfigMap, p.newConfigMap
 	keys := slices.Concat(slices.Collect(maps.Keys(have.Data)), slices.Collect(maps.Keys(want.Data)))
 	slices.Sort(keys)
 	var out strings.Builder
@@ -20,11 +20,7 @@ func (p *Plan) Drift() string {
 		if key == p.StockSource.Key && p.inStep {
 			continue
 		}
-		_ = difflib.WriteUnifiedDiff(&out, difflib.UnifiedDiff{ // a Builder does not fail
-			A: lines(have.Data[key]), FromFile: key + " in " + Name,
-			B: lines(want.Data[key]), ToFile: key + " from " + p.StockSource.ConfigMap,
-			Context: 2,
-		})
+		out.WriteString(Diff(key+" in "+Name, have.Data[key], key+" from "+p.StockSource.ConfigMap, want.Data[key]))
 	}
 	if !maps.EqualFunc(have.BinaryData, want.BinaryData, bytes.Equal) {
 		out.WriteString("The binary data differs.\n")
@@ -32,8 +28,16 @@ func (p *Plan) Drift() string {
 	return out.String()
 }
 
-func lines(text string) []string { return difflib.SplitLines(strings.TrimSuffix(text, "\n")) }
+// Diff returns a unified diff between two texts, or "" if they are the same.
+func Diff(fromTitle, from, toTitle, to string) string {
+	lines := func(text string) []string { return difflib.SplitLines(strings.TrimSuffix(text, "\n")) }
+	diff, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{ // writing to memory does not fail
+		A: lines(from), FromFile: fromTitle, B: lines(to), ToFile: toTitle, Context: 2,
+	})
+	return diff
+}
 
+// CheckEdits returns an error if writing the new copy would lose something that the operator put in the old.
 func (p *Plan) CheckEdits() error {
 	if !p.edited {
 		return nil

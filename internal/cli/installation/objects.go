@@ -2,40 +2,28 @@ package installation
 
 import (
 	"context"
-	"errors"
+	"encoding/json"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 )
 
-var errChangedMeanwhile = errors.New("someone else changed Deployment " + Name + " meanwhile; run the command again")
-
 // objects is the part of a typed client that acts on the installation's object of its kind.
-type objects[T any] interface {
+type objects[T metav1.Object] interface {
 	Get(context.Context, string, metav1.GetOptions) (T, error)
 	Create(context.Context, T, metav1.CreateOptions) (T, error)
 	Update(context.Context, T, metav1.UpdateOptions) (T, error)
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-func creation[T any](kind string, api objects[T], object T) change {
-	return change{
-		doing:   "Creating " + kind + " " + Name,
-		undoing: "deleting " + kind + " " + Name,
-		do: func(ctx context.Context) error {
-			_, err := api.Create(ctx, object, metav1.CreateOptions{})
-			return err
-		},
-		undo: func(ctx context.Context) error { return remove(ctx, api) },
-	}
-}
-
-func remove[T any](ctx context.Context, api objects[T]) error {
+func remove[T metav1.Object](ctx context.Context, api objects[T]) error {
 	return ignoreNotFound(api.Delete(ctx, Name, metav1.DeleteOptions{}))
 }
 
 // modify applies edit to the latest version of the object.
-func modify[T any](ctx context.Context, api objects[T], edit func(T) error) error {
+func modify[T metav1.Object](ctx context.Context, api objects[T], edit func(T) error) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		object, err := api.Get(ctx, Name, metav1.GetOptions{})
 		if err != nil {
@@ -49,15 +37,29 @@ func modify[T any](ctx context.Context, api objects[T], edit func(T) error) erro
 	})
 }
 
-// Remove deletes the installation.
-func (c *Cluster) Remove(ctx context.Context) error {
-	return write(ctx, func(ctx context.Context) error {
-		if err := remove(ctx, c.deployments()); err != nil {
-			return err
-		}
-		if err := c.RemoveTrials(ctx); err != nil {
-			return err
-		}
-		return remove(ctx, c.configMaps())
-	})
+// A deploymentPatch is a JSON merge patch, in which a nil value removes its key.
+type deploymentPatch struct {
+	Metadata metadataPatch    `json:"metadata"`
+	Spec     map[string]int32 `json:"spec,omitempty"`
+}
+
+type metadataPatch struct {
+	ResourceVersion string             `json:"resourceVersion,omitempty"` // if set, the patch fails on any other
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+}
+
+func (c *Cluster) patch(ctx context.Context, deployment string, patch deploymentPatch) error {
+	text, err := json.Marshal(patch)
+	if err == nil {
+		_, err = c.deployments().Patch(ctx, deployment, types.MergePatchType, text, metav1.PatchOptions{})
+	}
+	return err
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

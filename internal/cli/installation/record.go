@@ -13,7 +13,7 @@ import (
 
 // What an installation leaves in a cluster. Every later release must read it, so
 // a change of meaning needs a new format. docs/install.md describes it, and
-// testdata/format-1.yaml freezes it.
+// fakecluster's testdata/format-1.yaml freezes it.
 const (
 	format = 1
 
@@ -22,29 +22,39 @@ const (
 
 	prefix = "podptr.github.io/"
 
-	LabelRole   = prefix + "role"
+	labelRole   = prefix + "role"
 	roleServing = "cluster-dns"
-	RoleTrial   = "trial"
+	roleTrial   = "trial"
 
 	annotationFormat        = prefix + "format"
 	annotationStock         = prefix + "stock-deployment"
 	annotationStockReplicas = prefix + "stock-replicas"
 	annotationCopy          = prefix + "copy-sha256"   // on the ConfigMap: shows up edits other than to podptr's options
 	annotationConfig        = prefix + "config-sha256" // on the pod template: a new Corefile makes new pods
+
+	// On the stock Deployment. An installation may lack both, and releases that do not know them do no harm.
+	annotationNote = prefix + "note" // while it is at 0, beside annotationStockReplicas
+	labelLock      = prefix + "lock" // while a command runs
 )
+
+// Owns reports whether pod is one of the installation's Deployment.
+func Owns(pod *corev1.Pod) bool { return pod.Labels[labelRole] == roleServing }
+
+// IsTrial reports whether pod is a trial pod, which the Service selects but never sends queries to.
+func IsTrial(pod *corev1.Pod) bool { return pod.Labels[labelRole] == roleTrial }
 
 // A record is what it takes to undo an installation. Both of its objects carry
 // it, so that it outlives either.
 type record struct {
 	stock         string
-	StockReplicas int32
+	stockReplicas int32
 }
 
 func (r record) write(meta *metav1.ObjectMeta) {
-	metav1.SetMetaDataLabel(meta, LabelRole, roleServing)
+	metav1.SetMetaDataLabel(meta, labelRole, roleServing)
 	metav1.SetMetaDataAnnotation(meta, annotationFormat, strconv.Itoa(format))
 	metav1.SetMetaDataAnnotation(meta, annotationStock, r.stock)
-	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.StockReplicas)))
+	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.stockReplicas)))
 }
 
 func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {

@@ -2,10 +2,9 @@ package installation_test
 
 import (
 	"context"
-	"io"
-	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/podptr/podptr/internal/cli/install"
@@ -15,17 +14,34 @@ import (
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
+func healthy(ctx context.Context, w *fakecluster.World) error {
+	report, err := status.Inspect(ctx, w.Cluster)
+	if err != nil {
+		return err
+	}
+	return report.Err()
+}
+
 func TestFormat1StillOpens(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(status.Run(ctx, w.Cluster, io.Discard))
+		w.OK(healthy(ctx, w))
 
-		// Other hashes would restart every pod, or take the copy for edited.
-		before := w.Dump()
-		w.OK(install.Run(ctx, w.Cluster, fakecluster.FirstImage))
-		w.WantDump(before)
-		if slices.Contains(w.Writes, "update deployments") || slices.Contains(w.Writes, "update configmaps") {
-			t.Errorf("install with nothing to do wrote %v", w.Writes)
+		// Other hashes would take the copy for edited. All that an upgrade adds is GOMEMLIMIT, and stock's annotations.
+		cm, d := w.ConfigMap(installation.Name), w.Deployment(installation.Name)
+		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
+		upgraded := w.Deployment(installation.Name)
+		container := &upgraded.Spec.Template.Spec.Containers[0]
+		if len(container.Env) != 1 || container.Env[0].Name != "GOMEMLIMIT" {
+			t.Errorf("got the environment %v, want GOMEMLIMIT", container.Env)
 		}
+		container.Env = nil
+		if diff := cmp.Diff(cm, w.ConfigMap(installation.Name)) + cmp.Diff(d, upgraded); diff != "" {
+			t.Errorf("the upgrade changed more (-before +after):\n%s", diff)
+		}
+
+		before := w.Dump()
+		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
+		w.WantDump(before)
 
 		w.OK(uninstall.Run(ctx, w.Cluster))
 		w.WantDump(fakecluster.New(w.T, "stock.yaml").Dump())
@@ -42,7 +58,7 @@ func TestUnreadableRecord(t *testing.T) {
 		t.Run(tc.key+"="+tc.value, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditDeployment(installation.Name, func(d *appsv1.Deployment) { d.Annotations[tc.key] = tc.value })
-				for _, err := range []error{install.Run(ctx, w.Cluster, fakecluster.SecondImage), uninstall.Run(ctx, w.Cluster), status.Run(ctx, w.Cluster, io.Discard)} {
+				for _, err := range []error{install.Run(ctx, w.Cluster, install.Options{Image: fakecluster.SecondImage}), uninstall.Run(ctx, w.Cluster), healthy(ctx, w)} {
 					w.WantError(err, tc.want)
 				}
 				if len(w.Writes) > 0 {

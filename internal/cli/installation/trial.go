@@ -16,42 +16,30 @@ import (
 // trialSeconds ends a trial pod whose command was killed.
 const trialSeconds = 3600
 
-// Trial runs the new image and Corefile in a pod that gets no queries. Pods that
+// trial runs the new image and Corefile in a pod that gets no queries. Pods that
 // serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
-func (j *Journal) Trial(ctx context.Context, p *Plan, template *corev1.PodTemplateSpec, config replica.Config) error {
-	meta := metav1.ObjectMeta{Namespace: j.Namespace, Name: Name + "-trial-" + rand.String(5), Labels: map[string]string{LabelRole: RoleTrial}}
-	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: p.NewConfigMap.Data, BinaryData: p.NewConfigMap.BinaryData}
-
-	// The pod keeps its labels, for network policies to select. A gate that never
-	// opens keeps it out of the Service.
-	template = template.DeepCopy()
-	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name, pod.Labels[LabelRole] = meta.Namespace, meta.Name, RoleTrial
-	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
-	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
-	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
-	pod.Spec.Volumes[config.Volume].ConfigMap.Name = cm.Name
-	container := pod.Spec.Containers[config.Container]
-
+func (j *Journal) trial(ctx context.Context, t *Target) error {
+	pod, cm := trialObjects(t)
 	err := j.apply(ctx, change{
-		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", container.Image, pod.Name),
+		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", t.Container().Image, pod.Name),
 		undoing: "deleting the trial pod",
 		do: func(ctx context.Context) error {
-			if err := j.RemoveTrials(ctx); err != nil {
+			if err := j.removeTrials(ctx); err != nil {
 				return err
 			}
-			_, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{})
+			if _, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{}); err != nil {
+				return err
+			}
+			_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
 			return err
 		},
-		undo: j.RemoveTrials,
+		inEffect: func(ctx context.Context) (bool, error) { // the ConfigMap comes first and goes last
+			_, err := j.configMaps().Get(ctx, cm.Name, metav1.GetOptions{})
+			return err == nil, ignoreNotFound(err)
+		},
+		undo: j.removeTrials,
 	})
 	if err != nil {
-		return err
-	}
-	if err := write(ctx, func(ctx context.Context) error {
-		_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
-		return err
-	}); err != nil {
 		return err
 	}
 
@@ -64,24 +52,36 @@ func (j *Journal) Trial(ctx context.Context, p *Plan, template *corev1.PodTempla
 		return podstatus.Diagnose(ctx, j.Client, pod)
 	})
 	if err == nil {
-		err = j.AwaitAnswers(ctx, p.Service, p.Corefile, replica.New(p.Service, pod))
+		err = j.AwaitAnswers(ctx, j.state.Service, t.Corefile, replica.New(j.state.Service, pod))
 	}
-	if err != nil {
-		if pod.Status.Phase == corev1.PodRunning && !poll.IsPermanent(err) {
-			return fmt.Errorf("%w%s", err, podstatus.LogTail(ctx, j.Client, pod, container.Name))
-		}
-		return err
+	switch {
+	case err == nil:
+		return j.write(ctx, j.removeTrials)
+	case pod.Status.Phase == corev1.PodRunning && !poll.IsPermanent(err):
+		return fmt.Errorf("%w%s", err, podstatus.LogTail(ctx, j.Client, pod, t.Container().Name))
 	}
-	if err := write(ctx, j.RemoveTrials); err != nil {
-		return err
-	}
-	j.changes = j.changes[:len(j.changes)-1] // undone already
-	return nil
+	return err
 }
 
-// RemoveTrials deletes every trial's pod and ConfigMap, those of killed commands too.
-func (c *Cluster) RemoveTrials(ctx context.Context) error {
-	trials := metav1.ListOptions{LabelSelector: LabelRole + "=" + RoleTrial}
+func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
+	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: Name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
+	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: t.ConfigMap.Data, BinaryData: t.ConfigMap.BinaryData}
+
+	// The pod keeps its labels, for network policies to select. A gate that never
+	// opens keeps it out of the Service.
+	template := t.Deployment.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.Name, pod.Labels[labelRole] = meta.Namespace, meta.Name, roleTrial
+	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
+	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
+	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
+	renameConfigMap(&pod.Spec.Volumes[t.config.Volume], Name, cm.Name)
+	return pod, cm
+}
+
+// removeTrials deletes every trial's pod and ConfigMap, those of killed commands too.
+func (c *Cluster) removeTrials(ctx context.Context) error {
+	trials := metav1.ListOptions{LabelSelector: labelRole + "=" + roleTrial}
 	pods, err := c.pods().List(ctx, trials)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -23,21 +24,46 @@ type Config struct {
 	Key       string // the Corefile's key in it
 }
 
-// FindConfig follows a container's -conf flag to the ConfigMap mounted there.
+// FindConfig follows a container's -conf flag to the ConfigMap mounted there. Where a projected
+// volume has several that could hold the file, it is the first; [ReadConfig] looks into them.
 func FindConfig(pod *corev1.PodSpec) (Config, error) {
+	configs, err := possibleConfigs(pod)
+	if err != nil {
+		return Config{}, err
+	}
+	return configs[0], nil
+}
+
+// ReadConfig returns the ConfigMap that holds the Corefile of a pod in namespace, and where it is mounted.
+func ReadConfig(ctx context.Context, client kubernetes.Interface, namespace string, pod *corev1.PodSpec) (config Config, cm *corev1.ConfigMap, err error) {
+	configs, err := possibleConfigs(pod)
+	for _, config = range configs {
+		cm, err = client.CoreV1().ConfigMaps(namespace).Get(ctx, config.ConfigMap, metav1.GetOptions{})
+		if err == nil && cm.Data[config.Key] != "" || err != nil && !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	return config, cm, err
+}
+
+func possibleConfigs(pod *corev1.PodSpec) ([]Config, error) {
 	for i, c := range pod.Containers {
 		file := confFlag(slices.Concat(c.Command, c.Args))
 		if file == "" {
 			continue
 		}
+		var configs []Config
 		for _, source := range mounts.Sources(pod, &c, file) {
 			if source.Kind == mounts.ConfigMap {
-				return Config{Container: i, Volume: source.Volume, ConfigMap: source.Name, Key: source.Key}, nil
+				configs = append(configs, Config{Container: i, Volume: source.Volume, ConfigMap: source.Name, Key: source.Key})
 			}
 		}
-		return Config{}, fmt.Errorf("%s in container %s is not mounted from a ConfigMap", file, c.Name)
+		if len(configs) == 0 {
+			return nil, fmt.Errorf("%s in container %s is not mounted from a ConfigMap", file, c.Name)
+		}
+		return configs, nil
 	}
-	return Config{}, errors.New("no container is started with CoreDNS's -conf flag")
+	return nil, errors.New("no container is started with CoreDNS's -conf flag")
 }
 
 func confFlag(args []string) string {
@@ -69,11 +95,7 @@ func (c Config) Parse(cm *corev1.ConfigMap, port int) (*corefile.File, error) {
 
 // Corefile returns the replica's Corefile as its ConfigMap has it now.
 func (r Replica) Corefile(ctx context.Context, client kubernetes.Interface) (*corefile.File, error) {
-	config, err := FindConfig(&r.Pod.Spec)
-	if err != nil {
-		return nil, fmt.Errorf("pod %s: %w", r.Pod.Name, err)
-	}
-	cm, err := client.CoreV1().ConfigMaps(r.Pod.Namespace).Get(ctx, config.ConfigMap, metav1.GetOptions{})
+	config, cm, err := ReadConfig(ctx, client, r.Pod.Namespace, &r.Pod.Spec)
 	if err != nil {
 		return nil, fmt.Errorf("reading the Corefile of pod %s: %w", r.Pod.Name, err)
 	}

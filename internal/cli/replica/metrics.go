@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/scrape"
@@ -14,13 +15,15 @@ const defaultMetricsPort = 9153
 
 // Metrics is what a replica reports about itself.
 type Metrics struct {
-	Version      string // of CoreDNS
-	Revision     string // podptr's release tag, or a commit in other builds
-	Podptr       bool   // whether podptr is enabled; if not, the rest is zero
-	Synced       bool
-	WatchHealthy bool
-	Members      int
-	Waits        map[string]int // since the process began, by outcome
+	Version       string   // of CoreDNS
+	Revision      string   // podptr's release tag, or a commit in other builds
+	Plugins       []string // those that are enabled and handle queries
+	FailedReloads int      // since the process began
+	Podptr        bool     // whether podptr is enabled; if not, the rest is zero
+	Synced        bool
+	WatchHealthy  bool
+	Members       int
+	Waits         map[string]int // since the process began, by outcome
 }
 
 // Metrics reads the replica's Prometheus endpoint. f is its Corefile, or nil if that is unknown.
@@ -36,9 +39,12 @@ func (r Replica) Metrics(ctx context.Context, dial Dialer, f *corefile.File) (Me
 		m.Version, m.Revision = string(sample.Metric["version"]), string(sample.Metric["revision"])
 	}
 	for _, sample := range page.Named("coredns_plugin_enabled") {
-		m.Podptr = m.Podptr || sample.Metric["name"] == "podptr"
+		m.Plugins = append(m.Plugins, string(sample.Metric["name"]))
 	}
-	if !m.Podptr {
+	for _, sample := range page.Named("coredns_reload_failed_total") {
+		m.FailedReloads = int(sample.Value)
+	}
+	if m.Podptr = slices.Contains(m.Plugins, "podptr"); !m.Podptr {
 		return m, nil
 	}
 	gauge := func(name string) int {

@@ -74,15 +74,17 @@ func search(ctx context.Context, client kubernetes.Interface, namespace string) 
 	return &found[0], nil
 }
 
-// listDNSServices returns the Services that a resolv.conf could name, and that have pods.
 func listDNSServices(ctx context.Context, client kubernetes.Interface, namespace string) ([]corev1.Service, error) {
 	list, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("finding the cluster DNS Service: %w", err)
 	}
-	return slices.DeleteFunc(list.Items, func(svc corev1.Service) bool {
-		return dnsServicePort(&svc) == nil || len(svc.Spec.Selector) == 0 || svc.Spec.ClusterIP == corev1.ClusterIPNone
-	}), nil
+	return slices.DeleteFunc(list.Items, func(svc corev1.Service) bool { return !ServesDNS(&svc) }), nil
+}
+
+// ServesDNS reports whether a resolv.conf could name svc, and it has pods.
+func ServesDNS(svc *corev1.Service) bool {
+	return dnsServicePort(svc) != nil && len(svc.Spec.Selector) > 0 && svc.Spec.ClusterIP != corev1.ClusterIPNone
 }
 
 // marks are the signs of cluster DNS, surest first.

@@ -2,44 +2,131 @@ package status
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
-func TestStatus(t *testing.T) {
+type world = fakecluster.World
+
+// byHelm puts podptr's image and a stanza in the cluster's own Deployment.
+func byHelm(stanza string) func(*world) {
+	return func(w *world) {
+		w.SetImage("coredns", fakecluster.FirstImage)
+		w.EditCorefile("coredns", "errors", stanza)
+	}
+}
+
+func standalone(w *world) {
+	w.Namespace = ""
+	w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "podptr", "name": "podptr", "labels": {"app.kubernetes.io/name": "podptr"}},
+		"spec": {"clusterIP": "10.96.0.53", "selector": {"app": "podptr"}, "ports": [{"port": 53}]}}`)
+	w.Add(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "podptr", "name": "podptr-0", "labels": {"app": "podptr"}},
+		"spec": {"containers": [{"image": "` + fakecluster.FirstImage + `"}]}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
+}
+
+func crashed(reason string, ago time.Duration) func(*world) {
+	return func(w *world) {
+		pods := w.API.CoreV1().Pods("kube-system")
+		pod, err := pods.Get(w.Context(), "coredns-podptr-0", metav1.GetOptions{})
+		w.OK(err)
+		pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+			ExitCode: 137, Reason: reason, FinishedAt: metav1.NewTime(time.Now().Add(-ago)),
+		}
+		_, err = pods.Update(w.Context(), pod, metav1.UpdateOptions{})
+		w.OK(err)
+	}
+}
+
+func reloads(log string) func(*world) { return func(w *world) { w.FailedReloads, w.PodLog = 1, log } }
+
+func TestInspect(t *testing.T) {
+	const (
+		installed, stock = "format-1.yaml", "stock.yaml"
+		failed, complete = "[ERROR] plugin/reload: Corefile changed but reload failed: plugin/cache: bad TTL\n", "[INFO] Reloading complete\n"
+	)
+	image := func(image string) func(*world) { return func(w *world) { w.SetImage(installation.Name, image) } }
+	edit := func(configMap, old, replacement string) func(*world) {
+		return func(w *world) { w.EditCorefile(configMap, old, replacement) }
+	}
 	for _, tc := range []struct {
 		name, fixture string
-		arrange       func(*fakecluster.World)
-		output, err   string
+		arrange       func(*world)
+		codes, says   string
 	}{
-		{"well", "format-1.yaml", func(*fakecluster.World) {}, "coredns-podptr-2   true    v1.15.0-podptr.1   synced   7\n\nThe Corefile is in step", ""},
-		{"not installed", "stock.yaml", func(*fakecluster.World) {}, "coredns-0   true    1.12.1    absent   -", "nothing was installed"},
-		{"drift", "format-1.yaml", func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "log") }, "-    errors\n+    log\n", "has drifted"},
-		{"stock is back", "format-1.yaml", func(w *fakecluster.World) {
-			w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(1)) })
-		}, "absent", "pod coredns-0 runs without podptr"},
-		{"unsynced", "format-1.yaml", func(w *fakecluster.World) {
-			w.EditDeployment(installation.Name, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = fakecluster.UnsyncedImage })
-		}, "syncing", "has not synced"},
+		{"well", installed, func(*world) {}, "", "coredns-podptr-2   true    v1.15.0-podptr.1   synced   7         member=4   node1   example.org/podptr:1\n\nThe Corefile is in step"},
+		{"not installed", stock, func(*world) {}, "not-installed", "coredns-0   true    1.12.1    absent   -"},
+		{"drift", installed, edit("coredns", "errors", "log"), "drift", "-    errors\n+    log\n"},
+		{"stock is back", installed, func(w *world) { w.Scale("coredns", 1) }, "podptr-absent stock-running", "kubectl podptr install scales it to 0"},
+		{"stock is gone", installed, func(w *world) { w.Delete("deployments/coredns") }, "cannot-compare", "no longer exists"},
+		{"unsynced", installed, image(fakecluster.UnsyncedImage), "not-synced", "syncing"},
+		{"deaf", installed, image(fakecluster.DeafImage), "no-dns wrong-answer", "it answers SERVFAIL"},
+		{"no port-forward", installed, func(w *world) { w.NoPortForward = true }, "metrics-unreadable", "no route to the node"},
+		{"pending", installed, func(w *world) { w.KeepPending("coredns-podptr-1") }, "pod-not-ready", "cannot be scheduled: no node has room"},
+
+		{"crashing", installed, image(fakecluster.CrashingImage), "no-dns pod-crashes", "its log ends:\n  Unknown directive"},
+		{"back from a crash", installed, crashed("OOMKilled", time.Minute), "pod-crashes", "memory limit"},
+		{"crashed long ago", installed, crashed("Error", time.Hour), "", ""},
+		{"node rebooted", installed, crashed("Unknown", time.Minute), "", ""},
+
+		{"good edit by hand", installed, edit(installation.Name, "alias svc db", "wait 2s"), "", ""},
+		{"bad option", installed, edit(installation.Name, "alias svc db", "wait 10s"), "corefile-invalid", "line 3: \"wait 10s\": too long"},
+		{"bad directive", installed, edit(installation.Name, "errors", "erors"), "corefile-invalid drift", `no directive "erors"`},
+		{"unclosed", installed, edit(installation.Name, "errors", "errors {"), "corefile-invalid cannot-compare", "never closed"},
+		{"reload failed", installed, reloads(complete + failed), "corefile-invalid", "plugin/cache: bad TTL"},
+		{"reload mended", installed, reloads(failed + complete), "", ""},
+		{"podptr in stock's Corefile", stock, edit("coredns", "errors", "podptr"), "corefile-invalid podptr-absent", "Take podptr out of it again"},
+
+		{"ConfigMap deleted", installed, func(w *world) { w.Delete("configmaps/coredns-podptr") }, "corefile-invalid unfinished", "no such ConfigMap"},
+		{"Deployment deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr") }, "no-dns unfinished", "uninstall brings"},
+		{"both deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr") }, "no-dns not-installed", "kubectl podptr uninstall scales it up"},
+
+		{"Helm", stock, byHelm("podptr"), "", "was not put there by install"},
+		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "values or manifests"},
+		{"standalone", stock, standalone, "", "behind Service podptr/podptr"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *fakecluster.World) {
+			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *world) {
 				tc.arrange(w)
-				var out strings.Builder
-				if err := Run(ctx, w.Cluster, &out); tc.err == "" {
-					w.OK(err)
-				} else {
-					w.WantError(err, tc.err)
+				report, err := Inspect(ctx, w.Cluster)
+				w.OK(err)
+				var codes []string
+				for _, p := range report.Problems {
+					codes = append(codes, p.Code)
 				}
-				if !strings.Contains(out.String(), tc.output) {
-					t.Errorf("got:\n%s\nwant it to have:\n%s", &out, tc.output)
+				var out strings.Builder
+				w.OK(report.WriteText(&out))
+				fmt.Fprintln(&out, report.Err())
+				if got := strings.Join(slices.Compact(codes), " "); got != tc.codes || report.Healthy != (got == "") || !strings.Contains(out.String(), tc.says) {
+					t.Errorf("got %q, healthy %t, and:\n%s\nwant %q and %q", got, report.Healthy, &out, tc.codes, tc.says)
+				}
+				if len(w.Writes) > 0 {
+					t.Errorf("it wrote %v", w.Writes)
 				}
 			})
 		})
 	}
+}
+
+func TestJSON(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *world) {
+		w.Scale(installation.Name, 1)
+		report, err := Inspect(ctx, w.Cluster)
+		w.OK(err)
+		var out strings.Builder
+		w.OK(report.WriteJSON(&out))
+		const want = `{"healthy":true,"installedBy":"install","service":"kube-system/kube-dns","replicas":[{"pod":"coredns-podptr-0","node":"node1",` +
+			`"image":"example.org/podptr:1","ready":true,"version":"v1.15.0-podptr.1","podptr":"synced","members":7,"waits":{"member":4,"timeout":0}}],"problems":[]}`
+		if got := strings.Join(strings.Fields(out.String()), ""); got != want {
+			t.Errorf("\n got %s\nwant %s", got, want)
+		}
+	})
 }

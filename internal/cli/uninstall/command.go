@@ -2,8 +2,6 @@
 package uninstall
 
 import (
-	"context"
-
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
@@ -17,17 +15,14 @@ func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams)
 		Use:   "uninstall",
 		Short: "Bring the cluster's own CoreDNS back, and remove what install made",
 		Long: `Scale the cluster's own CoreDNS back up. Once its pods answer, delete the Deployment
-and ConfigMap coredns-podptr. If they do not, podptr stays.
+and ConfigMap coredns-podptr. If they do not, podptr stays. It also brings the cluster's
+own CoreDNS back after coredns-podptr was deleted in some other way.
 
-The namespace is kube-system unless -n names another.`,
+` + installation.WhereHelp,
 		Example: "  kubectl podptr uninstall --timeout 10m",
 		Args:    cobra.NoArgs,
 	}
-	timeout := cmd.Flags().Duration("timeout", installation.DefaultTimeout, "How long to wait for the cluster's own CoreDNS")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return installation.WithCluster(cmd, connector, *timeout, streams.Out, func(ctx context.Context, c *installation.Cluster) error {
-			return Run(ctx, c)
-		})
-	}
+	flags := installation.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.Run(cmd, connector, streams.Out, Run) }
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -31,5 +32,40 @@ func TestUninstallWithAnUnreadableCorefile(t *testing.T) {
 		if installation.Replicas(w.Deployment("coredns")) != 3 || !strings.Contains(w.Output.String(), "going by readiness alone") {
 			t.Errorf("want stock back, with a warning; got:\n%s", &w.Output)
 		}
+	})
+}
+
+func TestUninstallAfterDeletionByHand(t *testing.T) {
+	for name, tc := range map[string]struct {
+		upgraded bool
+		want     int
+	}{
+		"stock's annotation has the replicas": {true, 3},
+		"the first release left none":         {false, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+				if tc.upgraded {
+					w.OK(install.Run(ctx, w.Cluster, install.Options{}))
+				}
+				w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr")
+				w.OK(Run(ctx, w.Cluster))
+				if left := w.Deployment("coredns").Annotations; w.Serving() != tc.want || len(left) > 0 {
+					t.Errorf("%d pods serve, and stock has the annotations %v; want %d and none", w.Serving(), left, tc.want)
+				}
+			})
+		})
+	}
+}
+
+func TestUninstallWithNothingInstalled(t *testing.T) {
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.KeepPending("coredns-2")
+		before := w.Dump()
+		w.OK(Run(ctx, w.Cluster))
+		w.WantDump(before)
+
+		w.SetImage("coredns", fakecluster.CrashingImage)
+		w.WantError(Run(ctx, w.Cluster), "exited with code 1")
 	})
 }

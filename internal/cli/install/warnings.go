@@ -1,0 +1,46 @@
+package install
+
+import (
+	"context"
+	"regexp"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podptr/podptr/internal/cli/installation"
+)
+
+// warn tells of what may go wrong but is no ground for a refusal. Whether a Corefile starts, for one,
+// is for the trial pod to show, since the image may be a build with other plugins.
+func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, target *installation.Target) {
+	for _, fault := range target.Corefile.UnknownDirectives(nil) {
+		c.Logf("Warning: the new Corefile will not start: %v. Correct ConfigMap %s.", fault, p.StockSource.ConfigMap)
+	}
+	if fault := target.Corefile.CheckStanzas(); fault != nil {
+		c.Logf("Warning: the new Corefile will not start: %v. Correct it with: %s", fault, c.Command("configure"))
+	}
+	stockImage := p.Stock.Spec.Template.Spec.Containers[p.StockSource.Container].Image
+	if p.Deployment == nil && target.Corefile.HasACLAndRewrite() && mayRunACLFirst(stockImage) {
+		c.Logf("Warning: CoreDNS before %s runs acl ahead of rewrite, and podptr's image runs rewrite first. "+
+			"In place of %s, acl's rules will see the rewritten names.", rewriteFirstSince, stockImage)
+	}
+	// Stock's pods stay until all new ones answer, and an upgrade starts one more before it stops one.
+	pods := installation.Replicas(p.Stock) + installation.Replicas(target.Deployment)
+	if installation.Replicas(p.Deployment) > 0 {
+		pods++
+	}
+	c.WarnOfCrowding(ctx, target.Deployment, pods)
+}
+
+var (
+	rewriteFirstSince = utilversion.MustParseGeneric("1.14.2")
+	imageVersion      = regexp.MustCompile(`:v?(\d+\.\d+\.\d+)[^/]*$`)
+)
+
+// mayRunACLFirst is true unless the image's tag shows a CoreDNS that has the present order.
+func mayRunACLFirst(image string) bool {
+	if tag := imageVersion.FindStringSubmatch(image); tag != nil {
+		release, err := utilversion.ParseGeneric(tag[1])
+		return err != nil || release.LessThan(rewriteFirstSince)
+	}
+	return true
+}

@@ -1,0 +1,150 @@
+package installation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/podptr/podptr/internal/cli/access"
+	"github.com/podptr/podptr/internal/cli/replica"
+)
+
+// defaultReplicas is kubeadm's number, for when stock is at 0 and nothing recorded what it had.
+const defaultReplicas = 2
+
+// State is what a command found when it began.
+type State struct {
+	Service     *corev1.Service
+	Deployments []appsv1.Deployment // all of the namespace
+
+	Stock    *appsv1.Deployment // the cluster's own
+	StockErr error              // why Stock is nil, if it is
+
+	// The installation. Either object is nil if it does not exist, and the record is zero if neither does.
+	Deployment *appsv1.Deployment
+	ConfigMap  *corev1.ConfigMap
+	record     record
+}
+
+// Installed reports whether anything of an installation exists.
+func (s *State) Installed() bool { return s.Deployment != nil || s.ConfigMap != nil }
+
+// StockReplicas returns how many replicas stock had before podptr took its place. Once recorded,
+// the number stands: stock may have been scaled up since for some other reason.
+func (s *State) StockReplicas() int32 {
+	noted, _ := strconv.ParseInt(s.Stock.Annotations[annotationStockReplicas], 10, 32) // 0 if there is none
+	return cmp.Or(s.record.stockReplicas, Replicas(s.Stock), int32(max(noted, 0)), defaultReplicas)
+}
+
+// Replicas returns how many pods d wants, which is none if d is nil.
+func Replicas(d *appsv1.Deployment) int32 {
+	if d == nil {
+		return 0
+	}
+	return ptr.Deref(d.Spec.Replicas, 1)
+}
+
+// Load finds cluster DNS, makes sure that the user has the permissions there, and reads its state.
+func (c *Cluster) Load(ctx context.Context, needs []access.Permission) (*State, error) {
+	svc, findErr := replica.FindService(ctx, c.Client, c.Namespace, c.Service)
+	switch {
+	case findErr == nil:
+		c.Namespace = svc.Namespace
+	case errors.Is(findErr, replica.ErrNoService):
+		return nil, fmt.Errorf("%w; name it with --service NAMESPACE/NAME", findErr)
+	case !apierrors.IsForbidden(findErr):
+		return nil, findErr
+	}
+	// A user who may not even find the Service is better served by the whole list.
+	if err := cmp.Or(access.CheckUser(ctx, c.Client, cmp.Or(c.Namespace, metav1.NamespaceSystem), needs), findErr); err != nil {
+		return nil, err
+	}
+	return c.read(ctx, svc)
+}
+
+func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error) {
+	list, err := c.deployments().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	s := &State{Service: svc, Deployments: list.Items}
+
+	if cm, err := c.configMaps().Get(ctx, Name, metav1.GetOptions{}); err == nil {
+		s.ConfigMap = cm
+		if s.record, err = readRecord("ConfigMap", &cm.ObjectMeta); err != nil {
+			return nil, err
+		}
+	} else if !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	if s.Deployment = s.named(Name); s.Deployment != nil {
+		if s.record, err = readRecord("Deployment", &s.Deployment.ObjectMeta); err != nil {
+			return nil, err
+		}
+	}
+
+	if !s.Installed() {
+		s.Stock, s.StockErr = s.findStock()
+	} else if s.Stock = s.named(s.record.stock); s.Stock == nil {
+		s.StockErr = fmt.Errorf("the cluster's own DNS Deployment %s/%s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)",
+			svc.Namespace, s.record.stock)
+	} else if !s.selects(s.Stock) {
+		return nil, fmt.Errorf("podptr was installed in place of Deployment %s/%s, whose pods Service %s does not select; name their Service with --service", svc.Namespace, s.Stock.Name, svc.Name)
+	}
+	return s, nil
+}
+
+func (s *State) named(name string) *appsv1.Deployment {
+	for i, d := range s.Deployments {
+		if d.Name == name {
+			return &s.Deployments[i]
+		}
+	}
+	return nil
+}
+
+func (s *State) selects(d *appsv1.Deployment) bool {
+	return labels.SelectorFromSet(s.Service.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels))
+}
+
+// findStock returns the Deployment behind the Service. Of several, as after a move from kube-dns,
+// it is the one that has replicas, or that an install has scaled to 0.
+func (s *State) findStock() (*appsv1.Deployment, error) {
+	var all, inUse []string
+	for _, d := range s.Deployments {
+		if s.selects(&d) {
+			all = append(all, d.Name)
+			if Replicas(&d) > 0 || d.Annotations[annotationNote] != "" {
+				inUse = append(inUse, d.Name)
+			}
+		}
+	}
+	switch {
+	case len(all) == 0:
+		return nil, fmt.Errorf("no Deployment runs the pods of Service %s/%s, so there is none to replace; %s", s.Service.Namespace, s.Service.Name, UseStandalone)
+	case len(all) == 1:
+		return s.named(all[0]), nil
+	case len(inUse) == 1:
+		return s.named(inUse[0]), nil
+	}
+	return nil, fmt.Errorf("several Deployments could be cluster DNS (%s); give the right one replicas, and scale the others to 0", strings.Join(all, ", "))
+}
+
+// sameAs reports whether nothing that a command plans by differs between two readings.
+func (s *State) sameAs(other *State) bool {
+	spec := func(d *appsv1.Deployment) appsv1.DeploymentSpec { return ptr.Deref(d, appsv1.Deployment{}).Spec }
+	return equality.Semantic.DeepEqual(spec(s.Stock), spec(other.Stock)) &&
+		equality.Semantic.DeepEqual(spec(s.Deployment), spec(other.Deployment)) &&
+		equality.Semantic.DeepEqual(s.ConfigMap, other.ConfigMap)
+}

@@ -1,0 +1,127 @@
+package fakecluster
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Deployment returns one that must exist.
+func (w *World) Deployment(name string) *appsv1.Deployment {
+	return must(w.API.AppsV1().Deployments(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
+}
+
+// ConfigMap returns one that must exist.
+func (w *World) ConfigMap(name string) *corev1.ConfigMap {
+	return must(w.API.CoreV1().ConfigMaps(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
+}
+
+// EditDeployment changes one, as an operator would.
+func (w *World) EditDeployment(name string, edit func(*appsv1.Deployment)) {
+	d := w.Deployment(name)
+	edit(d)
+	must(w.API.AppsV1().Deployments(namespace).Update(w.T.Context(), d, metav1.UpdateOptions{}))
+	w.reconcile()
+}
+
+// EditCorefile replaces the first occurrence of old in a ConfigMap's Corefile.
+func (w *World) EditCorefile(name, old, replacement string) {
+	cm := w.ConfigMap(name)
+	cm.Data["Corefile"] = strings.Replace(cm.Data["Corefile"], old, replacement, 1)
+	must(w.API.CoreV1().ConfigMaps(namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{}))
+}
+
+// Add creates the object of one manifest.
+func (w *World) Add(manifest string) {
+	must(0, w.API.Tracker().Add(decode(manifest)[0]))
+	w.reconcile()
+}
+
+// SetImage changes a Deployment's image, and so how its pods behave.
+func (w *World) SetImage(deployment, image string) {
+	w.EditDeployment(deployment, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })
+}
+
+// Scale sets a Deployment's replicas.
+func (w *World) Scale(deployment string, n int32) {
+	w.EditDeployment(deployment, func(d *appsv1.Deployment) { d.Spec.Replicas = &n })
+}
+
+// Delete removes objects, each written as "deployments/NAME", "configmaps/NAME" or "services/NAME".
+func (w *World) Delete(objects ...string) {
+	for _, object := range objects {
+		kind, name, _ := strings.Cut(object, "/")
+		group := corev1.SchemeGroupVersion
+		if kind == "deployments" {
+			group = appsv1.SchemeGroupVersion
+		}
+		must(0, w.API.Tracker().Delete(group.WithResource(kind), namespace, name))
+	}
+	w.reconcile()
+}
+
+// KeepPending leaves the named pods, and only those, without a node. A Deployment's pods are called DEPLOYMENT-0 and so on.
+func (w *World) KeepPending(pods ...string) {
+	w.unschedulable = pods
+	w.reconcile()
+}
+
+// Serving returns how many pods serve DNS.
+func (w *World) Serving() int { return w.History[len(w.History)-1] }
+
+// Context returns one that times out as a command's does.
+func (w *World) Context() context.Context {
+	ctx, cancel := context.WithTimeout(w.T.Context(), Timeout)
+	w.T.Cleanup(cancel)
+	return ctx
+}
+
+// LockLabel is on a Deployment while a command runs, and after one was killed.
+const LockLabel = "podptr.github.io/lock"
+
+// Dump returns all Deployments, ConfigMaps and pods, without any lock.
+func (w *World) Dump() string {
+	ctx, all := w.T.Context(), metav1.ListOptions{}
+	deployments := must(w.API.AppsV1().Deployments(namespace).List(ctx, all)).Items
+	for _, d := range deployments {
+		delete(d.Labels, LockLabel)
+	}
+	return string(must(json.MarshalIndent([]any{
+		deployments,
+		must(w.API.CoreV1().ConfigMaps(namespace).List(ctx, all)).Items,
+		must(w.API.CoreV1().Pods(namespace).List(ctx, all)).Items,
+	}, "", " ")))
+}
+
+// WantDump fails the test unless the cluster is as want, and has never been without DNS since it first had it.
+func (w *World) WantDump(want string) {
+	w.T.Helper()
+	if got := w.Dump(); got != want {
+		w.T.Fatalf("the cluster differs (-want +got):\n%s\nafter:\n%s", cmp.Diff(want, got), &w.Output)
+	}
+	if first := slices.IndexFunc(w.History, func(n int) bool { return n > 0 }); first >= 0 && slices.Contains(w.History[first:], 0) {
+		w.T.Fatalf("cluster DNS was down at some point of:\n%s", &w.Output)
+	}
+}
+
+// OK fails the test at an error.
+func (w *World) OK(err error) {
+	w.T.Helper()
+	if err != nil {
+		w.T.Fatalf("%v\nafter:\n%s", err, &w.Output)
+	}
+}
+
+// WantError fails the test unless err has the text want.
+func (w *World) WantError(err error, want string) {
+	w.T.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		w.T.Fatalf("got error %v, want %q", err, want)
+	}
+}

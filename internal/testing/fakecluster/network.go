@@ -1,0 +1,69 @@
+package fakecluster
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	image := pod.Spec.Containers[0].Image
+	switch {
+	case w.NoPortForward:
+		return nil, errors.New("port-forward: no route to the node")
+	case image == MissingImage || image == CrashingImage:
+		return nil, errors.New("port-forward: connection refused")
+	}
+	near, far := net.Pipe()
+	serve := w.serveMetrics
+	if port == 53 {
+		serve = w.serveDNS
+	}
+	go func() {
+		defer far.Close()
+		serve(far, image)
+	}()
+	return near, nil
+}
+
+func (w *World) serveDNS(conn net.Conn, image string) {
+	c := &dns.Conn{Conn: conn}
+	query, err := c.ReadMsg()
+	if err != nil {
+		return
+	}
+	reply := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
+	for _, svc := range must(w.API.CoreV1().Services("").List(context.Background(), metav1.ListOptions{})).Items {
+		if name := query.Question[0].Name; image != DeafImage && name == svc.Name+"."+svc.Namespace+".svc.cluster.local." {
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR(name + " A " + svc.Spec.ClusterIP))}
+		}
+	}
+	_ = c.WriteMsg(reply)
+}
+
+func (w *World) serveMetrics(conn net.Conn, image string) {
+	if _, err := http.ReadRequest(bufio.NewReader(conn)); err != nil {
+		return
+	}
+	body := `coredns_build_info{revision="abc",version="1.12.1"} 1` + "\n"
+	if image != StockImage {
+		body = `coredns_build_info{revision="v1.15.0-podptr.1",version="1.15.0"} 1` + "\n" + `coredns_plugin_enabled{name="podptr"} 1` + "\n"
+		body += `coredns_podptr_waits_total{outcome="member"} 4` + "\n" + `coredns_podptr_waits_total{outcome="timeout"} 0` + "\n"
+		for gauge, value := range map[string]int{"synced": 1, "watch_healthy": 1, "members": 7} {
+			if image == UnsyncedImage {
+				value = 0
+			}
+			body += fmt.Sprintf("# TYPE coredns_podptr_%[1]s gauge\ncoredns_podptr_%[1]s %d\n", gauge, value)
+		}
+	}
+	body += fmt.Sprintf("coredns_reload_failed_total %d\n", w.FailedReloads)
+	_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+body)
+}
