@@ -69,6 +69,7 @@ type inMemory struct {
 func (m inMemory) ClientConfig() (*rest.Config, error) { return m.config, nil }
 
 func startKubernetes(tb testing.TB, config rest.Config) kubernetesPlugin {
+	tb.Helper()
 	c := caddy.NewTestController("dns", "kubernetes cluster.local in-addr.arpa ip6.arpa")
 	c.Next()
 	k, err := kubernetes.ParseStanza(c)

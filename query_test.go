@@ -46,7 +46,7 @@ func TestDeadUpstreamDoesNotDelayAMember(t *testing.T) {
 
 func TestAllThatTheChainDidDuringAHoldCounts(t *testing.T) {
 	errUpstream := errors.New("no upstream")
-	serve := func(t *testing.T, ctx context.Context, next plugin.HandlerFunc) (int, error) { //nolint:revive // t comes first in a test helper
+	serve := func(t *testing.T, ctx context.Context, next plugin.HandlerFunc) (int, error) {
 		r, _ := startingRig(t, "podptr")
 		r.next = next
 		w, req := dnstest.NewRecorder(&udpClient{addr: otherNode}), query(free, dns.TypePTR)

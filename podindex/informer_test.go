@@ -18,10 +18,12 @@ type driver[O object, R record[R]] struct {
 }
 
 func podDriver(tb testing.TB, ix *Index) driver[*corev1.Pod, *pod] {
+	tb.Helper()
 	return driver[*corev1.Pod, *pod]{newInformer(nil, &corev1.Pod{}, podRecord, ix.replacePod, nil), tb}
 }
 
 func serviceDriver(tb testing.TB, ix *Index) driver[*corev1.Service, *service] {
+	tb.Helper()
 	return driver[*corev1.Service, *service]{newInformer(nil, &corev1.Service{}, serviceRecord, ix.replaceService, nil), tb}
 }
 
