@@ -14,6 +14,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/cli/status"
+	"github.com/podptr/podptr/internal/cli/test"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/version"
 )
@@ -59,6 +60,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	connector := connect.FromFlags(flags)
 	root.AddCommand(
 		check.NewCommand(connector, streams),
+		test.NewCommand(connector, streams),
 		install.NewCommand(connector, streams),
 		configure.NewCommand(connector, streams),
 		uninstall.NewCommand(connector, streams),

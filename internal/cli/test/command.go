@@ -1,0 +1,129 @@
+// Package test is "kubectl podptr test", which has real etcd members join from several nodes of the
+// user's cluster, and reports whether etcd refused any.
+package test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/interrupt"
+)
+
+// defaultImage is from the etcd project's own registry.
+const defaultImage = "gcr.io/etcd-development/etcd:v3.6.16"
+
+// The exit codes other than 0.
+const (
+	exitRefused  = 1
+	exitUntested = 2
+)
+
+type exitError struct {
+	code    int
+	message string
+}
+
+func (e exitError) Error() string { return e.message }
+func (e exitError) ExitCode() int { return e.code }
+
+// options is the command line.
+type options struct {
+	image, clusterDomain, output string
+	nodes                        int
+	timeout                      time.Duration
+}
+
+// NewCommand returns the test command. Its errors have an ExitCode method.
+func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "test",
+		Short: "Have real etcd members join from several nodes, and see whether any is refused",
+		Long: `Start a throwaway etcd whose peer certificate has only a wildcard name, and have a new member
+join it from each of several other nodes. podptr need not be installed: run this before install to
+see the fault, and after it to see that the fault has gone.
+
+It works in a namespace of its own unless -n names one, and removes all that it made, also after
+a failure or Ctrl-C. What a killed run left is removed by the next.
+
+Exits with 0 if every member joined on its first start, 1 if any was refused, and 2 if that could
+not be tested.`,
+		Example: `  # Join from up to three nodes
+  kubectl podptr test
+
+  # Under the policies of the namespace db, with an image from your own registry
+  kubectl podptr test -n db --etcd-image registry.example.org/etcd:v3.6.16`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := o.complete(cmd, args); err != nil {
+				return usageError(cmd, err)
+			}
+			return run(cmd.Context(), o, connector, streams)
+		},
+	}
+	cmd.SetFlagErrorFunc(usageError)
+	f := cmd.Flags()
+	f.StringVar(&o.image, "etcd-image", defaultImage, "the `REF` of an image with etcd 3.4 or later on its PATH")
+	f.IntVar(&o.nodes, "nodes", 3, "join from up to `N` nodes other than the first member's")
+	f.DurationVar(&o.timeout, "timeout", 3*time.Minute, "how long to test before giving up and cleaning up")
+	f.StringVar(&o.clusterDomain, "cluster-domain", "", "the cluster's `DOMAIN` (default: the one in the Corefile, or else "+defaultDomain+")")
+	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
+	return cmd
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return exitError{exitUntested, fmt.Sprintf("%v; see %q", err, cmd.CommandPath()+" --help")}
+}
+
+func (o *options) complete(cmd *cobra.Command, args []string) error {
+	o.clusterDomain = strings.ToLower(strings.TrimSuffix(o.clusterDomain, "."))
+	switch {
+	case len(args) > 0:
+		return fmt.Errorf("unexpected argument %q: the test brings its own etcd, and -n names a namespace for it", args[0])
+	case o.image == "" || strings.ContainsFunc(o.image, unicode.IsSpace) || strings.Contains(o.image, "://"):
+		return fmt.Errorf("--etcd-image is %q, but must name an image, such as %s", o.image, defaultImage)
+	case o.nodes < 1:
+		return fmt.Errorf("--nodes is %d, but must be at least 1", o.nodes)
+	case o.timeout <= 0:
+		return fmt.Errorf("--timeout is %s, but must be positive", o.timeout)
+	case cmd.Flags().Changed("cluster-domain") && len(validation.IsDNS1123Subdomain(o.clusterDomain)) > 0:
+		return fmt.Errorf("--cluster-domain is %q, but must be a domain, such as %s", o.clusterDomain, defaultDomain)
+	case o.output != "" && o.output != "json":
+		return fmt.Errorf("unknown output format %q: only json is allowed", o.output)
+	}
+	return nil
+}
+
+func run(ctx context.Context, o options, connector connect.Connector, streams genericiooptions.IOStreams) error {
+	ctx, cancel := interrupt.Context(ctx, o.timeout)
+	defer cancel()
+
+	t := &trial{options: o, progress: streams.Out, report: newReport()}
+	write := t.report.writeText
+	if o.output == "json" {
+		t.progress, write = streams.ErrOut, t.report.writeJSON
+	}
+	var err error
+	if t.cluster, err = connector(); err == nil {
+		err = t.run(ctx)
+	}
+	if err != nil {
+		// A request that was cut short says only "context canceled".
+		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+			err = fmt.Errorf("%w: %w", cause, err)
+		}
+		t.report.Error = err.Error()
+	}
+	if err := write(streams.Out); err != nil {
+		return exitError{exitUntested, err.Error()}
+	}
+	return t.report.exit()
+}

@@ -1,0 +1,130 @@
+package test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/connect"
+)
+
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	return 0
+}
+
+// execute runs the command against a cluster that cannot be reached.
+func execute(args ...string) (stdout string, err error) {
+	streams, _, out, _ := genericiooptions.NewTestIOStreams()
+	cmd := NewCommand(func() (connect.Cluster, error) { return connect.Cluster{}, errors.New("no cluster") }, streams)
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetArgs(args)
+	err = cmd.Execute()
+	return out.String(), err
+}
+
+func TestBadCommandLine(t *testing.T) {
+	for args, want := range map[string]string{
+		"etcd":                                  `unexpected argument "etcd"`,
+		"--nodes=0":                             "--nodes is 0",
+		"--nodes=all":                           `invalid argument "all"`,
+		"--timeout=0":                           "--timeout is 0s",
+		"--etcd-image=":                         `--etcd-image is ""`,
+		"--etcd-image=https://example.org/etcd": "must name an image",
+		"--cluster-domain=":                     `--cluster-domain is ""`,
+		"--cluster-domain=a_b":                  "must be a domain",
+		"--cluster-domain=Cluster.Local.":       "no cluster",
+		"-oyaml":                                "only json",
+		"--image=x":                             "unknown flag",
+	} {
+		t.Run(args, func(t *testing.T) {
+			stdout, err := execute(args)
+			wantError(t, err, want)
+			if exitCode(err) != exitUntested || stdout != "" {
+				t.Errorf("got exit code %d and output %q, want %d and none", exitCode(err), stdout, exitUntested)
+			}
+		})
+	}
+}
+
+func TestJSONTellsWhyItCouldNotTest(t *testing.T) {
+	stdout, _ := execute("-ojson")
+	var got bytes.Buffer
+	must(t, json.Compact(&got, []byte(stdout)))
+	const want = `{"namespace":"","seedNode":"","podptr":null,"patienceSeconds":0,"joins":[],"findings":[],"warnings":[],"error":"no cluster"}`
+	if got.String() != want {
+		t.Errorf("got %s, want %s", &got, want)
+	}
+}
+
+func TestReport(t *testing.T) {
+	joined := join{Node: "node2", Result: resultJoined, AddressDelay: new(0.84), PatienceLeft: new(8.16)}
+	refused := join{Node: "node3", Result: resultRefused}
+	for _, tc := range []struct {
+		name      string
+		report    report
+		code      int
+		text, err string
+	}{
+		{
+			name:   "passed",
+			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Warnings: []string{"could not remove it"}},
+			text: `Warning: could not remove it.
+
+NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
+node2   joined   0.8s                     8.2s of 9s
+
+Passed: 1 of 1 new members joined on their first start.
+`,
+		},
+		{
+			name: "refused, and then interrupted",
+			report: report{Podptr: new(false), Patience: 9, Joins: []join{joined, refused}, Error: "interrupted",
+				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "The remedy."}}},
+			code: exitRefused,
+			text: `
+NODE    RESULT    ADDRESS REPORTED AFTER   PATIENCE LEFT WITH PODPTR
+node2   joined    0.8s                     8.2s of 9s
+node3   refused   unknown                  unknown
+
+error: a-code
+  The cause.
+    - the evidence
+  Fix: The remedy.
+
+Failed: 1 of 2 new members met a refusal.
+`,
+			err: "interrupted",
+		},
+		{
+			name:   "incomplete is no pass",
+			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Error: "its log ends:\n\x1b[2J"},
+			code:   exitUntested,
+			text: `
+NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
+node2   joined   0.8s                     8.2s of 9s
+
+`,
+			err: "could not test: its log ends:\n\\x1b[2J",
+		},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			var text strings.Builder
+			must(t, tc.report.writeText(&text))
+			if diff := cmp.Diff(tc.text, text.String()); diff != "" {
+				t.Errorf("the report (-want +got):\n%s", diff)
+			}
+			if err := tc.report.exit(); exitCode(err) != tc.code || err != nil && err.Error() != tc.err {
+				t.Errorf("got exit code %d and %q, want %d and %q", exitCode(err), err, tc.code, tc.err)
+			}
+		})
+	}
+}

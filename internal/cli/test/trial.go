@@ -1,0 +1,172 @@
+package test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/etcdjoin"
+	"github.com/podptr/podptr/internal/pki"
+	"github.com/podptr/podptr/internal/poll"
+)
+
+// A trial is one run of the command.
+type trial struct {
+	options  options
+	cluster  connect.Cluster
+	progress io.Writer
+	report   *report
+
+	dns       clusterDNS
+	workspace workspace
+	stopwatch *stopwatch
+	etcd      *etcdjoin.Cluster
+	placement placement // of the next pod
+	// seedLogRead is how many bytes of the seed's log belong to earlier refusals.
+	seedLogRead int
+}
+
+func (t *trial) logf(format string, args ...any) {
+	fmt.Fprintln(t.progress, printable(fmt.Sprintf(format, args...)))
+}
+
+// warn reports a failure that does not change the outcome.
+func (t *trial) warn(err error) {
+	t.report.Warnings = append(t.report.Warnings, err.Error())
+}
+
+// run fills in the report. An error means that the test could not be completed.
+func (t *trial) run(ctx context.Context) error {
+	if err := t.prepare(ctx); err != nil {
+		return err
+	}
+	defer func() {
+		t.logf("Removing %s.", t.workspace)
+		if err := t.workspace.remove(context.WithoutCancel(ctx)); err != nil {
+			t.warn(err)
+		}
+	}()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	t.logf("Creating %s.", t.workspace)
+	if err := t.workspace.create(ctx); err != nil {
+		return err
+	}
+	go t.workspace.keepRenewing(ctx)
+	if err := t.startSeed(ctx); err != nil {
+		return err
+	}
+	defer t.etcd.Close()
+
+	err := t.joinFromEachNode(ctx)
+	if t.report.refused() > 0 && ctx.Err() == nil {
+		t.explainRefusals(ctx)
+	}
+	return err
+}
+
+// prepare makes sure that the test can be run and can mean something, before it makes anything.
+func (t *trial) prepare(ctx context.Context) error {
+	var namespace string
+	if t.cluster.NamespaceGiven { // not the context's, where the user would not expect our pods
+		namespace = t.cluster.Namespace
+	}
+	t.workspace = newWorkspace(t.cluster.Client, namespace)
+	t.report.Namespace = t.workspace.namespace
+	if err := t.workspace.checkPermissions(ctx); err != nil {
+		return err
+	}
+	if err := t.removeLeftovers(ctx); err != nil {
+		return err
+	}
+
+	var err error
+	switch t.dns, err = readClusterDNS(ctx, t.cluster.Client); {
+	case err != nil:
+		t.logf("Assuming that cluster DNS has default settings, since its own cannot be read: %v.", err)
+	case *t.dns.hasPodptr:
+		t.logf("Cluster DNS has podptr.")
+	default:
+		t.logf("Cluster DNS does not have podptr.")
+	}
+	t.report.Podptr, t.report.Patience = t.dns.hasPodptr, seconds(t.dns.patience())
+	return t.dns.checkServes(t.workspace.layout())
+}
+
+func (t *trial) startSeed(ctx context.Context) error {
+	layout := t.workspace.layout()
+	layout.Image = t.options.image
+	layout.Domain = layout.ServiceDomain(cmp.Or(t.options.clusterDomain, t.dns.domain))
+	wildcard := "*." + layout.Domain
+	t.logf("Starting etcd from %s.", layout.Image)
+	t.logf("  its peer certificate has only the name %s", wildcard)
+
+	ca, err := pki.NewCA(t.workspace.name)
+	if err != nil {
+		return err
+	}
+	tls, err := ca.SecretData("etcd", wildcard)
+	if err != nil {
+		return err
+	}
+	if err := layout.Create(ctx, t.cluster.Client, layout.Service(), tls); err != nil {
+		return err
+	}
+	if t.stopwatch, err = startStopwatch(ctx, t.workspace); err != nil {
+		return err
+	}
+	t.etcd, err = etcdjoin.Start(ctx, etcdjoin.Options{
+		Layout:     layout,
+		Client:     t.cluster.Client,
+		Dial:       t.cluster.Dial,
+		ClientHost: "127.0.0.1", // for port-forwarding alone, so that no other pod can use this etcd
+		EditPod: func(spec *corev1.PodSpec) {
+			restrict(spec)
+			t.placement.apply(spec)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	t.report.SeedNode = t.etcd.Seed.Spec.NodeName
+	t.logf("  the seed, its first member, runs on %s", t.report.SeedNode)
+	return nil
+}
+
+// explainRefusals has check look at the seed and the refused members, whose pods are still there.
+func (t *trial) explainRefusals(ctx context.Context) {
+	t.logf("Looking for the cause.")
+	t.awaitRefusedPods(ctx)
+	findings, err := check.Findings(ctx, t.cluster, t.workspace.namespace, t.workspace.layout().ServiceName())
+	if err != nil {
+		t.warn(fmt.Errorf("could not look for the cause: %w", err))
+	}
+	t.report.Findings = append(t.report.Findings, findings...)
+}
+
+// awaitRefusedPods waits a little for those pods to finish. The kubelet says so a moment after etcd
+// has exited, and until then check would take them for members that DNS ought to know.
+func (t *trial) awaitRefusedPods(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for _, j := range t.report.Joins {
+		if j.Result != resultRefused {
+			continue
+		}
+		_ = poll.Until(ctx, pollInterval, func(ctx context.Context) error { // check can do without
+			pod, err := t.etcd.Pod(ctx, j.Member)
+			if err == nil && pod.Status.Phase == corev1.PodRunning {
+				return errors.New("it has not finished")
+			}
+			return err
+		})
+	}
+}
