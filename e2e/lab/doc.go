@@ -24,9 +24,9 @@
 //
 // Inside, PATH begins with the commands built from this checkout and the installed tools (kubectl,
 // kubeadm, ctr, nft, dig, dnsperf), KUBECONFIG names the administrator's file, and the temporary
-// directory is private. The program is on the node's network, so it reaches pods by address and,
-// with kube-proxy, Services too. There is no other network: whatever needs a download belongs in
-// [Needs.Prepare].
+// directory is private. The program is on the first node's network, so it reaches pods by address
+// and, with kube-proxy, Services too; [Node.Run] runs a program on another node. There is no way
+// out: whatever needs a download belongs in [Needs.Prepare].
 //
 // Tools are kept in podptr-e2e under the user's cache directory. Logs go to bin/e2e/logs in the
 // checkout; see [LogDir].
