@@ -58,6 +58,9 @@ func (b *bench) churn(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	if handovers.Load() == 0 {
+		return errors.New("no answer showed an address changing hands")
+	}
 	fmt.Printf("churn: %d answers showed %d handovers, and none named a pod after its replacement\n", answers.Load(), handovers.Load())
 	return nil
 }

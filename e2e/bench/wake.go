@@ -41,7 +41,7 @@ func (b *bench) wake(ctx context.Context) error {
 		if err := synth.Put(ctx, b.Store, pod); err != nil {
 			return err
 		}
-		if err := probe.AwaitMetric(ctx, d, "coredns_podptr_starting_members", 1); err != nil {
+		if err := probe.AwaitMetric(ctx, d, probe.Starting, 1); err != nil {
 			return err
 		}
 		reported := make(chan error, 1)
@@ -56,7 +56,7 @@ func (b *bench) wake(ctx context.Context) error {
 		}
 		millis = append(millis, replied.Sub(*tap.first.Load()).Seconds()*1000)
 	}
-	held, err := probe.Metric(d, `coredns_podptr_waits_total{outcome="member"}`)
+	held, err := probe.Metric(d, probe.Waits("member"))
 	fmt.Printf("watch event to reply, ms: median %.2f, p99 %.2f, most %.2f (%d queries, %.0f held)\n",
 		quantile(millis, 0.5), quantile(millis, 0.99), quantile(millis, 1), len(millis), held)
 	return err

@@ -112,13 +112,12 @@ func (w Workload) objects() (objects []Object) {
 	return append(objects, svc, Slice(svc, pods...))
 }
 
-// Slice returns an EndpointSlice whose endpoints refer to their pods and nodes, as the controller's do.
+// Slice returns an EndpointSlice with a port and each endpoint's node, as the controller's have.
 func Slice(svc *corev1.Service, pods ...*corev1.Pod) *discoveryv1.EndpointSlice {
 	slice := fixture.Slice(svc, pods...)
 	slice.Ports = []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(80)), Protocol: new(corev1.ProtocolTCP)}}
 	for i, pod := range pods {
 		slice.Endpoints[i].NodeName = &pod.Spec.NodeName
-		slice.Endpoints[i].TargetRef = &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 	}
 	return slice
 }

@@ -7,11 +7,9 @@ import (
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -64,23 +62,5 @@ func commit(ctx context.Context, store *clientv3.Client, objects []Object, op fu
 		}
 	}
 	_, err := store.Txn(ctx).Then(ops...).Commit()
-	return err
-}
-
-// Placed is the spec of a pod on a node that does not exist.
-func Placed(spec corev1.PodSpec) corev1.PodSpec {
-	spec.NodeName = "absent"
-	spec.Containers = []corev1.Container{{Name: "main", Image: "lab.invalid/none:1"}}
-	return spec
-}
-
-// Create makes pod through the API, and gives it its status as a kubelet would.
-func Create(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
-	pod = pod.DeepCopy()
-	pod.UID, pod.Spec = "", Placed(pod.Spec)
-	if _, err := client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
-		return err
-	}
-	_, err := client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
 }

@@ -1,0 +1,82 @@
+package rig
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/podptr/podptr/e2e/lab"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// APIProxy is one client's way to the API server, so that a fault can hit that client alone.
+type APIProxy struct {
+	// Kubeconfig is the file that leads through the proxy, with the administrator's rights.
+	Kubeconfig string
+
+	server    *httptest.Server
+	throttled atomic.Bool
+}
+
+// NewAPIProxy starts a proxy. If pause is not nil, each piece of a response's body is passed on
+// only after pause has returned.
+func NewAPIProxy(t *testing.T, cluster *lab.Cluster, pause func(*http.Request)) *APIProxy {
+	t.Helper()
+	transport, err := rest.TransportFor(cluster.Config)
+	Check(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: lab.APIServer})
+	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
+	if pause != nil {
+		proxy.ModifyResponse = func(r *http.Response) error {
+			r.Body = pausingBody{r.Body, func() { pause(r.Request) }}
+			return nil
+		}
+	}
+
+	p := &APIProxy{Kubeconfig: filepath.Join(t.TempDir(), "proxy.conf")}
+	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if p.throttled.Load() {
+			http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(func() {
+		p.Throttle() // Close would wait for the watches
+		p.server.Close()
+	})
+	Check(t, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: p.server.URL}},
+		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
+		CurrentContext: "proxy",
+	}, p.Kubeconfig))
+	return p
+}
+
+// Throttle ends the open watches, and answers every later request with 429.
+func (p *APIProxy) Throttle() {
+	p.throttled.Store(true)
+	p.server.CloseClientConnections()
+}
+
+type pausingBody struct {
+	io.ReadCloser
+	pause func()
+}
+
+func (b pausingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if n > 0 {
+		b.pause()
+	}
+	return n, err
+}
