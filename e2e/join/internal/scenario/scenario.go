@@ -3,53 +3,61 @@ package scenario
 
 import (
 	"context"
-	"regexp"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/rig"
 )
 
-// Joins starts n new members, one after another, with podptr and then without. With it, each must
-// join on its first start and nobody may log a refusal. Without it, etcd must refuse some, or the
-// first half proves nothing; not all, since on a busy machine the kubelet can win the race.
+// Joins starts n new members, one after another, with podptr and then without. See [AllJoin] and [SomeExit].
 func Joins(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
 	t.Run("podptr", func(t *testing.T) {
-		for _, result := range join(t, cluster, "podptr", options, n) {
-			if err := result.Err(); err != nil {
-				t.Error(err)
-			}
-		}
+		options.Nameserver = startDNS(t, cluster, "podptr")
+		AllJoin(t, cluster, options, n)
 	})
 	t.Run("stock", func(t *testing.T) {
-		refused := func(r lab.JoinResult) bool {
-			return !r.Joined && strings.Contains(strings.Join(r.Refusals, "\n"), "does not match any of DNSNames")
-		}
-		if !slices.ContainsFunc(join(t, cluster, "", options, n), refused) {
-			t.Error("no member exited over a refusal, so this run cannot tell podptr from stock")
-		}
+		options.Nameserver = startDNS(t, cluster, "")
+		SomeExit(t, cluster, options, n)
 	})
 }
 
-func join(t *testing.T, cluster *lab.Cluster, stanza string, options lab.EtcdOptions, n int) []lab.JoinResult {
-	options.Nameserver = startDNS(t, cluster, stanza)
-	var (
-		etcd            *lab.Etcd
-		results         []lab.JoinResult
-		joined, refused int
-	)
+// AllJoin starts n new members in the test's namespace. Each must join on its first start, and
+// nobody may log a refusal.
+func AllJoin(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
+	for _, result := range join(t, cluster, options, n) {
+		if err := result.Err(); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// SomeExit is the control for [AllJoin], which proves nothing unless etcd refuses some of n new members
+// on stock. It need not refuse all, since on a busy machine the kubelet can win the race.
+func SomeExit(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
+	refused := func(r lab.JoinResult) bool {
+		return !r.Joined && strings.Contains(strings.Join(r.Refusals, "\n"), "does not match any of DNSNames")
+	}
+	if !slices.ContainsFunc(join(t, cluster, options, n), refused) {
+		t.Error("no member exited over a refusal, so this run cannot tell podptr from stock")
+	}
+}
+
+func join(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) (results []lab.JoinResult) {
+	options.Namespace = rig.Namespace(t)
+	etcd := StartEtcd(t, cluster, options)
+	var joined, refused int
 	for i := range n {
 		// In etcd 3.2 a failed join costs the quorum, so each needs a seed of its own.
-		if etcd == nil || options.Version == lab.Etcd32 {
-			options.Namespace = namespace(t) + "-" + string(rune('a'+i))
-			etcd = startEtcd(t, cluster, options)
+		if i > 0 && options.Version == lab.Etcd32 {
+			options.Namespace = fmt.Sprint(rig.Namespace(t), "-", i)
+			etcd = StartEtcd(t, cluster, options)
 		}
 		result, err := etcd.Join(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
+		rig.Check(t, err)
 		if result.Joined {
 			joined++
 		}
@@ -64,24 +72,24 @@ func join(t *testing.T, cluster *lab.Cluster, stanza string, options lab.EtcdOpt
 // a value written before the restart must be there after it.
 func StatefulSet(t *testing.T, cluster *lab.Cluster, stanza string, options lab.EtcdOptions) {
 	ctx := t.Context()
-	options.Namespace, options.Nameserver = namespace(t), startDNS(t, cluster, stanza)
+	options.Namespace, options.Nameserver = rig.Namespace(t), startDNS(t, cluster, stanza)
 	set, err := cluster.CreateEtcdSet(ctx, options)
-	must(t, err)
-	t.Cleanup(func() { must(t, set.Close()) })
-	must(t, set.AwaitReady(ctx))
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, set.Close()) })
+	rig.Check(t, set.AwaitReady(ctx))
 
 	client, err := set.Client(options.Nameserver)
-	must(t, err)
+	rig.Check(t, err)
 	defer client.Close()
-	must(t, lab.Await(ctx, "a write", time.Minute, func(ctx context.Context) error {
+	rig.Check(t, lab.Await(ctx, "a write", time.Minute, func(ctx context.Context) error {
 		_, err := client.Put(ctx, "key", "value")
 		return err
 	}))
 
 	_, err = cluster.Kubectl(ctx, "rollout", "restart", "--namespace="+options.Namespace, "statefulset/etcd")
-	must(t, err)
-	must(t, set.AwaitReady(ctx))
-	must(t, lab.Await(ctx, "a read", time.Minute, func(ctx context.Context) error {
+	rig.Check(t, err)
+	rig.Check(t, set.AwaitReady(ctx))
+	rig.Check(t, lab.Await(ctx, "a read", time.Minute, func(ctx context.Context) error {
 		got, err := client.Get(ctx, "key")
 		if err == nil && (len(got.Kvs) != 1 || string(got.Kvs[0].Value) != "value") {
 			t.Errorf("after the restart etcd has %v, want key=value", got.Kvs)
@@ -90,7 +98,7 @@ func StatefulSet(t *testing.T, cluster *lab.Cluster, stanza string, options lab.
 	}))
 
 	log, err := set.Log()
-	must(t, err)
+	rig.Check(t, err)
 	starts, refusals := strings.Count(log, `"starting an etcd server"`), lab.Refusals(log)
 	t.Logf("%s: %d starts; %d refusals logged", t.Name(), starts, len(refusals))
 	if want := 2 * len(set.Members()); starts != want {
@@ -103,28 +111,13 @@ func StatefulSet(t *testing.T, cluster *lab.Cluster, stanza string, options lab.
 
 // startDNS gives the test a server of its own, so that no case sees another's cache.
 func startDNS(t *testing.T, cluster *lab.Cluster, stanza string) string {
-	dns, err := cluster.StartDNS(t.Context(), "dns_"+namespace(t), lab.Corefile{Podptr: stanza})
-	must(t, err)
-	t.Cleanup(dns.Kill)
-	return dns.Addr
+	return rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: stanza}).Addr
 }
 
-func startEtcd(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions) *lab.Etcd {
+// StartEtcd starts a cluster of one member, which ends with the test.
+func StartEtcd(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions) *lab.Etcd {
 	etcd, err := cluster.StartEtcd(t.Context(), options)
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, etcd.Close()) })
 	return etcd
-}
-
-var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
-func namespace(t *testing.T) string {
-	return notInLabel.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "-")
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
