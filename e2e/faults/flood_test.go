@@ -11,6 +11,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/synth"
 
 	"github.com/miekg/dns"
@@ -21,16 +22,16 @@ const (
 	floodRelays = 10 // enough to fill every place that relays may take
 )
 
-// flood sends PTR queries for free addresses near the peer's, for at most a minute.
+// flood sends PTR queries for free addresses near the peer's.
 type flood struct{ sent, denied, other atomic.Int64 }
 
 func (f *flood) start(t *testing.T, d *lab.CoreDNS) (stop func()) {
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	var conns []*dns.Conn
 	for range floodRelays {
-		socket, err := (&net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(newAddress(t))}}).Dial("udp", hostPort(d))
-		check(t, err)
+		socket, err := (&net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(rig.NewAddress(t))}}).Dial("udp", d.Addr+":53")
+		rig.Check(t, err)
 		conn := &dns.Conn{Conn: socket}
 		conns = append(conns, conn)
 		context.AfterFunc(ctx, func() { conn.Close() })
@@ -61,31 +62,42 @@ func (f *flood) start(t *testing.T, d *lab.CoreDNS) (stop func()) {
 	return stop
 }
 
+// await returns when the flood has sent so many more seconds' worth of queries.
+func (f *flood) await(t *testing.T, seconds int64) {
+	want := f.sent.Load() + seconds*floodRate
+	rig.Check(t, lab.Await(t.Context(), "the flood", 2*time.Minute, func(context.Context) error {
+		if sent := f.sent.Load(); sent < want {
+			return fmt.Errorf("it has sent %d of %d queries", sent, want)
+		}
+		return nil
+	}))
+}
+
 func TestFloodWhileAMemberIsStuck(t *testing.T) {
-	ctx, cluster := t.Context(), controlPlane(t)
-	d := serveReady(t, "dns", lab.Corefile{Podptr: "podptr"})
+	ctx, cluster, upstream := t.Context(), controlPlane(t), new(rig.Upstream)
+	d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: "podptr", Upstream: upstream.Start(t)})
 	lookups(t, d.Addr, peerAddr, "peer")
 	var f flood
 	began := time.Now()
 	stopFlood := f.start(t, d)
 
 	// The flood alone fills the cache plugin, which is not the growth in question.
-	time.Sleep(5 * time.Second)
+	f.await(t, 5)
 	before, _, err := probe.RSS(d)
-	check(t, err)
+	rig.Check(t, err)
 
 	stuck, joiner := member("stuck"), member("joiner")
-	check(t, synth.Put(ctx, cluster.Store, stuck, joiner))
-	time.Sleep(6 * time.Second)
-	held := ask(d, freeAddr, nameOf("joiner"))
-	check(t, synth.Put(ctx, cluster.Store, member("joiner", freeAddr)), <-held)
+	rig.Check(t, synth.Put(ctx, cluster.Store, stuck, joiner))
+	f.await(t, 6)
+	held := askHeld(t, d, upstream, freeAddr, nameOf("joiner"))
+	rig.Check(t, synth.Put(ctx, cluster.Store, member("joiner", freeAddr)), <-held)
 
-	check(t, synth.Delete(ctx, cluster.Store, stuck), probe.AwaitMetric(ctx, d, starting, 0))
-	time.Sleep(2 * time.Second)
+	rig.Check(t, synth.Delete(ctx, cluster.Store, stuck), probe.AwaitMetric(ctx, d, probe.Starting, 0))
+	f.await(t, 2)
 	stopFlood()
 
 	_, peak, err := probe.RSS(d)
-	check(t, err)
+	rig.Check(t, err)
 	t.Logf("%.0f queries a second, %d of %d denied; RSS %.1f MiB before, %.1f at most",
 		float64(f.sent.Load())/time.Since(began).Seconds(), f.denied.Load(), f.sent.Load(), before, peak)
 	if peak-before >= 20 {
@@ -94,8 +106,11 @@ func TestFloodWhileAMemberIsStuck(t *testing.T) {
 	if n := f.other.Load(); n > 0 {
 		t.Errorf("%d of the flood's queries failed or were refused", n)
 	}
+	if f.denied.Load() < f.sent.Load()/2 { // a busy machine drops some datagrams
+		t.Error("most of the flood's queries got no reply")
+	}
 	for _, outcome := range []string{"timeout", "overflow", "member", "settled"} {
-		if metric(t, d, waits(outcome)) == 0 {
+		if rig.Metric(t, probe.Waits(outcome), d) == 0 {
 			t.Errorf("no wait ended as %q", outcome)
 		}
 	}

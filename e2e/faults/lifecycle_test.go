@@ -2,115 +2,121 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/synth"
 )
 
 // footprint is what a leak would make grow.
 type footprint struct{ podWatches, goroutines, heapMiB float64 }
 
-func measure(t *testing.T, cluster *lab.Cluster, d *lab.CoreDNS) (f footprint) {
-	t.Helper()
-	page, err := cluster.Kubectl(t.Context(), "get", "--raw", "/metrics")
-	check(t, err)
-	f.podWatches, err = probe.Series(page,
+func measure(ctx context.Context, cluster *lab.Cluster, d *lab.CoreDNS) (f footprint, err error) {
+	var errs [3]error
+	f.podWatches, errs[0] = apiMetric(ctx, cluster,
 		`apiserver_longrunning_requests{component="apiserver",group="",resource="pods",scope="cluster",subresource="",verb="WATCH",version="v1"}`)
-	check(t, err)
-	f.heapMiB, err = probe.LiveHeap(d)
-	check(t, err)
-	f.goroutines = metric(t, d, "go_goroutines")
-	return f
+	f.heapMiB, errs[1] = probe.LiveHeap(d)
+	f.goroutines, errs[2] = probe.Metric(d, "go_goroutines")
+	return f, errors.Join(errs[:]...)
 }
 
-// reload returns once the server has logged the outcome.
-func reload(t *testing.T, d *lab.CoreDNS, corefile string, good bool) {
-	t.Helper()
-	outcome := map[bool]string{true: "Reloading complete", false: "Restart failed"}[good]
-	before := strings.Count(d.Output(), outcome)
-	check(t, d.Reload(corefile), d.Await(t.Context(), time.Minute, func(context.Context) error {
-		if strings.Count(d.Output(), outcome) == before {
-			return fmt.Errorf("no %q", outcome)
+// probeReadiness fails the test if podptr ever holds readiness back, or if no probe is answered.
+// The ready plugin closes its port during any reload, and the kubernetes plugin syncs anew, with
+// or without podptr.
+func probeReadiness(t *testing.T, d *lab.CoreDNS) (stop func()) {
+	var answered int
+	stopProbes := during(t, "readiness probes", func(int) error {
+		page, err := probe.Get(d, "8181", "/ready")
+		switch {
+		case errors.Is(err, syscall.ECONNREFUSED) || wasCut(err):
+			return nil
+		case err != nil:
+			return err
+		case page != "OK" && page != "kubernetes" && page != "Shutting down":
+			return fmt.Errorf("not ready: %s", page)
+		}
+		answered++
+		return nil
+	})
+	return func() {
+		if stopProbes(); answered == 0 {
+			t.Error("no readiness probe was answered")
+		}
+	}
+}
+
+// reloadFiftyTimes alternates failed and good reloads with lookups running, and returns the server
+// and its footprint before them. stanza has a place for a number, which changes each time.
+func reloadFiftyTimes(t *testing.T, cluster *lab.Cluster, name, stanza string, members ...string) (*lab.CoreDNS, footprint) {
+	ctx, addr := t.Context(), rig.NewAddress(t)
+	corefile := func(n int, kubernetes string) lab.Corefile {
+		return lab.Corefile{Addr: addr, Podptr: fmt.Sprintf(stanza, n) + probe.Pprof(addr), Kubernetes: kubernetes}
+	}
+	d := rig.DNS(t, cluster, name, corefile(0, ""))
+	before, err := measure(ctx, cluster, d)
+	rig.Check(t, err)
+
+	defer lookups(t, addr, members...)()
+	defer probeReadiness(t, d)()
+	for n := 1; n <= 25; n++ {
+		rig.Check(t, probe.Reload(ctx, d, corefile(n, "no-such-option"), probe.ReloadFailed)) // after podptr's setup has run
+		rig.Check(t, probe.Reload(ctx, d, corefile(n, ""), probe.ReloadComplete))
+		rig.Check(t, probe.AwaitReady(ctx, d))
+	}
+	return d, before
+}
+
+// Stock goes through the same reloads, since it keeps a little of each.
+func TestFiftyReloads(t *testing.T) {
+	ctx, cluster := t.Context(), controlPlane(t)
+	stock, stockBefore := reloadFiftyTimes(t, cluster, "stock", "# %d")
+	ours, oursBefore := reloadFiftyTimes(t, cluster, "podptr", "podptr { ttl %d }", peerAddr, "peer")
+	if lines := podptrLog(ours, "INFO"); len(lines) != 1 {
+		t.Errorf("want one sync, got %q", lines)
+	}
+
+	// Old connections take a moment to close.
+	rig.Check(t, lab.Await(ctx, "podptr to keep no more than stock", 30*time.Second, func(ctx context.Context) error {
+		stockAfter, stockErr := measure(ctx, cluster, stock)
+		oursAfter, oursErr := measure(ctx, cluster, ours)
+		if err := errors.Join(stockErr, oursErr); err != nil {
+			return err
+		}
+		// One leaked goroutine or index for each good reload would be 25, or about 20 MiB.
+		if oursAfter.podWatches != oursBefore.podWatches ||
+			oursAfter.goroutines-oursBefore.goroutines > stockAfter.goroutines-stockBefore.goroutines+10 ||
+			oursAfter.heapMiB-oursBefore.heapMiB > stockAfter.heapMiB-stockBefore.heapMiB+3 {
+			return fmt.Errorf("podptr went from %+v to %+v, and stock from %+v to %+v", oursBefore, oursAfter, stockBefore, stockAfter)
 		}
 		return nil
 	}))
 }
 
-// Stock goes through the same reloads, since it keeps a little of each.
-func TestFiftyReloads(t *testing.T) {
-	cluster := controlPlane(t)
-	growth := map[string]footprint{}
-	for name, stanza := range map[string]string{"podptr": "podptr { ttl %d }", "stock": "# %d"} {
-		t.Run(name, func(t *testing.T) {
-			addr := newAddress(t)
-			corefile := func(n int, more string) lab.Corefile {
-				return lab.Corefile{Addr: addr, Podptr: fmt.Sprintf(stanza, n) + probe.Pprof(addr), Kubernetes: more}
-			}
-			d := serveReady(t, "dns", corefile(0, ""))
-			before := measure(t, cluster, d)
-
-			members := map[string][]string{"podptr": {peerAddr, "peer"}}[name]
-			stopLookups := lookups(t, addr, members...)
-			// The ready plugin closes its port during any reload, and kubernetes syncs anew. Neither is podptr's doing.
-			stopProbes := during(t, "readiness probes that podptr held back", func(int) error {
-				if page, _ := probe.Get(d, "8181", "/ready"); strings.Contains(page, "podptr") {
-					return fmt.Errorf("not ready: %s", page)
-				}
-				return nil
-			})
-			for n := 1; n <= 25; n++ {
-				reload(t, d, corefile(n, "no-such-option").String(), false) // after podptr's setup has run
-				reload(t, d, corefile(n, "").String(), true)
-			}
-			stopLookups()
-			stopProbes()
-
-			time.Sleep(2 * time.Second) // for old connections to close
-			after := measure(t, cluster, d)
-			t.Logf("before %+v, after %+v", before, after)
-			growth[name] = footprint{after.podWatches - before.podWatches, after.goroutines - before.goroutines, after.heapMiB - before.heapMiB}
-			if got := len(podptrLog(d, "INFO")); got != len(members)/2 {
-				t.Errorf("podptr synced %d times", got)
-			}
-		})
-	}
-	// One leaked goroutine or index for each good reload would be 25, or about 20 MiB.
-	if ours, stock := growth["podptr"], growth["stock"]; ours.podWatches != 0 || ours.goroutines > stock.goroutines+10 || ours.heapMiB > stock.heapMiB+3 {
-		t.Errorf("grew by %+v, and stock by %+v", ours, stock)
-	}
-}
-
 func TestSIGTERMWithQueriesWaiting(t *testing.T) {
-	ctx, cluster := t.Context(), controlPlane(t)
-	check(t, synth.Put(ctx, cluster.Store, member("joiner"), member("stuck")))
-	d := serveReady(t, "dns", lab.Corefile{Podptr: "podptr { wait 5s }"})
-	check(t, probe.AwaitMetric(ctx, d, starting, 2))
+	const lameduck = 5 * time.Second // in kubeadm's Corefile
+	ctx, cluster, upstream := t.Context(), controlPlane(t), new(rig.Upstream)
+	rig.Check(t, synth.Put(ctx, cluster.Store, member("joiner"), member("stuck")))
+	d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: "podptr { wait 5s }", Upstream: upstream.Start(t)})
+	rig.AwaitMetric(t, probe.Starting, 2, d)
 	stopLookups := lookups(t, d.Addr, peerAddr, "peer")
 
-	joining := ask(d, freeAddr, nameOf("joiner"))
-	check(t, d.Signal(syscall.SIGTERM))
-	time.Sleep(time.Second)
-	check(t, synth.Put(ctx, cluster.Store, member("joiner", freeAddr)), <-joining)
-
-	// These would wait until after the 5 s of lameduck.
-	var hopeless []<-chan error
-	for i := range 3 {
-		hopeless = append(hopeless, ask(d, fmt.Sprint("10.250.1.", i), "NXDOMAIN"))
-	}
+	joining := askHeld(t, d, upstream, freeAddr, nameOf("joiner"))
+	signalled := time.Now()
+	rig.Check(t, d.Signal(syscall.SIGTERM))
+	time.Sleep(time.Second) // well into lameduck
+	rig.Check(t, synth.Put(ctx, cluster.Store, member("joiner", freeAddr)), <-joining)
 	stopLookups()
-	for _, result := range hopeless {
-		if len(result) > 0 {
-			t.Error("a query did not wait during lameduck")
-		}
+
+	// This hold would outlast lameduck. It must last as long as the server, and still get a reply.
+	rig.Check(t, <-askHeld(t, d, upstream, "10.250.1.1", "NXDOMAIN"))
+	if took := time.Since(signalled); took < lameduck {
+		t.Errorf("a hold ended %s into lameduck", took)
 	}
-	for _, result := range hopeless {
-		check(t, <-result)
-	}
-	check(t, d.Wait())
+	rig.Check(t, d.Wait())
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"strings"
 	"sync"
 	"syscall"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/synth"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -32,9 +32,6 @@ func TestMain(m *testing.M) {
 const (
 	peerAddr = "10.250.0.2"
 	freeAddr = "10.250.0.3"
-
-	healthy  = "coredns_podptr_watch_healthy"
-	starting = "coredns_podptr_starting_members"
 )
 
 func member(name string, addrs ...string) *corev1.Pod {
@@ -43,74 +40,17 @@ func member(name string, addrs ...string) *corev1.Pod {
 
 func nameOf(member string) string { return member + ".etcd.db.svc.cluster.local." }
 
-func waits(outcome string) string {
-	return fmt.Sprintf("coredns_podptr_waits_total{outcome=%q}", outcome)
-}
-
-func check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func start(t *testing.T, options lab.Options) *lab.Cluster {
-	t.Helper()
-	cluster, err := lab.Start(t.Context(), options)
-	check(t, err)
-	t.Cleanup(func() { check(t, cluster.Stop()) })
-	return cluster
-}
-
 // controlPlane has 3,000 pods, and the member "peer", from whose address a test can ask.
 func controlPlane(t *testing.T) *lab.Cluster {
 	t.Helper()
-	check(t, lab.AddAddress(peerAddr))
-	return start(t, lab.Options{Preload: func(ctx context.Context, store *clientv3.Client) error {
+	rig.Check(t, lab.AddAddress(peerAddr))
+	cluster, err := lab.Start(t.Context(), lab.Options{Preload: func(ctx context.Context, store *clientv3.Client) error {
 		return errors.Join(synth.Preload(3000)(ctx, store),
-			synth.Put(ctx, store, fixture.Namespace("db"), fixture.Headless("db", "etcd"), member("peer", peerAddr)))
+			synth.Put(ctx, store, fixture.Namespace("db"), synth.Headless("db", "etcd", synth.EtcdPort), member("peer", peerAddr)))
 	}})
-}
-
-func newAddress(t *testing.T) string {
-	t.Helper()
-	addr, err := lab.NewAddress(lab.IPv4)
-	check(t, err)
-	return addr
-}
-
-// serve runs any Corefile that binds addr.
-func serve(t *testing.T, name, addr, corefile string, env ...string) *lab.CoreDNS {
-	t.Helper()
-	d, err := lab.StartCoreDNS(t.Context(), strings.ReplaceAll(t.Name(), "/", "-")+"-"+name, corefile, env...)
-	check(t, err)
-	t.Cleanup(d.Kill)
-	d.Addr = addr
-	return d
-}
-
-// serveReady runs kubeadm's Corefile, and waits until it is ready.
-func serveReady(t *testing.T, name string, corefile lab.Corefile, env ...string) *lab.CoreDNS {
-	t.Helper()
-	if corefile.Addr == "" {
-		corefile.Addr = newAddress(t)
-	}
-	d := serve(t, name, corefile.Addr, corefile.String(), env...)
-	check(t, d.Await(t.Context(), time.Minute, func(context.Context) error {
-		page, err := probe.Get(d, "8181", "/ready")
-		if err == nil && page != "OK" {
-			return fmt.Errorf("not ready: %s", page)
-		}
-		return err
-	}))
-	return d
-}
-
-func metric(t *testing.T, d *lab.CoreDNS, series string) float64 {
-	t.Helper()
-	value, err := probe.Metric(d, series)
-	check(t, err)
-	return value
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, cluster.Stop()) })
+	return cluster
 }
 
 // podptrLog returns the plugin's lines at a level.
@@ -154,22 +94,24 @@ func during(t *testing.T, what string, try func(n int) error) (stop func()) {
 	return stop
 }
 
+// wasCut reports whether the server closed a connection that it had just accepted, as CoreDNS does when it reloads.
+func wasCut(err error) bool { return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) }
+
 // lookups keeps asking for a Service, for names that must be forwarded, and for the PTR of any
-// members given as address and name. Only a reset connection is tried again: CoreDNS closes those
-// that it has just accepted when it reloads.
+// members given as address and name. Only a connection that was cut is tried again.
 func lookups(t *testing.T, server string, members ...string) (stop func()) {
 	return during(t, "lookups", func(n int) error {
 		c := probe.Client{Server: server, TCP: n%2 == 1}
 		expect := func(query *dns.Msg, want string) error {
 			err := c.Expect(query, want)
-			if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+			if wasCut(err) {
 				return c.Expect(query, want)
 			}
 			return err
 		}
 		errs := []error{
-			expect(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), "10.96.0.1"),
-			expect(new(dns.Msg).SetQuestion(fmt.Sprint("host-", n, ".example.org."), dns.TypeA), "NXDOMAIN"),
+			expect(probe.A("kubernetes.default.svc.cluster.local."), "10.96.0.1"),
+			expect(probe.A(fmt.Sprint("host-", n, ".example.org.")), "NXDOMAIN"),
 		}
 		for i := 0; i < len(members); i += 2 {
 			errs = append(errs, expect(probe.PTR(members[i]), nameOf(members[i+1])))
@@ -178,12 +120,18 @@ func lookups(t *testing.T, server string, members ...string) (stop func()) {
 	})
 }
 
-// ask sends a peer's PTR query in the background, and leaves it time to arrive.
-func ask(d *lab.CoreDNS, addr, want string) <-chan error {
+// askHeld sends the peer's PTR query for addr, which must be new to the server's cache, and returns
+// when the server has it. That shows at the upstream resolver, which podptr asks during a hold.
+// A query that was not held is answered from there, and so cannot name a member that reports addr later.
+func askHeld(t *testing.T, d *lab.CoreDNS, upstream *rig.Upstream, addr, want string) <-chan error {
+	t.Helper()
 	result := make(chan error, 1)
 	go func() { result <- probe.Client{Server: d.Addr, From: peerAddr}.Expect(probe.PTR(addr), want) }()
-	time.Sleep(500 * time.Millisecond)
+	rig.Check(t, d.Await(t.Context(), 10*time.Second, func(context.Context) error {
+		if !upstream.AskedAbout(addr) {
+			return fmt.Errorf("the query for %s has not reached the upstream resolver", addr)
+		}
+		return nil
+	}))
 	return result
 }
-
-func hostPort(d *lab.CoreDNS) string { return net.JoinHostPort(d.Addr, "53") }
