@@ -60,15 +60,34 @@ var debianPackages = []string{
 
 func cacheDir() string { return os.Getenv(cacheEnv) }
 
-func debianDir() string {
-	sum := sha256.Sum256([]byte(strings.Join(debianPackages, " ")))
+// postgresPackages are patterns of apt, since the names hold the major version of the host's release.
+var postgresPackages = []string{"?name(^postgresql-[0-9]+$)", "?name(^postgresql-client-[0-9]+$)", "libpq5"}
+
+func debianDir() string { return unpackedDir(debianPackages) }
+
+// PostgresDir holds Debian's PostgreSQL, and the libraries that the host lacks, as they would be
+// laid out under the root directory. It needs [ProvidePostgres].
+func PostgresDir() string { return unpackedDir(postgresPackages) }
+
+// ProvidePostgres fills [PostgresDir]. It is for [Needs.Prepare].
+func ProvidePostgres() error { return installDebian(postgresPackages) }
+
+func unpackedDir(packages []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(packages, " ")))
 	return filepath.Join(cacheDir(), fmt.Sprintf("debian-%x", sum[:4]))
+}
+
+func installDebian(packages []string) error {
+	if err := install(unpackedDir(packages), func(dir string) error { return unpackDebian(dir, packages) }); err != nil {
+		return fmt.Errorf("fetching %s with apt-get (the suite needs Debian or a derivative): %w", strings.Join(packages, ", "), err)
+	}
+	return nil
 }
 
 // provide installs and builds what the run needs.
 func provide(needs Needs) error {
-	if err := install(debianDir(), unpackDebian); err != nil {
-		return fmt.Errorf("fetching %s with apt-get (the suite needs Debian or a derivative): %w", strings.Join(debianPackages, ", "), err)
+	if err := installDebian(debianPackages); err != nil {
+		return err
 	}
 	for _, v := range append(needs.Kubernetes, Kubernetes134) {
 		if err := installConda("kubernetes-"+string(v), v.packages()...); err != nil {
@@ -133,7 +152,7 @@ func locked(path string, f func() error) error {
 
 // unpackDebian unpacks the packages, and the libraries that the host lacks, into dir. Installing
 // them instead would start a containerd service on the host, or remove Docker's.
-func unpackDebian(dir string) error {
+func unpackDebian(dir string, packages []string) error {
 	archives, lists := filepath.Join(dir, "apt", "archives"), filepath.Join(dir, "apt", "lists")
 	defer os.RemoveAll(filepath.Join(dir, "apt"))
 	for _, d := range []string{archives, lists} {
@@ -151,7 +170,7 @@ func unpackDebian(dir string) error {
 	if err := apt("update"); err != nil {
 		return err
 	}
-	if err := apt(append([]string{"install", "--yes", "--download-only", "--reinstall", "--no-install-recommends"}, debianPackages...)...); err != nil {
+	if err := apt(append([]string{"install", "--yes", "--download-only", "--reinstall", "--no-install-recommends"}, packages...)...); err != nil {
 		return err
 	}
 	debs, err := filepath.Glob(filepath.Join(archives, "*.deb"))
