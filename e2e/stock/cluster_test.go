@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/synth"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -37,13 +38,6 @@ type generator struct {
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
-func (g *generator) check(errs ...error) {
-	g.t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		g.t.Fatal(err)
-	}
-}
-
 // errOf drops a result.
 func errOf[T any](_ T, err error) error { return err }
 
@@ -54,12 +48,12 @@ func (g *generator) generate() {
 		if name != "hidden" {
 			ns.Labels = shown
 		}
-		g.check(errOf(client.CoreV1().Namespaces().Create(ctx, ns, metav1.CreateOptions{})))
+		rig.Check(g.t, errOf(client.CoreV1().Namespaces().Create(ctx, ns, metav1.CreateOptions{})))
 		for i := range 16 {
 			g.workload(name, fmt.Sprint("app", i), i%8)
 		}
 	}
-	g.check(synth.Create(ctx, client, fixture.Pod("shown-a", "client", clientAddr)), lab.AddAddress(clientAddr))
+	rig.Check(g.t, synth.Create(ctx, client, fixture.Pod("shown-a", "client", clientAddr)), lab.AddAddress(clientAddr))
 	g.awaitControllers()
 }
 
@@ -78,16 +72,16 @@ func (g *generator) workload(namespace, name string, kind int) {
 	}
 
 	switch kind {
-	case 0, 1, 2: // members, and the pods beside them that are none
+	case 0, 1, 2: // members, beside pods that each miss one condition of membership
 		g.namedPods(svc)
-	case 3: // such pods behind a cluster IP are none
+	case 3: // the same pods behind a cluster IP, where none is a member
 		svc.Spec.ClusterIP, svc.Spec.ClusterIPs = "", nil
 		g.namedPods(svc)
-	case 4: // nor behind a Service without a selector, whose endpoints are written for it
+	case 4: // and behind a Service without a selector, which has a hand-made EndpointSlice
 		svc.Spec.Selector = nil
 		slice := fixture.Slice(svc, g.namedPods(svc)[0], fixture.Pod(namespace, "outside", "192.0.2.7"))
 		slice.UID, slice.Ports = "", []discoveryv1.EndpointPort{{Name: new("peer"), Port: new(int32(2380))}}
-		g.check(errOf(client.DiscoveryV1().EndpointSlices(namespace).Create(ctx, slice, metav1.CreateOptions{})))
+		rig.Check(g.t, errOf(client.DiscoveryV1().EndpointSlices(namespace).Create(ctx, slice, metav1.CreateOptions{})))
 	case 5:
 		svc.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: pick(g.Rand, "example.org", "kubernetes.default.svc.cluster.local")}
 	case 6: // headless, and too many for a plain UDP reply
@@ -96,7 +90,7 @@ func (g *generator) workload(namespace, name string, kind int) {
 		svc.Spec.ClusterIP, svc.Spec.ClusterIPs = "", nil
 		g.deployment(svc, 3)
 	}
-	g.check(errOf(client.CoreV1().Services(namespace).Create(ctx, svc, metav1.CreateOptions{})))
+	rig.Check(g.t, errOf(client.CoreV1().Services(namespace).Create(ctx, svc, metav1.CreateOptions{})))
 }
 
 // running reports the next address of each family, and is ready more often than not.
@@ -123,9 +117,9 @@ func (g *generator) namedPods(svc *corev1.Service) (pods []*corev1.Pod) {
 		case "nameless":
 			pod.Spec.Hostname = ""
 		}
-		g.check(synth.Create(g.t.Context(), g.cluster.Client, pod))
+		rig.Check(g.t, synth.Create(g.t.Context(), g.cluster.Client, pod))
 		if name == "terminating" { // no kubelet will finish it
-			g.check(g.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(g.t.Context(), pod.Name, metav1.DeleteOptions{}))
+			rig.Check(g.t, g.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(g.t.Context(), pod.Name, metav1.DeleteOptions{}))
 		}
 		pods = append(pods, pod)
 	}
@@ -134,14 +128,14 @@ func (g *generator) namedPods(svc *corev1.Service) (pods []*corev1.Pod) {
 
 func (g *generator) deployment(svc *corev1.Service, replicas int32) {
 	ctx, client, selector := g.t.Context(), g.cluster.Client, &metav1.LabelSelector{MatchLabels: svc.Spec.Selector}
-	g.check(errOf(client.AppsV1().Deployments(svc.Namespace).Create(ctx, &appsv1.Deployment{
+	rig.Check(g.t, errOf(client.AppsV1().Deployments(svc.Namespace).Create(ctx, &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: svc.Name},
 		Spec: appsv1.DeploymentSpec{Replicas: &replicas, Selector: selector, Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: svc.Spec.Selector}, Spec: synth.Placed(corev1.PodSpec{}),
 		}},
 	}, metav1.CreateOptions{})))
 	var pods *corev1.PodList
-	g.check(lab.Await(ctx, "the Deployment's pods", time.Minute, func(ctx context.Context) (err error) {
+	rig.Check(g.t, lab.Await(ctx, "the Deployment's pods", time.Minute, func(ctx context.Context) (err error) {
 		pods, err = client.CoreV1().Pods(svc.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
 		if err == nil && len(pods.Items) != int(replicas) {
 			return fmt.Errorf("%d exist", len(pods.Items))
@@ -149,14 +143,39 @@ func (g *generator) deployment(svc *corev1.Service, replicas int32) {
 		return err
 	}))
 	for _, pod := range pods.Items {
-		g.check(errOf(client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, g.running(&pod), metav1.UpdateOptions{})))
+		rig.Check(g.t, errOf(client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, g.running(&pod), metav1.UpdateOptions{})))
 	}
+}
+
+// swapAddresses replaces both plain pods of each Service with new ones that have each other's addresses.
+func (g *generator) swapAddresses(w world) {
+	ctx, client := g.t.Context(), g.cluster.Client
+	for i, first := range w.pods {
+		if first.Spec.Hostname != "plain-0" {
+			continue
+		}
+		second := w.pods[i+1] // a list is in order of name
+		first.Status, second.Status = second.Status, first.Status
+		for _, pod := range []corev1.Pod{first, second} {
+			pod.ResourceVersion = ""
+			rig.Check(g.t, client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0)), synth.Create(ctx, client, &pod))
+		}
+	}
+	g.awaitControllers()
+}
+
+// snapshot reads the cluster.
+func (g *generator) snapshot() world {
+	pods, podErr := g.cluster.Client.CoreV1().Pods("").List(g.t.Context(), metav1.ListOptions{})
+	services, serviceErr := g.cluster.Client.CoreV1().Services("").List(g.t.Context(), metav1.ListOptions{})
+	rig.Check(g.t, podErr, serviceErr)
+	return world{pods.Items, services.Items}
 }
 
 // awaitControllers returns when the EndpointSlices have stopped changing.
 func (g *generator) awaitControllers() {
 	var last []string
-	g.check(lab.Await(g.t.Context(), "the EndpointSlices to settle", 2*time.Minute, func(ctx context.Context) error {
+	rig.Check(g.t, lab.Await(g.t.Context(), "the EndpointSlices to settle", 2*time.Minute, func(ctx context.Context) error {
 		time.Sleep(3 * time.Second)
 		list, err := g.cluster.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{})
 		if err != nil {

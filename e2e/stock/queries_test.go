@@ -6,41 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/e2e/probe"
-	"github.com/podptr/podptr/internal/membership"
-
 	"github.com/miekg/dns"
-	corev1 "k8s.io/api/core/v1"
 )
 
 const domain = ".svc.cluster.local."
 
-// world is the cluster as the API has it.
-type world struct {
-	pods     []corev1.Pod
-	services []corev1.Service
-}
-
-func reverse(addr string) string { return probe.PTR(addr).Question[0].Name }
-
-// members returns the answer for each member's reverse name, and the set of published members'
-// names without the domain, among the Services that visible accepts.
-func (w world) members(visible func(*corev1.Service) bool) (pointers map[string]string, published map[string]bool) {
-	pointers, published = map[string]string{}, map[string]bool{}
-	for _, pod := range w.pods {
-		for _, svc := range w.services {
-			if membership.Check(&pod, &svc) != membership.Member || !visible(&svc) {
-				continue
-			}
-			name := pod.Spec.Hostname + "." + svc.Name + "." + svc.Namespace
-			published[name] = svc.Spec.PublishNotReadyAddresses
-			for _, addr := range pod.Status.PodIPs {
-				pointers[reverse(addr.IP)] = name + domain
-			}
-		}
-	}
-	return pointers, published
-}
+// unusedAddr is near the pods, and no pod has it.
+func unusedAddr(n int) string { return fmt.Sprint("10.250.200.", n) }
 
 // query draws from the record kinds of the Kubernetes DNS specification, and from names around them.
 // Most have their natural type.
@@ -69,7 +41,7 @@ func (w world) query(r *rand.Rand) *dns.Msg {
 		{Name: reverse(addr), Qtype: dns.TypePTR},
 		{Name: reverse(addr), Qtype: dns.TypePTR},
 		{Name: reverse(clusterIP), Qtype: dns.TypePTR},
-		{Name: reverse(pick(r, "192.0.2.7", "192.0.2.8", "2001:db8::1", fmt.Sprint("10.250.200.", r.IntN(256)))), Qtype: dns.TypePTR},
+		{Name: reverse(pick(r, "192.0.2.7", "192.0.2.8", "2001:db8::1", unusedAddr(r.IntN(256)))), Qtype: dns.TypePTR},
 		{Name: pick(r, reverse(addr)[strings.Index(reverse(addr), ".")+1:], "0"+reverse(addr), "x."+reverse(addr), "in-addr.arpa."), Qtype: dns.TypePTR},
 		{Name: "dns-version.cluster.local.", Qtype: dns.TypeTXT},
 		{Name: pick(r, "cluster.local.", svc.Namespace+domain, "ns.dns.cluster.local.", "."), Qtype: pick(r, dns.TypeSOA, dns.TypeNS, dns.TypeA)},
