@@ -34,7 +34,8 @@ authentication:
   anonymous: {enabled: true}
   webhook: {enabled: false}
 authorization: {mode: AlwaysAllow}
-featureGates: {KubeletInUserNamespace: true}
+# Without cgroups, a kubelet that takes a pod for resized can crash.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
