@@ -1,82 +1,99 @@
 package check
 
 import (
-	"context"
-	"regexp"
 	"strings"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/lab"
 )
 
-const refusal = "does not match any of DNSNames"
+const noPodptr = "warning:podptr-missing"
 
-// This is on stock CoreDNS, as for someone who has not installed podptr.
-func TestCorefileWithoutReverseZones(t *testing.T) {
-	const namespace = "no-zones"
-	broken := regexp.MustCompile(`(?m)^ *fallthrough.*\n| in-addr.arpa ip6.arpa`).ReplaceAllString(stock, "")
-	setCorefile(t, broken)
-	set := brokenSet(t, lab.EtcdOptions{Namespace: namespace}, refusal)
-	r := check(t, namespace, "", "error:no-ptr warning:podptr-missing")
-	check(t, namespace, "", "error:no-ptr", "--dns", lab.KubeDNSIP, "--secret", lab.EtcdSecret)
-
-	setCorefile(t, strings.Replace(broken, "kubernetes cluster.local {", strings.Join(r.paste(0), "\n"), 1))
-	mustWork(t, set)
-	log, err := set.Log()
-	must(t, err)
-	if r = check(t, namespace, log, "warning:podptr-missing"); len(r.Refusals) == 0 {
-		t.Error("the log's refusals are not in the report")
-	}
-}
-
-func TestShortWildcardWithAlias(t *testing.T) {
-	const namespace = "alias"
-	setCorefile(t, withPodptr)
-	set := brokenSet(t, shortWildcard(namespace), refusal)
-	r := check(t, namespace, "", "error:short-wildcard")
-
-	setCorefile(t, strings.Replace(withPodptr, "podptr", "podptr {\n"+r.paste(1)[0]+"\n}", 1))
-	mustWork(t, set)
-	check(t, namespace, "", "")
-}
-
-// shortWildcard is what the examples of coreos/etcd-operator had.
-func shortWildcard(namespace string) lab.EtcdOptions {
-	domain := "etcd." + namespace + ".svc"
-	return lab.EtcdOptions{Namespace: namespace, Domain: domain, SANs: []string{"*." + domain}}
-}
-
-// Each release writes its refusals differently, so this also holds the log parser to real logs.
-func TestSourceNAT(t *testing.T) {
-	setCorefile(t, withPodptr)
-	_, err := lab.Run(t.Context(), "nft", "table ip e2e { chain nat { type nat hook postrouting priority srcnat; tcp dport 2380 snat to "+lab.NodeIPv4+"; }; }")
-	must(t, err)
-	t.Cleanup(func() {
-		_, err := lab.Run(context.WithoutCancel(t.Context()), "nft", "delete table ip e2e")
-		must(t, err)
-	})
-	for _, version := range []lab.EtcdVersion{lab.Etcd32, lab.Etcd34, lab.Etcd37} {
-		t.Run(string(version), func(t *testing.T) {
+// Each case pastes the printed fix into the Corefile. CoreDNS must start on that, and the members,
+// which keep running, must find each other.
+func TestFaultsOfDNS(t *testing.T) {
+	t.Parallel()
+	const narrow = "kubernetes cluster.local {\npods insecure\nttl 30\n}"
+	const hosts = "hosts {\n192.0.2.7 git.example.org\n"
+	for name, tt := range map[string]struct {
+		files         map[string]string
+		spoil         func(*pair)
+		symptom, want string
+		mend          func(report) string
+		left          string // the warnings that stay
+	}{
+		"no-zones": {
+			files: only(corefile(narrow)), symptom: refusal, want: "error:no-ptr " + noPodptr, left: noPodptr,
+			mend: func(r report) string { return corefile(r.text(0)) },
+		},
+		"hosts": {
+			files: only(corefile(hosts+"}", kubernetesPlugin)), symptom: "lookup etcd-", want: "error:no-address " + noPodptr, left: noPodptr,
+			mend: func(r report) string { return corefile(hosts+r.text(0)+"\n}", kubernetesPlugin) },
+		},
+		"imported": {
+			files:   map[string]string{"Corefile": withOptions(), "corp.server": "10.in-addr.arpa {\nforward . " + lab.UpstreamIP + "\n}"},
+			symptom: refusal, want: "error:no-ptr",
+			mend: func(r report) string { return corefile("podptr", kubernetesPlugin, r.text(0)) },
+		},
+		"alias": {
+			files: only(withOptions()), spoil: (*pair).useShortWildcard, symptom: refusal, want: "error:short-wildcard",
+			mend: func(r report) string { return withOptions(r.text(1)) },
+		},
+		"unready": {
+			files: only(withOptions()), symptom: "no such host", want: "error:no-address",
+			spoil: func(p *pair) {
+				p.service.Spec.PublishNotReadyAddresses = false
+				p.etcd().ReadinessProbe = httpProbe("/health", 2381)
+			},
+			mend: func(r report) string { return withOptions(r.text(1)) },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
-			etcd, err := cluster.StartEtcd(t.Context(), lab.EtcdOptions{Namespace: namespace, Version: version})
-			must(t, err)
-			t.Cleanup(func() { must(t, etcd.Close()) })
-			result, err := etcd.Join(t.Context())
-			must(t, err)
-			if result.Joined {
-				t.Fatal("a member joined through source NAT")
+			p := newPair(t, name, startDNS(t, name, tt.files))
+			if tt.spoil != nil {
+				tt.spoil(p)
 			}
-			_, err = cluster.AwaitPod(t.Context(), namespace, result.Member, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
-			must(t, err)
-
-			log := kubectl(t, "logs", "--namespace="+namespace, "--prefix", "--timestamps", lab.EtcdSeed)
-			r := check(t, namespace, log, "error:source-rewritten")
-			if len(r.Refusals) != 1 || r.Refusals[0].Address != lab.NodeIPv4 || r.Refusals[0].Name != lab.NodeName {
-				t.Errorf("refusals are %+v, want one of %s at %s", r.Refusals, lab.NodeName, lab.NodeIPv4)
-			}
+			p.start()
+			p.dns.restart(only(tt.mend(p.mustFail(tt.symptom, tt.want))))
+			p.mustWork(tt.left)
 		})
 	}
+}
+
+// With --dns the Corefile is unknown, and the fix is that for the plainest kubernetes plugin.
+func TestGivenServerAndLog(t *testing.T) {
+	t.Parallel()
+	p := newPair(t, "one-line", startDNS(t, "one-line", only(corefile("kubernetes cluster.local"))))
+	p.start()
+	fix := p.mustFail(refusal, "error:no-ptr "+noPodptr).text(0)
+	if other := check(t, p.namespace, "error:no-ptr", "--dns", p.dns.addr).text(0); other != fix {
+		t.Errorf("with --dns the fix is %q, and without %q", other, fix)
+	}
+	log, err := p.log(t.Context())
+	must(t, err)
+	// The next run must not take the probe's line for a fault.
+	if want := `"server-name":"podptr-check.invalid","error":"tls: client didn't provide a certificate"`; !strings.Contains(log, want) {
+		t.Errorf("etcd has not logged %s", want)
+	}
+
+	p.dns.restart(only(corefile(fix)))
+	p.mustWork(noPodptr)
+	if r := run(t.Context(), log, "etcd", "-n", p.namespace, "--log=-"); r.exitCode != 0 || len(r.Refusals) == 0 {
+		t.Errorf("want the old log's refusals, and exit code 0:\n%s", r.output)
+	}
+}
+
+func TestForwardedToStandalone(t *testing.T) {
+	t.Parallel()
+	standalone := startDNS(t, "standalone", only(withOptions()))
+	standalone.stop()
+	p := newPair(t, "forwarded", startDNS(t, "forwarder", map[string]string{
+		"Corefile":    corefile(kubernetesPlugin),
+		"pods.server": lab.PodCIDRv4 + " {\nforward . " + standalone.addr + "\n}",
+	}))
+	p.start()
+	p.mustFail(refusal, "error:no-ptr").mustSay(t, "to Service kube-system/standalone, which has no ready pod")
+	standalone.restart(only(withOptions()))
+	p.mustWork("")
 }

@@ -1,23 +1,28 @@
 package check
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/check/certfile"
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/check/peer"
 )
 
 // A certificate knows where it came from.
 type certificate struct {
 	*x509.Certificate
-	origin string
+	intermediates []*x509.Certificate
+	origin        string
+	// namesOnly is set for one that is known only from a refusal in a log, which lists its DNS names.
+	namesOnly bool
+}
+
+func fromChain(chain []*x509.Certificate, origin string) *certificate {
+	return &certificate{Certificate: chain[0], intermediates: chain[1:], origin: origin}
 }
 
 // describe names the certificate and its SANs, as evidence.
@@ -29,88 +34,110 @@ func (c *certificate) describe() string {
 	return fmt.Sprintf("%s has the SANs %s", c.origin, strings.Join(sans, ", "))
 }
 
-func parseCertificate(content []byte, origin string) (*certificate, error) {
-	cert, err := certfile.Read(bytes.NewReader(content))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", origin, err)
-	}
-	return &certificate{cert, origin}, nil
+// covers reports whether a TLS client that dials host accepts the certificate's names.
+func (c *certificate) covers(host string) bool { return c.VerifyHostname(host) == nil }
+
+// authorities is the content of --peer-trusted-ca-file.
+type authorities struct {
+	certs  []*x509.Certificate
+	origin string
 }
 
-// secretCertificate reads NAME[:KEY]. Without a key it takes the peer certificate of etcd-operator,
-// that of a TLS Secret, or the only one that is no CA.
-func secretCertificate(ctx context.Context, objects *mounts.Reader, ref string) (*certificate, error) {
-	name, key, _ := strings.Cut(ref, ":")
-	if name == "" || strings.Contains(name, "/") {
-		return nil, errors.New("want NAME or NAME:KEY, of a Secret in the Service's namespace")
+// findCertificates gives each member the certificate from the command line, or else the one that
+// it serves, the one that it mounts, or the one that its peers logged as refused.
+func (in *inquiry) findCertificates(ctx context.Context, probes []probe) {
+	for i, m := range in.members {
+		if probes[i].err == nil {
+			m.security = probes[i].security()
+		}
+		// A given certificate is on trial, perhaps for the day when mutual TLS is turned on.
+		if in.given.cert != nil && !m.verifiesCertificates() {
+			in.note("Peers do not use mutual TLS yet. %s is judged as if they did.", in.given.cert.origin)
+			m.security = etcdpod.MutualTLS
+		}
+		if !m.verifiesCertificates() {
+			continue
+		}
+		unknown := in.findOwnCertificates(ctx, m, probes[i].Chain)
+		if given := in.given.cert; given != nil {
+			// The member's own copy of the same certificate has the intermediates too.
+			if m.accepting == nil || !m.accepting.Equal(given.Certificate) {
+				m.accepting = given
+			}
+			m.dialling, m.serving, m.unloadable = m.accepting, nil, nil
+		} else {
+			in.useLoggedNames(m)
+		}
+		switch {
+		case m.accepting != nil:
+			in.note("Peer certificate: %s.", m.accepting.origin)
+			in.note("Peer certificate: %s.", m.dialling.origin)
+		case len(m.unloadable) == 0:
+			in.note("Checking DNS alone, without a certificate: %v. Give one with --cert or --secret.", unknown)
+		}
 	}
-	data, err := objects.Data(ctx, mounts.Secret, name)
+}
+
+// findOwnCertificates sets those of m, and returns why its mounted peer certificate is unknown, if it is.
+func (in *inquiry) findOwnCertificates(ctx context.Context, m *member, served []*x509.Certificate) error {
+	mounted, err := m.loadCertificate(ctx, "peer-cert-file", "peer-key-file")
+	m.accepting = mounted
+	if served != nil && (mounted == nil || !mounted.Equal(served[0])) {
+		m.accepting = fromChain(served, "the certificate on the peer port")
+		if mounted != nil {
+			in.note("%s does not serve %s, or not yet. What it serves is judged.", m.pod.Name, mounted.origin)
+		}
+	}
+	m.dialling = m.accepting
+	if m.accepting != nil && m.etcd.Setting("peer-client-cert-file") != "" {
+		if m.dialling, err = m.loadCertificate(ctx, "peer-client-cert-file", "peer-client-key-file"); err != nil {
+			m.accepting = nil
+		}
+	}
+	m.serving, _ = m.loadCertificate(ctx, "cert-file", "key-file") // peers do not see it, so the check stands without it
+
+	if content, origin, caErr := m.etcd.File(ctx, "peer-trusted-ca-file"); caErr != nil {
+		if m.accepting != nil {
+			in.note("The chain to the CA was not verified: %v.", caErr)
+		}
+	} else if certs, caErr := peer.LoadCAs(content); caErr != nil {
+		m.unloadable = append(m.unloadable, fmt.Sprintf("%s: %v", origin, caErr))
+	} else {
+		m.trusted = &authorities{certs, origin}
+	}
+	return err
+}
+
+// loadCertificate reads a mounted certificate as etcd does, and records it in m if etcd could not.
+func (m *member) loadCertificate(ctx context.Context, certFlag, keyFlag string) (*certificate, error) {
+	content, origin, err := m.etcd.File(ctx, certFlag)
 	if err != nil {
 		return nil, err
 	}
-	read := func(key string) (*certificate, error) { return parseCertificate(data[key], "Secret "+name+":"+key) }
-	keys := slices.Sorted(maps.Keys(data))
-	if key != "" {
-		if !slices.Contains(keys, key) {
-			return nil, fmt.Errorf("no such key; the Secret has %q", keys)
-		}
-		return read(key)
-	}
-	for _, usual := range []string{"peer.crt", "tls.crt"} {
-		if slices.Contains(keys, usual) {
-			return read(usual)
-		}
-	}
-	var leaves []*certificate
-	for _, key := range keys {
-		if cert, err := read(key); err == nil && !cert.IsCA {
-			leaves = append(leaves, cert)
-		}
-	}
-	if len(leaves) != 1 {
-		return nil, fmt.Errorf("%d of the keys %q hold a member's certificate: choose one with --secret %s:KEY", len(leaves), keys, name)
-	}
-	return leaves[0], nil
-}
-
-// findCertificates gives each member the given certificate, or else those that it mounts.
-func (in *inquiry) findCertificates(ctx context.Context, given *certificate) {
-	for _, m := range in.members {
-		if given != nil {
-			m.accepting, m.dialling = given, given
-		} else if err := m.mountedCertificates(ctx); err != nil {
-			in.note("Checking DNS alone, without a certificate: %v. Give one with --cert or --secret.", err)
-			continue
-		}
-		in.note("Peer certificate: %s.", m.accepting.origin)
-		in.note("Peer certificate: %s.", m.dialling.origin)
-	}
-}
-
-func (m *member) mountedCertificates(ctx context.Context) error {
-	if m.etcd == nil || m.etcd.Setting("peer-cert-file") == "" {
-		return errors.New("no --peer-cert-file or ETCD_PEER_CERT_FILE is in the pod's spec")
-	}
-	read := func(flag string) (*certificate, error) {
-		content, origin, err := m.etcd.File(ctx, m.etcd.Setting(flag))
-		if err != nil {
-			return nil, err
-		}
-		return parseCertificate(content, origin)
-	}
-	accepting, err := read("peer-cert-file")
+	key, _, _ := m.etcd.File(ctx, keyFlag) // nil if it comes from elsewhere
+	chain, err := peer.LoadChain(content, key)
 	if err != nil {
-		return err
+		m.unloadable = append(m.unloadable, fmt.Sprintf("%s: %v", origin, err))
+		return nil, err
 	}
-	dialling := accepting
-	if m.etcd.Setting("peer-client-cert-file") != "" {
-		if dialling, err = read("peer-client-cert-file"); err != nil {
-			return err
+	return fromChain(chain, origin), nil
+}
+
+// useLoggedNames takes the SANs that a refusal of m lists, where no certificate was found, or
+// where m is being refused with another than the one found.
+func (in *inquiry) useLoggedNames(m *member) {
+	refusals := in.current.refusals
+	if m.accepting == nil {
+		refusals = slices.Concat(refusals, in.unconfirmed.refusals)
+	}
+	for _, r := range refusals {
+		// The settings name the certificate for dialling, if they are known. A refusal with other
+		// SANs is then from before it was replaced.
+		differs := m.dialling == nil || !m.etcd.Transparent() && !slices.Equal(m.dialling.DNSNames, r.DNSNames)
+		if differs && len(r.DNSNames) > 0 && in.memberAt(r.Addr) == m {
+			m.dialling = &certificate{Certificate: &x509.Certificate{DNSNames: r.DNSNames}, origin: "the certificate in the log", namesOnly: true}
+			m.accepting = cmp.Or(m.accepting, m.dialling)
+			return
 		}
 	}
-	m.accepting, m.dialling = accepting, dialling
-	if m.etcd.Setting("cert-file") != "" {
-		m.serving, _ = read("cert-file") // peers do not see it, so the check stands without it
-	}
-	return nil
 }

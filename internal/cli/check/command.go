@@ -1,7 +1,7 @@
 // Package check is "kubectl podptr check", which says why etcd refuses a peer.
 //
-// It works in three steps: gather what the API, DNS and the log say into an inquiry, diagnose
-// that without further I/O, and print the report.
+// It works in three steps: gather what the API, the logs, the peer ports and DNS say into an inquiry,
+// diagnose that without further I/O, and print the report.
 package check
 
 import (
@@ -12,20 +12,21 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/mounts"
 	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
 // The exit codes other than 0.
 const (
-	exitRefused   = 1
+	exitFailing   = 1
 	exitUnchecked = 2
 )
 
@@ -41,7 +42,9 @@ func unchecked(err error) error { return exitError{exitUnchecked, terminal.Escap
 
 // options is the command line.
 type options struct {
-	service, cert, secret, log, dns, output string
+	target                         target // zero for every etcd Service
+	allNamespaces                  bool
+	cert, secret, log, dns, output string
 }
 
 // NewCommand returns the check command. Its errors have an ExitCode method, and no text where the
@@ -49,21 +52,25 @@ type options struct {
 func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
-		Use:   "check SERVICE",
+		Use:   "check [SERVICE | statefulset/NAME]",
 		Short: "Explain why etcd refuses a peer, and how to fix it",
-		Long: `Ask every cluster DNS replica about each pod of etcd's headless Service, and judge the
-answers against the peer certificate as etcd does. Nothing is changed, and podptr need not be
-installed. Without --cert or --secret, the certificate is the one that the pods mount.
+		Long: `Read the members' recent logs, ask their peer ports for their certificates, ask every cluster
+DNS replica about each member, and judge all that as etcd does. Nothing is changed, and podptr
+need not be installed. Without a name, every etcd Service is checked and summed up in a table.
 
-Exits with 0 if etcd would accept every member, 1 if not, and 2 if that could not be checked.`,
+Exits with 0 if etcd accepts every member and logs no failure now, 1 if not, and 2 if that
+could not be checked.`,
 		Example: `  # Check the members of the Service etcd in the namespace db
   kubectl podptr check etcd -n db
 
-  # Try a certificate before rolling it out
-  kubectl podptr check etcd -n db --cert peer.crt
+  # Check every etcd in the cluster
+  kubectl podptr check -A
 
-  # Explain the refusals in a member's log too
-  kubectl logs -n db etcd-0 | kubectl podptr check etcd -n db --log -`,
+  # Try a certificate before rolling it out
+  kubectl podptr check statefulset/etcd -n db --cert peer.crt
+
+  # Explain the refusals in a saved log
+  kubectl podptr check etcd -n db --log etcd-0.log`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(cmd, args); err != nil {
 				return usageError(cmd, err)
@@ -73,9 +80,10 @@ Exits with 0 if etcd would accept every member, 1 if not, and 2 if that could no
 	}
 	cmd.SetFlagErrorFunc(usageError)
 	f := cmd.Flags()
+	f.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "check every etcd Service in the cluster")
 	f.StringVar(&o.cert, "cert", "", "the peer certificate's `FILE`, in PEM, DER or base64 (- for standard input)")
 	f.StringVar(&o.secret, "secret", "", "the Secret that holds the peer certificate, as `NAME[:KEY]`")
-	f.StringVar(&o.log, "log", "", "a `FILE` of etcd's log, whose refusals to explain (- for standard input)")
+	f.StringVar(&o.log, "log", "", "a `FILE` of etcd's log, to explain in place of the members' recent logs (- for standard input)")
 	f.StringVar(&o.dns, "dns", "", "ask the DNS server at `HOST:PORT`, over TCP, in place of the cluster's replicas")
 	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
 	return cmd
@@ -86,15 +94,13 @@ func usageError(cmd *cobra.Command, err error) error {
 }
 
 func (o *options) complete(cmd *cobra.Command, args []string) (err error) {
-	if len(args) != 1 {
-		return fmt.Errorf("want the name of one Service, got %d arguments", len(args))
+	if len(args) > 1 {
+		return fmt.Errorf("want at most one Service, got %d arguments", len(args))
 	}
-	o.service = args[0]
-	if kind, name, ok := strings.Cut(args[0], "/"); ok {
-		if kind != "svc" && kind != "service" && kind != "services" {
-			return fmt.Errorf("%q is no Service: name etcd's headless Service, and its namespace with -n", args[0])
+	if len(args) == 1 {
+		if o.target, err = parseTarget(args[0]); err != nil {
+			return err
 		}
-		o.service = name
 	}
 	// An unset shell variable must not quietly turn into another check.
 	for _, name := range []string{"cert", "secret", "log", "dns"} {
@@ -103,6 +109,10 @@ func (o *options) complete(cmd *cobra.Command, args []string) (err error) {
 		}
 	}
 	switch {
+	case len(args) == 1 && o.allNamespaces:
+		return errors.New("give a name or --all-namespaces, not both")
+	case len(args) == 0 && o.cert+o.secret+o.log != "":
+		return errors.New("--cert, --secret and --log are about one Service: name it")
 	case o.cert != "" && o.secret != "":
 		return errors.New("give --cert or --secret, not both")
 	case o.cert == "-" && o.log == "-":
@@ -129,51 +139,65 @@ func hostPort(server string) (string, error) {
 }
 
 func run(ctx context.Context, o options, connector connect.Connector, streams genericiooptions.IOStreams) error {
-	in, err := gather(ctx, o, connector, streams.In)
+	result, err := investigate(ctx, o, connector, streams.In)
 	if err != nil {
 		return unchecked(err)
 	}
-	r := diagnose(in)
-	write := r.writeText
 	if o.output == "json" {
-		write = r.writeJSON
+		err = writeJSON(streams.Out, result)
+	} else {
+		_, err = io.WriteString(streams.Out, result.text())
 	}
-	if err := write(streams.Out); err != nil {
+	if err != nil {
 		return unchecked(err)
 	}
-	if r.count(severityError) > 0 {
-		return exitError{code: exitRefused}
+	return result.exit()
+}
+
+// A result is the report on one Service, or the summary of several.
+type result interface {
+	text() string
+	// exit returns the exitError that the result calls for, or nil.
+	exit() error
+}
+
+func investigate(ctx context.Context, o options, connector connect.Connector, stdin io.Reader) (_ result, err error) {
+	c := checker{dns: o.dns}
+	// Local files first: a mistake in one should not wait for a cluster.
+	if c.given, err = o.readFiles(stdin); err != nil {
+		return nil, err
 	}
-	if pending := r.pending(); len(pending) > 0 {
-		return unchecked(fmt.Errorf("could not check %s: no address yet", strings.Join(pending, ", ")))
+	if c.Cluster, err = connector(); err != nil {
+		return nil, err
 	}
-	return nil
+	switch {
+	case o.allNamespaces:
+		return c.checkAll(ctx, metav1.NamespaceAll)
+	case o.target == target{}:
+		return c.checkAll(ctx, c.Namespace)
+	}
+	service, err := o.target.service(ctx, c.Client, c.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if o.secret != "" {
+		if c.given.cert, err = secretCertificate(ctx, mounts.NewReader(c.Client.CoreV1(), c.Namespace), o.secret); err != nil {
+			return nil, fmt.Errorf("--secret %s: %w", o.secret, err)
+		}
+	}
+	return c.check(ctx, service)
 }
 
 // Findings checks one Service as the command does without flags, and returns what it found, errors
 // first. An error means that it could not check.
 func Findings(ctx context.Context, cluster connect.Cluster, namespace, service string) ([]Finding, error) {
-	cluster.Namespace = namespace
-	in, err := gather(ctx, options{service: service}, func() (connect.Cluster, error) { return cluster, nil }, nil)
+	svc, err := findService(ctx, cluster.Client, namespace, service)
 	if err != nil {
 		return nil, err
 	}
-	return diagnose(in).Findings, nil
-}
-
-// readInput gives read the file that a flag names.
-func readInput[T any](flag, name string, stdin io.Reader, read func(io.Reader) (T, error)) (value T, err error) {
-	r := stdin
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return value, fmt.Errorf("%s: %w", flag, err)
-		}
-		defer file.Close()
-		r = file
+	r, err := checker{Cluster: cluster}.check(ctx, svc)
+	if err != nil {
+		return nil, err
 	}
-	if value, err = read(r); err != nil {
-		return value, fmt.Errorf("%s %s: %w", flag, name, err)
-	}
-	return value, nil
+	return r.Findings, nil
 }

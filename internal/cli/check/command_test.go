@@ -1,11 +1,14 @@
 package check
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -16,7 +19,12 @@ import (
 // The manual's example is the command's own output.
 func TestTextIsAsInTheManual(t *testing.T) {
 	w := newWorld(t)
-	w.issue("*.etcd.db.svc")
+	ca := certtest.CA(t)
+	cert := w.issueFrom(ca, ca, "*.etcd.db.svc")
+	w.servePeers(serveTLS(cert, tls.RequireAnyClientCert))
+	w.flags("--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc:2380")
+	w.installed = true
+	w.logUntil(refusalOf(addr1, "*.etcd.db.svc"), 0)
 	out, message, code := w.run()
 	if code != 1 || message != "" {
 		t.Errorf("got exit code %d and %q, want 1 and no message", code, message)
@@ -27,7 +35,7 @@ func TestTextIsAsInTheManual(t *testing.T) {
 }
 
 func TestEveryCodeHasASection(t *testing.T) {
-	source, err := os.ReadFile("diagnose.go")
+	source, err := os.ReadFile("finding.go")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,20 +62,24 @@ func manual(t *testing.T) string {
 func TestJSON(t *testing.T) {
 	w := newWorld(t)
 	w.pods = w.pods[:1]
-	w.logRefusal(addr0)
+	w.giveLog(`tls: "10.244.0.10" does not match any of DNSNames ["x"]`)
+	w.giveLog(electedLeader)
 	out, _, _ := w.run("--output=json")
-	var got, want any
+	var got, want map[string]any
 	if err := json.Unmarshal([]byte(out), &got); err != nil {
 		t.Fatal(err)
 	}
 	if err := json.Unmarshal([]byte(`{
 		"members": [{"name": "etcd-0", "address": "10.244.0.10", "ptrs": ["`+name0+`"], "san": "`+wildcard+`", "verdict": "accepted"}],
 		"findings": [],
-		"refusals": [{"address": "10.244.0.10", "count": 1, "source": "member", "name": "etcd-0"}],
-		"notes": ["Peer certificate: Secret peer:tls.crt.", "DNS: coredns-0, coredns-1, behind Service kube-system/kube-dns."]
+		"refusals": [{"address": "10.244.0.10", "count": 1, "source": "member", "name": "etcd-0"}]
 	}`), &want); err != nil {
 		t.Fatal(err)
 	}
+	if notes, _ := got["notes"].([]any); !slices.Contains(notes, "Peer certificate: Secret peer:tls.crt.") {
+		t.Errorf("the notes do not name the certificate: %q", got["notes"])
+	}
+	delete(got, "notes")
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -102,26 +114,31 @@ func TestCouldNotCheck(t *testing.T) {
 		spoil func(*world)
 		want  string
 	}{
-		"no argument":      {args: "", want: "one Service, got 0"},
-		"two arguments":    {args: "a b", want: "one Service, got 2"},
-		"another kind":     {args: "sts/etcd", want: `"sts/etcd" is no Service`},
-		"unknown flag":     {args: "etcd --certs=x", want: "unknown flag: --certs"},
-		"empty flag":       {args: "etcd --cert=", want: "--cert is empty"},
-		"both sources":     {args: "etcd --cert=x --secret=y", want: "not both"},
-		"input twice":      {args: "etcd --cert=- --log=-", want: "cannot both read"},
-		"format":           {args: "etcd -o yaml", want: `format "yaml"`},
-		"port":             {args: "etcd --dns=localhost:99999", want: "not HOST:PORT"},
-		"no file":          {args: "etcd --cert=missing.crt", want: "missing.crt: no such file"},
-		"directory":        {args: "etcd --log=.", want: "is a directory"},
-		"empty input":      {args: "etcd --cert=-", want: "--cert -: it is empty"},
-		"no Service":       {args: "ectd", want: `no Service "ectd"; its headless Services are etcd`},
-		"no Secret":        {args: "etcd --secret=x", want: `"x" not found`},
-		"no key":           {args: "etcd --secret=peer:x", want: `has ["tls.crt" "tls.key"]`},
-		"the private key":  {args: "etcd --secret=peer:tls.key", want: "private key and no certificate"},
-		"no usual key":     {args: "etcd --secret=peer", spoil: func(w *world) { delete(w.secret.Data, "tls.crt") }, want: "--secret peer:KEY"},
-		"no pods":          {args: "etcd", spoil: func(w *world) { w.pods = nil }, want: "no running pod"},
-		"pods forbidden":   {args: "etcd", spoil: func(w *world) { w.forbid = []string{"pods"} }, want: "listing pods: pods is forbidden"},
-		"a silent replica": {args: "etcd", spoil: func(w *world) { w.zones[1] = nil }, want: "asking DNS server coredns-1"},
+		"no etcd Service":    {args: "", want: "no Service in namespace db has port 2380"},
+		"a log, but no name": {args: "--log=-", want: "name it"},
+		"a name and -A":      {args: "etcd -A", want: "not both"},
+		"an empty name":      {args: "svc/", want: "the name is empty"},
+		"no StatefulSet":     {args: "sts/etcd", want: `"etcd" not found`},
+		"a zipped log":       {args: "etcd --log=-", spoil: func(w *world) { w.stdin = "PK\x03\x04\x14\x00" }, want: "--log -: it is not text, but application/zip"},
+		"two arguments":      {args: "a b", want: "one Service, got 2"},
+		"another kind":       {args: "pod/etcd", want: `"pod/etcd" is no Service`},
+		"unknown flag":       {args: "etcd --certs=x", want: "unknown flag: --certs"},
+		"empty flag":         {args: "etcd --cert=", want: "--cert is empty"},
+		"both sources":       {args: "etcd --cert=x --secret=y", want: "not both"},
+		"input twice":        {args: "etcd --cert=- --log=-", want: "cannot both read"},
+		"format":             {args: "etcd -o yaml", want: `format "yaml"`},
+		"port":               {args: "etcd --dns=localhost:99999", want: "not HOST:PORT"},
+		"no file":            {args: "etcd --cert=missing.crt", want: "missing.crt: no such file"},
+		"directory":          {args: "etcd --log=.", want: "is a directory"},
+		"empty input":        {args: "etcd --cert=-", want: "--cert -: it is empty"},
+		"no Service":         {args: "ectd", want: `no Service "ectd"; its headless Services are etcd`},
+		"no Secret":          {args: "etcd --secret=x", want: `"x" not found`},
+		"no key":             {args: "etcd --secret=peer:x", want: `has ["tls.crt" "tls.key"]`},
+		"the private key":    {args: "etcd --secret=peer:tls.key", want: "private key and no certificate"},
+		"no usual key":       {args: "etcd --secret=peer", spoil: func(w *world) { delete(w.secret.Data, "tls.crt") }, want: "--secret peer:KEY"},
+		"no pods":            {args: "etcd", spoil: func(w *world) { w.pods = nil }, want: "no running pod"},
+		"pods forbidden":     {args: "etcd", spoil: func(w *world) { w.forbid = []string{"pods"} }, want: "listing pods: pods is forbidden"},
+		"a silent replica":   {args: "etcd", spoil: func(w *world) { w.zones[1] = nil }, want: "asking DNS server coredns-1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -153,7 +170,7 @@ func TestOutputIsSafe(t *testing.T) {
 		w := newWorld(t)
 		cert := certtest.New(t, "evil\x1b[2J\nerror: forged\x7f")
 		w.setPTR(addr1, `evil\027[2J.example`)
-		w.stdin = "rejected connection: tls: \x1b]0;title\a \u202e\u009b\xff"
+		w.stdin = time.Now().Format(time.RFC3339) + " health check for peer: x509: certificate is valid for \x1b]0;title \u202e\u009b\xff"
 		w.args = []string{"etcd", "--log=-", "--cert", w.file(append(cert.KeyPEM, cert.CertPEM...))}
 		out, _, _ := w.run("--output=" + format)
 		if i := strings.IndexFunc(out, func(r rune) bool { return r != '\n' && (r > unicode.MaxASCII || !unicode.IsPrint(r)) }); i >= 0 {

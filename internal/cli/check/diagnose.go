@@ -2,85 +2,27 @@ package check
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/podptr/podptr/internal/cli/terminal"
-	"github.com/podptr/podptr/internal/membership"
 )
 
-// code names a kind of finding. Each has a section in docs/troubleshooting.md.
-type code string
-
-const (
-	codeCertUnusable     code = "cert-unusable"
-	codeNoSANs           code = "no-sans"
-	codeShortWildcard    code = "short-wildcard"
-	codeWrongDomain      code = "wrong-domain"
-	codeMemberNotCovered code = "member-not-covered"
-	codeNotAMember       code = "not-a-member"
-	codeNoPTR            code = "no-ptr"
-	codeForeignPTR       code = "foreign-ptr"
-	codeMultiplePTRs     code = "multiple-ptrs"
-	codeNoAddress        code = "no-address"
-	codeSourceRewritten  code = "source-rewritten"
-	codePodptrMissing    code = "podptr-missing"
-)
-
-// severity is error where etcd refuses a member as things stand, and warning where it may.
-type severity string
-
-const (
-	severityError   severity = "error"
-	severityWarning severity = "warning"
-)
-
-func errorIf(refused bool) severity {
-	if refused {
-		return severityError
-	}
-	return severityWarning
-}
-
-// A Finding is one cause. The first line of Message states it and the others are evidence. In Fix,
-// the indented lines are for pasting.
-type Finding struct {
-	Code     code     `json:"code"`
-	Severity severity `json:"severity"`
-	Message  string   `json:"message"`
-	Fix      string   `json:"fix"`
-}
-
-// A diagnosis collects findings, so that a cause shared by many members is told once.
+// A diagnosis collects faults, so that each kind is told once for all members.
 type diagnosis struct {
 	*inquiry
-	findings []Finding // without evidence
-	evidence map[Finding][]string
-	failed   map[*member]bool
-}
-
-// add records f about m, which may be nil. Text from outside belongs in evidence, which is escaped.
-func (d *diagnosis) add(f Finding, m *member, evidence ...string) {
-	if !slices.Contains(d.findings, f) {
-		d.findings = append(d.findings, f)
-	}
-	for _, line := range evidence {
-		if line = terminal.Escape(line); !slices.Contains(d.evidence[f], line) {
-			d.evidence[f] = append(d.evidence[f], line)
-		}
-	}
-	if m != nil && f.Severity == severityError {
-		d.failed[m] = true
-	}
+	faults []*fault
+	failed map[*member]bool
+	// raced is set if a refusal is put down to an address that DNS did not know yet.
+	raced      bool
+	incomplete error
 }
 
 func diagnose(in *inquiry) *report {
-	d := &diagnosis{inquiry: in, evidence: map[Finding][]string{}, failed: map[*member]bool{}}
+	d := &diagnosis{inquiry: in, failed: map[*member]bool{}}
 	for _, m := range in.members {
-		if m.accepting != nil {
-			d.diagnoseCertificates(m)
-		}
-		if m.reason != membership.Member {
+		d.diagnoseCertificates(m)
+		if len(m.lacks) > 0 {
 			d.diagnoseMembership(m) // whatever DNS lacks follows from this
 			continue
 		}
@@ -90,44 +32,83 @@ func diagnose(in *inquiry) *report {
 		}
 	}
 	d.diagnoseRefusals()
-	d.diagnoseServers()
+	d.diagnoseRisks()
+	d.diagnoseSymptoms()
+	return d.report()
+}
 
-	r := &report{Findings: []Finding{}, Refusals: append([]refusal{}, in.refusals...), Notes: in.notes}
-	for _, m := range in.members {
+// add records f about m, which may be nil.
+func (d *diagnosis) add(f fault, m *member, evidence ...string) {
+	// Settings that cannot be seen may excuse any fault.
+	if m != nil && !m.etcd.Transparent() && f.severity == severityError {
+		f.severity = d.errorUnlessWorking()
+	}
+	if m != nil && f.severity == severityError {
+		d.failed[m] = true
+	}
+	same := d.find(f.code, f.severity)
+	if same == nil {
+		same = &fault{code: f.code, severity: f.severity}
+		d.faults = append(d.faults, same)
+	}
+	f.evidence = evidence
+	same.merge(f)
+}
+
+// errorUnlessWorking is the severity of a fault that rests on settings which the running etcd may
+// not go by. Members that are seen to work overrule it, unless a given certificate is on trial.
+func (d *diagnosis) errorUnlessWorking() severity {
+	return errorIf(!d.seenWorking() || d.given.cert != nil)
+}
+
+func (d *diagnosis) find(c code, s severity) *fault {
+	if i := slices.IndexFunc(d.faults, func(f *fault) bool { return f.code == c && f.severity == s }); i >= 0 {
+		return d.faults[i]
+	}
+	return nil
+}
+
+func (d *diagnosis) hasErrors() bool {
+	return slices.ContainsFunc(d.faults, func(f *fault) bool { return f.severity == severityError })
+}
+
+func (d *diagnosis) report() *report {
+	r := &report{Findings: []Finding{}, Refusals: append([]refusal{}, d.refusals...), Notes: d.notes, incomplete: d.incomplete}
+	for _, m := range d.members {
 		r.Members = append(r.Members, d.rows(m)...)
 	}
-	for _, f := range d.findings {
-		if f.Code == codeNoAddress && f.Severity == severityWarning && d.hasError(f.Code) {
-			continue // what it warns of has happened
+	if pending := d.podNames(func(m *member) bool { return len(m.addrs) == 0 }); pending != "" {
+		r.incomplete = fmt.Errorf("could not check %s: no address yet", pending)
+	}
+	// A warning goes into the error of its kind, so that one fix mends both.
+	for _, f := range d.faults {
+		if worse := d.find(f.code, severityError); worse != nil && worse != f {
+			worse.merge(*f)
 		}
-		f.Message = strings.Join(append([]string{f.Message}, d.evidence[f]...), "\n")
-		r.Findings = append(r.Findings, f)
+	}
+	for _, f := range d.faults {
+		if f.severity == severityError || d.find(f.code, severityError) == nil {
+			r.Findings = append(r.Findings, f.finding())
+		}
 	}
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) }) // errors first
 	return r
 }
 
-func (d *diagnosis) hasError(c code) bool {
-	return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Code == c && f.Severity == severityError })
-}
-
-// refused reports whether etcd's check of the source address fails with any server's answers.
-func (m *member) refused() bool {
-	return slices.ContainsFunc(m.observations, func(o observation) bool { return !o.accepted })
-}
-
 // rows returns a row for each address. Where servers disagree it has the PTRs of all, and a SAN
 // only if each leads to one.
 func (d *diagnosis) rows(m *member) []row {
-	v := verdictAccepted
+	v, uncertified := verdictAccepted, m.verifiesCertificates() && m.accepting == nil && len(m.unloadable) == 0
 	switch {
-	case m.accepting == nil && d.failed[m]:
+	case uncertified && d.failed[m]:
 		v = verdictDNSBad
 	case d.failed[m]:
 		v = verdictRefused
 	case len(m.addrs) == 0:
 		v = verdictPending
-	case m.accepting == nil:
+	case d.servers == nil:
+		v = verdictUnchecked
+	case uncertified:
 		v = verdictDNSOK
 	}
 	if len(m.addrs) == 0 {
@@ -144,7 +125,7 @@ func (d *diagnosis) rows(m *member) []row {
 		}
 		slices.Sort(r.PTRs)
 		r.PTRs = slices.Compact(r.PTRs)
-		if !slices.Contains(sans, "") {
+		if len(sans) > 0 && !slices.Contains(sans, "") {
 			r.SAN = terminal.Escape(sans[0])
 		}
 		rows = append(rows, r)

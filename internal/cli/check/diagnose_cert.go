@@ -1,99 +1,97 @@
 package check
 
 import (
-	"cmp"
-	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/podptr/podptr/internal/cli/check/peer"
-	"github.com/podptr/podptr/internal/cli/terminal"
 	"github.com/podptr/podptr/internal/membership"
 )
 
-func (d *diagnosis) diagnoseCertificates(m *member) {
-	d.diagnoseUsage(m, m.accepting, x509.ExtKeyUsageServerAuth)
-	d.diagnoseUsage(m, m.dialling, x509.ExtKeyUsageClientAuth)
+const (
+	reasonNoSANs     = "The certificate has no SANs. Programs built with Go 1.15 or later ignore the Common Name, so no peer or client can verify a member."
+	reasonNotCovered = "The certificate is not valid for a member's own name, so peers cannot dial it and clients cannot fail over to it."
+)
+
+func (d *diagnosis) diagnoseNames(m *member) {
 	if !peer.HasSANs(m.accepting.Certificate) {
 		evidence := fmt.Sprintf("%s has only the Common Name %q", m.accepting.origin, m.accepting.Subject.CommonName)
 		if m.accepting.IsCA {
 			evidence += ", and is a CA: is it the right file?"
 		}
-		d.add(Finding{
-			Code: codeNoSANs, Severity: severityError,
-			Message: "The certificate has no SANs. Programs built with Go 1.15 or later ignore the Common Name, so no peer or client can verify a member.",
-			Fix:     d.reissue("peer", m.peerHost, m),
-		}, m, evidence)
+		// Old builds of etcd still go by the Common Name.
+		d.add(newFault(codeNoSANs, d.errorUnlessWorking(), reasonNoSANs, d.reissue("peer", m, hosts(m.dialled))), m, evidence)
 		return
 	}
-	d.diagnoseNames(m)
+	d.diagnosePeerNames(m)
 
 	// Clients may be meant to come through another Service, so this is never an error.
-	if m.serving != nil && !m.serving.Equal(m.accepting.Certificate) && m.clientHost != "" && m.serving.VerifyHostname(m.clientHost) != nil {
-		d.add(Finding{
-			Code: codeMemberNotCovered, Severity: severityWarning,
-			Message: "The certificate for clients is not valid for a member's advertised name, so a client cannot fail over to that member.",
-			Fix:     d.reissue("server", m.clientHost, m),
-		}, m, m.serving.describe(), m.pod.Name+" advertises "+m.clientHost)
+	for _, u := range m.etcd.URLs("advertise-client-urls") {
+		if host := u.Hostname(); u.Scheme == "https" && m.serving != nil && !m.serving.Equal(m.accepting.Certificate) && !m.serving.covers(host) {
+			d.add(newFault(codeMemberNotCovered, severityWarning,
+				"The certificate for clients is not valid for a member's advertised name, so a client cannot fail over to that member.",
+				d.reissue("server", m, []string{host})), m, m.serving.describe(), m.pod.Name+" advertises "+host)
+		}
 	}
 }
 
-func (d *diagnosis) diagnoseUsage(m *member, cert *certificate, usage x509.ExtKeyUsage) {
-	for _, reason := range peer.Unusable(cert.Certificate, usage, d.now) {
-		d.add(Finding{
-			Code: codeCertUnusable, Severity: severityError,
-			Message: "The certificate fails the TLS handshake, whatever its names.",
-			Fix: "Reissue the peer certificate, valid from now, for both roles that a member has:\n" +
-				"  extendedKeyUsage = serverAuth, clientAuth",
-		}, m, cert.origin+" "+reason)
-	}
-}
-
-// diagnoseNames covers both directions: the member's peers check its name when they dial it, and
-// its address when it dials them.
-func (d *diagnosis) diagnoseNames(m *member) {
-	isMember := m.reason == membership.Member
-	dialled := d.ownNames(m) // any of which may be in use
-	if m.peerHost != "" {
-		dialled = []string{m.peerHost}
-	}
-	reachable := slices.ContainsFunc(dialled, func(host string) bool { return m.accepting.VerifyHostname(host) == nil })
-	if m.peerHost == "" && !reachable {
-		// It may be dialled by address or, if it has no name of its own, in ways unknown.
-		reachable = !isMember || len(m.addrs) > 0 && m.accepting.VerifyHostname(m.addrs[0].String()) == nil
-	}
+// diagnosePeerNames covers both directions: the member's peers check its name when they dial it,
+// and its address when it dials them.
+func (d *diagnosis) diagnosePeerNames(m *member) {
+	dialable := d.dialable(m)
 	// The certificate is to blame for a refusal if the right PTR would not cure it.
-	_, matches := peer.MatchName(m.dialling.DNSNames, d.name(m))
-	unmatched := m.refused() && !matches
-	if reachable && !unmatched {
+	_, matchesPTR := peer.MatchName(m.dialling.DNSNames, d.name(m))
+	refused := m.refused() || d.servers == nil && slices.ContainsFunc(m.addrs, d.current.refuses)
+	unmatched := refused && !matchesPTR
+	if dialable && !unmatched {
 		return
 	}
 
-	f := Finding{Severity: severityError, Fix: d.reissue("peer", m.peerHost, m)}
+	level, reissue := severityError, d.reissue("peer", m, hosts(m.dialled))
+	if !unmatched {
+		level = d.severityOfURLs(m)
+	}
+	isNamed := m.pod.Name + " is " + d.name(m)
 	form, otherDomain := d.aliasForm(m), d.otherDomain(m)
 	switch {
-	case !matches && otherDomain != "":
-		f.Code = codeWrongDomain
-		f.Message = fmt.Sprintf("The certificate is for the cluster domain %s, but this cluster's is %s.", otherDomain, d.domain)
-		d.add(f, m, m.dialling.describe())
+	case !matchesPTR && otherDomain != "":
+		reason := fmt.Sprintf("The certificate is for the cluster domain %s, but this cluster's is %s.", otherDomain, d.domain)
+		d.add(newFault(codeWrongDomain, level, reason, reissue), m, m.dialling.describe())
 	case unmatched && form != "":
-		f.Code = codeShortWildcard
-		f.Message = "The certificate's wildcard lacks the cluster domain. etcd compares it with the PTR, which is a full name, so it never matches."
-		if reachable {
-			f.Fix += fmt.Sprintf("\nOr keep the certificate, and add this line to the podptr block of the Corefile:\n  alias %s %s/%s",
-				form, d.service.Namespace, d.subdomain(m))
+		f := newFault(codeShortWildcard, level,
+			"The certificate's wildcard lacks the cluster domain. etcd compares it with the PTR, which is a full name, so it never matches.", reissue)
+		if dialable {
+			f.fix = append(f.fix, d.setOption("Or keep the certificate, and ", fmt.Sprintf("alias %s %s/%s", form, d.service.Namespace, d.subdomain(m))))
 		}
-		d.add(f, m, m.dialling.describe(), m.pod.Name+" is "+d.name(m))
-	case !reachable:
-		f.Code = codeMemberNotCovered
-		f.Message = "The certificate is not valid for a member's own name, so peers cannot dial it and clients cannot fail over to it."
-		d.add(f, m, m.accepting.describe(), m.pod.Name+" is dialled as "+cmp.Or(m.peerHost, d.name(m)))
-	case isMember:
-		f.Code = codeMemberNotCovered
-		f.Message = "No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address."
-		d.add(f, m, m.dialling.describe(), m.pod.Name+" is "+d.name(m))
+		d.add(f, m, m.dialling.describe(), isNamed)
+	case !dialable:
+		if len(m.dialled) > 0 {
+			isNamed = m.pod.Name + " is dialled as " + strings.Join(hosts(m.dialled), ", ")
+		}
+		d.add(newFault(codeMemberNotCovered, level, reasonNotCovered, reissue), m, m.accepting.describe(), isNamed)
+	case len(m.lacks) == 0:
+		d.add(newFault(codeMemberNotCovered, level,
+			"No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address.", reissue), m, m.dialling.describe(), isNamed)
 	}
+}
+
+// dialable reports whether peers that dial m accept its certificate's names, as far as can be told.
+func (d *diagnosis) dialable(m *member) bool {
+	if len(m.dialled) > 0 {
+		return slices.ContainsFunc(hosts(m.dialled), m.accepting.covers)
+	}
+	// It may be dialled by any of its names, by address or, if it has no name, in ways unknown.
+	return slices.ContainsFunc(d.ownNames(m), m.accepting.covers) || len(m.addrs) > 0 && m.accepting.covers(m.addrs[0].String()) || len(m.lacks) > 0
+}
+
+// severityOfURLs is that of a fault in the URLs by which m is dialled. A cluster that has formed goes
+// by the URLs in its data, so the settings are beyond doubt only if both agree on a name of m's own.
+func (d *diagnosis) severityOfURLs(m *member) severity {
+	if dialled := hosts(m.dialled); len(dialled) > 0 && slices.Equal(dialled, hosts(m.advertised)) && d.isOwnName(m, dialled[0]) {
+		return severityError
+	}
+	return d.errorUnlessWorking()
 }
 
 // aliasForm returns the argument of the alias that would make a wildcard match, or "".
@@ -117,17 +115,17 @@ func (d *diagnosis) otherDomain(m *member) string {
 	return ""
 }
 
-// reissue gives the SANs to add: the wildcard that PTRs match and, if the member is dialled by
-// another name, one for that.
-func (d *diagnosis) reissue(kind, host string, m *member) string {
+// reissue gives the SANs to add: the wildcard that PTRs match, and one for each other host by which
+// m is dialled, unless that is in a cluster domain which does not exist here.
+func (d *diagnosis) reissue(kind string, m *member, hosts []string) step {
 	sans := []string{"*." + d.zone(m)}
-	switch {
-	case host == "" || host == d.name(m):
-	case slices.Contains(d.shortNames(m), host):
-		_, parent, _ := strings.Cut(host, ".")
-		sans = append(sans, "*."+parent)
-	default:
-		sans = append(sans, terminal.Escape(host))
+	for _, host := range hosts {
+		switch _, parent, _ := strings.Cut(host, "."); {
+		case d.isOwnName(m, host):
+			sans = append(sans, "*."+strings.TrimSuffix(parent, "."))
+		case len(d.domainsOf(host)) == 0 || d.domainsOf(host)[0] == d.domain:
+			sans = append(sans, host)
+		}
 	}
-	return fmt.Sprintf("Reissue the %s certificate with these among its SANs, and restart the members:\n  %s", kind, strings.Join(sans, "\n  "))
+	return do("Reissue the "+kind+" certificate with these among its SANs, and restart the members:", sans...)
 }

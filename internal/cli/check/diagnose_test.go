@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
@@ -23,6 +23,8 @@ type diagnosisCase struct {
 	verdicts string
 	says     string // text somewhere in the findings or notes
 	omits    string
+	// unchecked is set if the exit code is 2, although there is a report.
+	unchecked bool
 }
 
 const (
@@ -34,44 +36,46 @@ const (
 func testDiagnoses(t *testing.T, cases []diagnosisCase) {
 	t.Helper()
 	for _, tt := range cases {
-		t.Run(tt.name, func(t *testing.T) {
-			w := newWorld(t)
-			tt.spoil(w)
-			r, code := w.report()
-			var findings, verdicts []string
-			text := strings.Join(r.Notes, "\n")
-			for _, f := range r.Findings {
-				findings = append(findings, fmt.Sprintf("%s:%s", f.Severity, f.Code))
-				text += "\n" + f.Message + "\n" + f.Fix + "\n"
-				if f.Fix == "" || !strings.Contains(f.Message, "\n") {
-					t.Errorf("%s lacks a fix or evidence", f.Code)
-				}
-			}
-			for _, m := range r.Members {
-				verdicts = append(verdicts, string(m.Verdict))
-			}
-			if got := strings.Join(findings, " "); got != tt.findings {
-				t.Errorf("findings are %q, want %q", got, tt.findings)
-			}
-			if got := strings.Join(verdicts, " "); got != tt.verdicts {
-				t.Errorf("verdicts are %q, want %q", got, tt.verdicts)
-			}
-			wantCode := 0
-			if strings.Contains(tt.findings, "error:") {
-				wantCode = 1
-			} else if strings.Contains(tt.verdicts, "pending") {
-				wantCode = 2
-			}
-			if code != wantCode {
-				t.Errorf("exit code is %d, want %d", code, wantCode)
-			}
-			if !strings.Contains(text, tt.says) || tt.omits != "" && strings.Contains(text, tt.omits) {
-				t.Errorf("want %q and not %q in the report", tt.says, tt.omits)
-			}
-			if t.Failed() {
-				t.Log(text)
-			}
-		})
+		t.Run(tt.name, func(t *testing.T) { synctest.Test(t, tt.test) })
+	}
+}
+
+func (tt diagnosisCase) test(t *testing.T) {
+	w := newWorld(t)
+	tt.spoil(w)
+	r, code := w.report()
+	var findings, verdicts []string
+	text := strings.Join(r.Notes, "\n")
+	for _, f := range r.Findings {
+		findings = append(findings, fmt.Sprintf("%s:%s", f.Severity, f.Code))
+		text += "\n" + f.Message + "\n" + f.Fix + "\n"
+		if f.Fix == "" || !strings.Contains(f.Message, "\n") {
+			t.Errorf("%s lacks a fix or evidence", f.Code)
+		}
+	}
+	for _, m := range r.Members {
+		verdicts = append(verdicts, string(m.Verdict))
+	}
+	if got := strings.Join(findings, " "); got != tt.findings {
+		t.Errorf("findings are %q, want %q", got, tt.findings)
+	}
+	if got := strings.Join(verdicts, " "); got != tt.verdicts {
+		t.Errorf("verdicts are %q, want %q", got, tt.verdicts)
+	}
+	wantCode := 0
+	if strings.Contains(tt.findings, "error:") {
+		wantCode = 1
+	} else if tt.unchecked {
+		wantCode = 2
+	}
+	if code != wantCode {
+		t.Errorf("exit code is %d, want %d", code, wantCode)
+	}
+	if !strings.Contains(text, tt.says) || tt.omits != "" && strings.Contains(text, tt.omits) {
+		t.Errorf("want %q and not %q in the report", tt.says, tt.omits)
+	}
+	if t.Failed() {
+		t.Log(text)
 	}
 }
 
@@ -166,9 +170,8 @@ func TestDNSFindings(t *testing.T) {
 		{name: "stock", spoil: (*world).stock, findings: "warning:podptr-missing", verdicts: bothAccepted, says: "kubectl podptr install"},
 		{name: "one stock replica", spoil: func(w *world) { w.podptr[1] = false },
 			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "coredns-1 runs without", omits: "coredns-0 runs without"},
-		{name: "stock that forwards to podptr", spoil: (*world).dropReverseZones, verdicts: bothAccepted, says: "forwards the pods' reverse zone"},
 		{name: "no reverse zones", spoil: func(w *world) { w.dropReverseZones(); w.setPTR(addr0); w.setPTR(addr1) },
-			findings: "error:no-ptr warning:podptr-missing", verdicts: bothRefused, says: "  kubernetes cluster.local in-addr.arpa ip6.arpa {\n"},
+			findings: "error:no-ptr warning:podptr-missing", verdicts: bothRefused, says: "\n  kubernetes cluster.local in-addr.arpa ip6.arpa {\n      fallthrough in-addr.arpa ip6.arpa\n  }\n"},
 		{name: "the cloud's names", spoil: func(w *world) {
 			w.dropReverseZones()
 			w.setPTR(addr0, "ip-10-244-0-10.ec2.internal")
@@ -207,7 +210,6 @@ func TestDNSFindings(t *testing.T) {
 		}, verdicts: bothAccepted},
 		{name: "no certificate", spoil: func(w *world) { w.forbid = []string{"secrets"} }, verdicts: "dns-ok dns-ok", says: "DNS alone, without a certificate: secrets is forbidden"},
 		{name: "no certificate and no PTR", spoil: func(w *world) { w.forbid = []string{"secrets"}; w.setPTR(addr1) }, findings: "error:no-ptr", verdicts: "dns-ok dns-bad"},
-		{name: "--dns", spoil: func(w *world) { w.stock(); w.args = append(w.args, "--dns", w.zones[0].serve(w.t)); w.zones[1] = nil }, verdicts: bothAccepted},
 	})
 }
 
@@ -223,6 +225,15 @@ func TestMembershipFindings(t *testing.T) {
 		notMember("subdomain", func(w *world) { w.pods[1].Spec.Subdomain = "" }, "serviceName: etcd"),
 		notMember("other subdomain", func(w *world) { w.pods[1].Spec.Subdomain = "peers" }, "kubectl podptr check peers -n db"),
 		notMember("selector", func(w *world) { w.pods[1].Labels = nil }, "kubectl -n db label --overwrite pod etcd-1 app=etcd"),
+		notMember("all reasons at once", func(w *world) {
+			w.pods[1].Spec.Hostname, w.pods[1].Spec.Subdomain, w.pods[1].Spec.HostNetwork = "", "", true
+		},
+			"It is on the host network. It has no spec.hostname. It has no spec.subdomain."),
+		{name: "once for all members", spoil: func(w *world) {
+			w.service.Spec.ClusterIP = "10.96.0.7"
+			w.editPods(func(pod *corev1.Pod) { pod.Labels = nil })
+			w.setPTR(addr0)
+		}, findings: "error:not-a-member", verdicts: "refused accepted", says: "pod etcd-0 app=etcd\n  kubectl -n db label --overwrite pod etcd-1"},
 		notMember("host network", func(w *world) { w.pods[1].Spec.HostNetwork = true }, "host network"),
 		{name: "cluster IP, which stock serves too", spoil: func(w *world) { w.service.Spec.ClusterIP = "10.96.0.7" },
 			findings: "warning:not-a-member", verdicts: bothAccepted, says: "clusterIP: None"},
@@ -230,48 +241,12 @@ func TestMembershipFindings(t *testing.T) {
 			findings: "error:short-wildcard error:not-a-member", verdicts: bothRefused, says: "  " + wildcard + "\n", omits: "db/client"},
 		{name: "no selector", spoil: func(w *world) { w.service.Spec.Selector = nil; w.setPTR(addr0); w.setPTR(addr1) },
 			findings: "error:not-a-member", verdicts: bothRefused, says: "has no selector"},
-		{name: "no address yet", spoil: func(w *world) { w.pods[1].Status = corev1.PodStatus{Phase: corev1.PodPending} }, verdicts: "accepted pending"},
+		{name: "no address yet", spoil: func(w *world) { w.pods[1].Status = corev1.PodStatus{Phase: corev1.PodPending} }, verdicts: "accepted pending", unchecked: true},
 		{name: "finished", spoil: func(w *world) { w.pods[1].Status.Phase = corev1.PodFailed }, verdicts: "accepted", says: "etcd-1 has finished"},
 		{name: "a job with the same labels", spoil: func(w *world) {
-			w.others = append(w.others, fixture.With(fixture.Pod("db", "backup", "10.244.0.50"), func(p *corev1.Pod) { p.Labels = w.pods[0].Labels }))
+			w.others = append(w.others, fixture.With(fixture.Pod("db", "backup", "10.244.0.50"), func(p *corev1.Pod) {
+				p.Labels, p.Spec.Containers = w.pods[0].Labels, []corev1.Container{{Name: "etcd"}}
+			}))
 		}, verdicts: bothAccepted, says: "backup does not seem to run etcd"},
-	})
-}
-
-func TestLogFindings(t *testing.T) {
-	rewritten := func(name, addr, says string) diagnosisCase {
-		return diagnosisCase{name: name, findings: "error:source-rewritten", verdicts: bothAccepted, says: says, spoil: func(w *world) {
-			w.others = append(w.others, &corev1.Node{
-				ObjectMeta: metav1.ObjectMeta{Name: "node-b"},
-				Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: "192.168.0.6"}}},
-			})
-			w.logRefusal(addr)
-			w.logRefusal(addr)
-		}}
-	}
-	testDiagnoses(t, []diagnosisCase{
-		rewritten("a member's node", nodeAddr, "refused 2 times, and belongs to node node-a"),
-		rewritten("another node", "192.168.0.6", "belongs to node node-b"),
-		rewritten("sidecar", "127.0.0.6", "excludeInboundPorts"),
-		rewritten("sidecar on IPv6", "::6", "excludeInboundPorts"),
-		rewritten("nobody's", "10.244.0.1", "is no pod's"),
-		{name: "nodes cannot be listed", spoil: func(w *world) { w.forbid = []string{"nodes"}; w.logRefusal(nodeAddr) },
-			findings: "error:source-rewritten", verdicts: bothAccepted, says: "nodes is forbidden"},
-		{name: "mended since", spoil: func(w *world) {
-			w.flags("--experimental-peer-skip-client-san-verification=true")
-			w.logRefusal(nodeAddr)
-		},
-			findings: "warning:source-rewritten", verdicts: bothAccepted},
-		{name: "the start-up race", spoil: func(w *world) { w.stock(); w.logRefusal(addr1) },
-			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "the log has a refusal of etcd-1"},
-		{name: "a member that exited", spoil: func(w *world) { w.stock(); w.pods[1].Status.Phase = corev1.PodFailed; w.logRefusal(addr1) },
-			findings: "warning:podptr-missing", verdicts: "accepted", says: "the log has a refusal of db/etcd-1"},
-		{name: "a pod elsewhere", spoil: func(w *world) {
-			w.others = append(w.others, fixture.Pod("web", "app", "10.244.0.77"))
-			w.logRefusal("10.244.0.77")
-		},
-			findings: "warning:not-a-member", verdicts: bothAccepted, says: "pod web/app"},
-		{name: "empty", spoil: func(w *world) { w.args = append(w.args, "--log=-") }, verdicts: bothAccepted, says: "The log is empty"},
-		{name: "no refusal", spoil: func(w *world) { w.logRefusal("no address") }, verdicts: bothAccepted, says: "The log has no refusal"},
 	})
 }

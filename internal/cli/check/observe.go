@@ -6,22 +6,36 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/podptr/podptr/internal/cli/check/peer"
 )
 
-const defaultDomain = "cluster.local"
+const (
+	defaultDomain = "cluster.local"
+	// maxConnections bounds the port-forwards to DNS replicas that are open at once.
+	maxConnections = 16
+)
 
 // An observation is what DNS says about one address of a member, and what etcd makes of it.
 type observation struct {
-	addr    netip.Addr
 	servers []*server // all that gave these answers
 	ptrs    []string
-	rcode   int // of the PTR query
-	// resolves is whether the name by which peers dial the member leads to it.
-	resolves bool
+	answers
+}
+
+// answers is the part of an observation that == can compare.
+type answers struct {
+	addr     netip.Addr
+	ptrRcode int
+	// nameRcode is the response code for the member's full name, and named is whether that leads to addr.
+	nameRcode int
+	named     bool
+	// dialledResolves is whether a host by which peers dial the member leads to it, and
+	// advertisedResolves whether the member itself can resolve one that it advertises.
+	dialledResolves, advertisedResolves bool
 	// accepted is whether a connection from addr passes etcd's check, and san says by what. Without
 	// a certificate it is whether the member's name is among the PTRs, as a wildcard would need.
 	accepted bool
@@ -29,17 +43,7 @@ type observation struct {
 }
 
 func (o observation) sameAnswers(other observation) bool {
-	return o.addr == other.addr && slices.Equal(o.ptrs, other.ptrs) && o.rcode == other.rcode &&
-		o.resolves == other.resolves && o.accepted == other.accepted && o.san == other.san
-}
-
-// from names the servers, as evidence.
-func (o observation) from() string {
-	var names []string
-	for _, s := range o.servers {
-		names = append(names, s.name)
-	}
-	return strings.Join(names, ", ")
+	return o.answers == other.answers && slices.Equal(o.ptrs, other.ptrs)
 }
 
 // observe asks every server about every member.
@@ -47,60 +51,75 @@ func (in *inquiry) observe(ctx context.Context) error {
 	if err := in.findDomain(ctx); err != nil {
 		return err
 	}
-	skip := in.skipsSANCheck()
-	seen := make([]map[*member][]observation, len(in.servers))
+	// Each pair has a connection of its own, so that timeouts do not add up.
+	seen := make([][][]observation, len(in.members)) // by member, and then by server
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(8)
-	for i, s := range in.servers {
-		seen[i] = map[*member][]observation{}
-		group.Go(func() error {
-			r := newResolver(s)
-			defer r.close()
-			for _, m := range in.members {
+	group.SetLimit(maxConnections)
+	for i, m := range in.members {
+		seen[i] = make([][]observation, len(in.servers))
+		for j, s := range in.servers {
+			group.Go(func() error {
+				r := newResolver(s)
+				defer r.close()
 				for _, addr := range m.addrs {
-					seen[i][m] = append(seen[i][m], in.observeAddr(ctx, r, m, addr, skip))
+					seen[i][j] = append(seen[i][j], in.observeAddr(ctx, r, m, addr))
 				}
-			}
-			return r.err
-		})
+				return r.err
+			})
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for _, m := range in.members {
-		for _, byMember := range seen {
-			for _, o := range byMember[m] {
-				if i := slices.IndexFunc(m.observations, o.sameAnswers); i >= 0 {
-					m.observations[i].servers = append(m.observations[i].servers, o.servers...)
-				} else {
-					m.observations = append(m.observations, o)
-				}
+	for i, m := range in.members {
+		for _, o := range slices.Concat(seen[i]...) {
+			if same := slices.IndexFunc(m.observations, o.sameAnswers); same >= 0 {
+				m.observations[same].servers = append(m.observations[same].servers, o.servers...)
+			} else {
+				m.observations = append(m.observations, o)
 			}
 		}
+	}
+	if slices.ContainsFunc(in.servers, in.forwardsElsewhere) {
+		in.note("Cluster DNS forwards the pods' reverse zone. Whether that server runs podptr is unknown.")
 	}
 	return nil
 }
 
 // observeAddr takes the member's own resolver settings for those of its peers.
-func (in *inquiry) observeAddr(ctx context.Context, r *resolver, m *member, addr netip.Addr, skipSAN bool) observation {
+func (in *inquiry) observeAddr(ctx context.Context, r *resolver, m *member, addr netip.Addr) observation {
 	resolve := func(host string) []netip.Addr { return r.resolve(ctx, m.pod, in.domain, host) }
-	o := observation{addr: addr, servers: []*server{r.server}}
-	o.ptrs, o.rcode = r.ptrs(ctx, m.pod, addr)
-
-	switch {
-	case m.peerHost == "":
-		o.resolves = slices.Contains(resolve(in.name(m)+"."), addr)
-	case slices.Contains(in.ownNames(m), m.peerHost):
-		o.resolves = slices.Contains(resolve(m.peerHost), addr)
-	default: // an address, or a Service or load balancer in front of the member
-		o.resolves = len(resolve(m.peerHost)) > 0
+	leadsToMember := func(host string) bool {
+		if in.isOwnName(m, host) {
+			return slices.Contains(resolve(host), addr)
+		}
+		return len(resolve(host)) > 0 // an address, or a Service or load balancer in front of the member
+	}
+	// The kubelet writes the pod's hostname, bare and in full, into the pod's own /etc/hosts.
+	resolvesInPod := func(host string) bool {
+		return host == m.hostname() || host == in.name(m) && m.pod.Spec.Subdomain != "" || leadsToMember(host)
 	}
 
+	o := observation{servers: []*server{r.server}, answers: answers{addr: addr}}
+	o.nameRcode, o.named = r.ask(ctx, in.name(m), dns.TypeA).Rcode, leadsToMember(in.name(m)+".")
 	switch {
-	case skipSAN:
+	case len(m.dialled) == 0:
+		o.dialledResolves = o.named
+	case len(in.etcdNames()) == 1 && len(m.etcd.InitialCluster()) == 1: // a cluster of one, whom nobody dials
+		o.dialledResolves = slices.ContainsFunc(hosts(m.dialled), resolvesInPod)
+	default:
+		o.dialledResolves = slices.ContainsFunc(hosts(m.dialled), leadsToMember)
+	}
+	o.advertisedResolves = len(m.advertised) == 0 || slices.ContainsFunc(hosts(m.advertised), resolvesInPod)
+
+	o.ptrs, o.ptrRcode = r.ptrs(ctx, m.pod, addr)
+	switch {
+	case !in.checksAddresses():
 		o.accepted = true
 	case m.dialling == nil:
 		o.accepted = slices.Contains(o.ptrs, in.name(m))
+	case in.withoutPTRs() != nil:
+		o.san, o.accepted = peer.Match(m.dialling.Certificate, addr, nil, resolve)
 	default:
 		o.san, o.accepted = peer.Match(m.dialling.Certificate, addr, o.ptrs, resolve)
 	}
@@ -118,7 +137,6 @@ func (in *inquiry) findDomain(ctx context.Context) error {
 	}
 	r := newResolver(in.servers[0])
 	defer r.close()
-	likely := []string{defaultDomain}
 	for _, m := range in.members {
 		for _, addr := range m.addrs {
 			ptrs, _ := r.ptrs(ctx, m.pod, addr)
@@ -127,12 +145,8 @@ func (in *inquiry) findDomain(ctx context.Context) error {
 				return nil
 			}
 		}
-		likely = append(likely, in.domainsOf(m.peerHost)...)
-		if m.dialling != nil {
-			likely = append(likely, in.domainsOf(m.dialling.DNSNames...)...)
-		}
 	}
-	for _, domain := range likely {
+	for _, domain := range in.likelyDomains() {
 		if len(r.addrs(ctx, "kubernetes.default.svc."+domain)) > 0 {
 			in.domain = domain
 			return nil
@@ -141,6 +155,18 @@ func (in *inquiry) findDomain(ctx context.Context) error {
 	in.domain = defaultDomain
 	in.note("Could not tell the cluster domain, and assumed %s.", defaultDomain)
 	return r.err
+}
+
+// likelyDomains are those in the members' URLs and certificates, and then the usual one.
+func (in *inquiry) likelyDomains() []string {
+	var domains []string
+	for _, m := range in.members {
+		domains = appendNew(domains, in.domainsOf(hosts(m.dialled)...)...)
+		if m.dialling != nil {
+			domains = appendNew(domains, in.domainsOf(m.dialling.DNSNames...)...)
+		}
+	}
+	return appendNew(domains, defaultDomain)
 }
 
 // domainsOf returns the cluster domains that names in the Service's namespace imply.

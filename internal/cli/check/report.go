@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -18,9 +17,10 @@ import (
 type verdict string
 
 const (
-	verdictAccepted verdict = "accepted"
-	verdictRefused  verdict = "refused"
-	verdictPending  verdict = "pending" // it has no address yet
+	verdictAccepted  verdict = "accepted"
+	verdictRefused   verdict = "refused"
+	verdictPending   verdict = "pending"   // it has no address yet
+	verdictUnchecked verdict = "unchecked" // DNS could not be asked
 	// Without a certificate: whether DNS has what a wildcard needs.
 	verdictDNSOK  verdict = "dns-ok"
 	verdictDNSBad verdict = "dns-bad"
@@ -32,6 +32,9 @@ type report struct {
 	Findings []Finding `json:"findings"`
 	Refusals []refusal `json:"refusals"`
 	Notes    []string  `json:"notes"`
+
+	// incomplete says what could not be checked although the verdict depends on it, or is nil.
+	incomplete error
 }
 
 // A row is one address of a member.
@@ -52,49 +55,49 @@ func (r *report) count(s severity) (n int) {
 	return n
 }
 
-func (r *report) pending() (names []string) {
-	for _, m := range r.Members {
-		if m.Verdict == verdictPending {
-			names = append(names, m.Name)
-		}
+func (r *report) exit() error {
+	switch {
+	case r.count(severityError) > 0:
+		return exitError{code: exitFailing}
+	case r.incomplete != nil:
+		return unchecked(r.incomplete)
 	}
-	return names
+	return nil
 }
 
-func (r *report) writeJSON(w io.Writer) error {
+func writeJSON(w io.Writer, r result) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(r)
 }
 
-func (r *report) writeText(w io.Writer) error {
-	var b bytes.Buffer
+func (r *report) text() string {
+	var b strings.Builder
 	members := []string{"MEMBER\tADDRESS\tPTR\tMATCHING SAN\tVERDICT"}
 	for _, m := range r.Members {
 		address, _ := m.Address.MarshalText() // cannot fail, and is empty for no address
 		members = append(members, cells(m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, string(m.Verdict)))
 	}
-	writeTable(&b, members)
+	fmt.Fprintln(&b, table(members))
 	if len(r.Refusals) > 0 {
 		refusals := []string{"REFUSED IN THE LOG\tTIMES\tSOURCE\tNAME"}
 		for _, ref := range r.Refusals {
 			refusals = append(refusals, cells(ref.Address.String(), strconv.Itoa(ref.Count), string(ref.Source), ref.Name))
 		}
-		writeTable(&b, refusals)
+		fmt.Fprintln(&b, table(refusals))
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintln(&b, f)
 	}
 	writeProse(&b, "", strings.Join(r.Notes, "\n"))
 	fmt.Fprintf(&b, "%s, %s.\n", plural(r.count(severityError), "error"), plural(r.count(severityWarning), "warning"))
-	_, err := b.WriteTo(w)
-	return err
+	return b.String()
 }
 
 // String returns the finding as the report prints it, with a final newline.
 func (f Finding) String() string {
-	var b bytes.Buffer
+	var b strings.Builder
 	cause, evidence, _ := strings.Cut(f.Message, "\n")
 	fmt.Fprintf(&b, "%s: %s\n", f.Severity, f.Code)
 	writeProse(&b, "  ", cause)
@@ -112,15 +115,16 @@ func cells(values ...string) string {
 	return strings.Join(values, "\t")
 }
 
-func writeTable(b *bytes.Buffer, rows []string) {
-	table := tabwriter.NewWriter(b, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, strings.Join(rows, "\n"))
-	_ = table.Flush() // a buffer takes any write
-	b.WriteByte('\n')
+func table(rows []string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(w, strings.Join(rows, "\n"))
+	_ = w.Flush() // a builder takes any write
+	return b.String()
 }
 
 // writeProse wraps text, except for the indented lines, which are for pasting.
-func writeProse(b *bytes.Buffer, indent, text string) {
+func writeProse(b *strings.Builder, indent, text string) {
 	const width = 100
 	for paragraph := range strings.SplitSeq(text, "\n") {
 		if strings.HasPrefix(paragraph, " ") {

@@ -6,11 +6,19 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/replica"
+)
+
+const (
+	// lookupTimeout is when Go's resolver, and so etcd, gives up.
+	lookupTimeout = 10 * time.Second
+	// noReply stands in for the response code of a query that timed out.
+	noReply = -1
 )
 
 // A resolver asks one server each question once. After a failure it answers nothing and keeps
@@ -37,7 +45,14 @@ func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg 
 	if _, err := query.Pack(); err != nil || r.err != nil {
 		return new(dns.Msg)
 	}
-	reply, err := r.client.Ask(ctx, name, qtype)
+	deadline := time.Now().Add(lookupTimeout)
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	reply, err := r.client.Ask(bounded, name, qtype)
+	// A server that forwards the reverse zone to a dead one is silent about that zone alone.
+	if err != nil && qtype == dns.TypePTR && !time.Now().Before(deadline) {
+		reply, err = &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: noReply}}, nil
+	}
 	if err != nil {
 		r.err = err
 		return new(dns.Msg)
@@ -82,7 +97,8 @@ func (r *resolver) addrs(ctx context.Context, name string) []netip.Addr {
 	return parseAddrs(texts...)
 }
 
-// resolve looks a host up as Go does in pod: in /etc/hosts, and then along the search path.
+// resolve looks a host up as Go does in pod: in its hostAliases, and then along the search path.
+// It leaves out the pod's own entry in /etc/hosts, which the pod's peers do not have.
 func (r *resolver) resolve(ctx context.Context, pod *corev1.Pod, domain, host string) []netip.Addr {
 	texts := []string{host}
 	if strings.EqualFold(host, "localhost") {

@@ -2,21 +2,19 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"net/http/httptest"
-	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
+	"time"
 
-	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -39,69 +37,26 @@ const (
 	nodeAddr = "192.168.0.5"
 )
 
-// A zone is a DNS server's records.
-type zone struct {
-	mu    sync.Mutex
-	ptrs  map[string][]string // by address
-	hosts map[string][]string // by name, without a trailing dot
-}
-
-func (z *zone) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
-	z.mu.Lock()
-	defer z.mu.Unlock()
-	q, reply := query.Question[0], new(dns.Msg).SetReply(query)
-	reply.Authoritative = true
-	header := dns.RR_Header{Name: q.Name, Rrtype: q.Qtype, Class: dns.ClassINET}
-	for addr, names := range z.ptrs {
-		if reverse, _ := dns.ReverseAddr(addr); reverse == q.Name {
-			for _, name := range names {
-				reply.Answer = append(reply.Answer, &dns.PTR{Hdr: header, Ptr: name + "."})
-			}
-		}
-	}
-	addrs := z.hosts[strings.TrimSuffix(strings.ToLower(q.Name), ".")]
-	for _, text := range addrs {
-		switch addr := netip.MustParseAddr(text); {
-		case addr.Is4() && q.Qtype == dns.TypeA:
-			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
-		case addr.Is6() && q.Qtype == dns.TypeAAAA:
-			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
-		}
-	}
-	if len(reply.Answer)+len(addrs) == 0 {
-		reply.Rcode = dns.RcodeNameError
-	}
-	_ = w.WriteMsg(reply)
-}
-
-// serve returns the address of a TCP server for z, which closes a connection after three queries.
-func (z *zone) serve(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	started := make(chan struct{})
-	server := &dns.Server{Listener: listener, Handler: z, MaxTCPQueries: 3, NotifyStartedFunc: func() { close(started) }}
-	go func() { _ = server.ActivateAndServe() }()
-	<-started
-	t.Cleanup(func() { _ = server.Shutdown() })
-	return listener.Addr().String()
-}
-
 // A world is a healthy cluster of two etcd members and two DNS replicas, for a test to spoil.
+// The members' logs and peer ports are out of reach until the test says otherwise.
 type world struct {
-	t        *testing.T
-	service  *corev1.Service
-	pods     []*corev1.Pod
-	secret   *corev1.Secret
-	others   []runtime.Object
-	corefile string
-	zones    [2]*zone
-	podptr   [2]bool
-	forbid   []string // resources that may not be read
-	args     []string
-	stdin    string
+	t         *testing.T
+	service   *corev1.Service
+	pods      []*corev1.Pod
+	secret    *corev1.Secret
+	others    []runtime.Object
+	corefile  string
+	imports   map[string]string         // the other keys of the Corefile's ConfigMap
+	installed bool                      // whether the DNS pods are those of "kubectl podptr install"
+	ports     map[string]func(net.Conn) // by POD:PORT
+	start     time.Time
+	release   string // what the members log as their version; their logs cannot be read without
+	logs      []logEntry
+	zones     [2]*zone
+	podptr    [2]bool
+	forbid    []string // resources that may not be read
+	args      []string
+	stdin     string
 }
 
 func newWorld(t *testing.T) *world {
@@ -111,6 +66,9 @@ func newWorld(t *testing.T) *world {
 		secret:   &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "peer"}},
 		corefile: ".:53 {\n podptr\n kubernetes cluster.local in-addr.arpa ip6.arpa\n}\n",
 		podptr:   [2]bool{true, true},
+		imports:  map[string]string{},
+		ports:    map[string]func(net.Conn){},
+		start:    time.Now(),
 		args:     []string{"etcd"},
 	}
 	w.issue(wildcard)
@@ -118,7 +76,8 @@ func newWorld(t *testing.T) *world {
 		pod := ready(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr))
 		pod.Spec.NodeName, pod.Status.HostIP = "node-a", nodeAddr
 		pod.Spec.Containers = []corev1.Container{{
-			Args:         []string{"--peer-cert-file=/tls/tls.crt"},
+			Name:         pod.Name, // the fake client tells a reactor the container of a log, but not the pod
+			Args:         []string{"--peer-cert-file=/tls/tls.crt", "--peer-key-file=/tls/tls.key", "--peer-client-cert-auth"},
 			VolumeMounts: []corev1.VolumeMount{{Name: "tls", MountPath: "/tls"}},
 		}}
 		pod.Spec.Volumes = []corev1.Volume{{Name: "tls", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "peer"}}}}
@@ -165,9 +124,77 @@ func (w *world) stock() {
 	w.podptr, w.corefile = [2]bool{}, strings.Replace(w.corefile, "podptr", "", 1)
 }
 
-func (w *world) logRefusal(addr string) {
+// refusalOf is what etcd logs when DNS has no name for addr.
+func refusalOf(addr, san string) string {
+	return fmt.Sprintf(`rejected connection (tls: %q does not match any of DNSNames [%q] (lookup: no such host))`, addr, san)
+}
+
+// giveLog adds a line to the --log file.
+func (w *world) giveLog(line string) {
 	w.args = []string{"etcd", "--log", "-"}
-	w.stdin += fmt.Sprintf(`rejected connection (tls: %q does not match any of DNSNames ["x"])`+"\n", addr)
+	w.stdin += line + "\n"
+}
+
+func (w *world) logRefusal(addr string) { w.giveLog(refusalOf(addr, wildcard)) }
+
+// A logEntry is a line that the first member logs every second, from and until times that are
+// relative to the test's start.
+type logEntry struct {
+	line        string
+	from, until time.Duration
+	previous    bool // in the container before this one
+}
+
+// running makes the members' logs readable.
+func (w *world) running() { w.release = cmp.Or(w.release, "3.6.5") }
+
+func (w *world) keepsLogging(line string) { w.logUntil(line, time.Hour) }
+func (w *world) hasLogged(line string)    { w.logUntil(line, -time.Minute) }
+
+func (w *world) logUntil(line string, until time.Duration) {
+	w.running()
+	w.logs = append(w.logs, logEntry{line: line, from: -time.Minute, until: until})
+}
+
+func (w *world) serveLog(action k8stesting.Action) (bool, runtime.Object, error) {
+	if action.GetSubresource() != "log" {
+		return false, nil, nil
+	}
+	options := action.(k8stesting.GenericAction).GetValue().(*corev1.PodLogOptions)
+	switch {
+	case w.release == "":
+		return true, nil, errors.New("pods/log is forbidden")
+	case options.LimitBytes == nil:
+		w.t.Error("a log is read without a limit")
+	case options.SinceSeconds == nil:
+		return true, &runtime.Unknown{Raw: []byte("etcd Version: " + w.release)}, nil
+	}
+	var log []byte
+	now := time.Since(w.start)
+	for at := now.Truncate(time.Second) - time.Duration(*options.SinceSeconds)*time.Second; at <= now; at += time.Second {
+		for _, e := range w.logs {
+			if e.from <= at && at <= e.until && e.previous == options.Previous && options.Container == "etcd-0" {
+				log = fmt.Appendln(log, w.start.Add(at).Format(time.RFC3339), e.line)
+			}
+		}
+	}
+	return true, &runtime.Unknown{Raw: log}, nil
+}
+
+func (w *world) editPods(edit func(*corev1.Pod)) {
+	for _, pod := range w.pods {
+		edit(pod)
+	}
+}
+
+// servePeers opens the members' peer ports.
+func (w *world) servePeers(serve func(net.Conn)) {
+	w.editPods(func(pod *corev1.Pod) { w.ports[pod.Name+":2380"] = serve })
+}
+
+// hideSettings has a script start etcd.
+func (w *world) hideSettings() {
+	w.editPods(func(pod *corev1.Pod) { pod.Spec.Containers[0].Args = []string{"/start.sh"} })
 }
 
 func (w *world) file(content []byte) string {
@@ -178,38 +205,39 @@ func (w *world) file(content []byte) string {
 	return path
 }
 
-// connect serves the world. The port-forward leads to loopback.
+// dnsPod returns a replica behind the Service of that name, and serves its metrics.
+func (w *world) dnsPod(service, name string, podptr bool) *corev1.Pod {
+	pod := ready(fixture.Pod("kube-system", name, "10.244.1.2"))
+	pod.Labels, pod.CreationTimestamp = map[string]string{"app": service}, metav1.NewTime(w.start.Add(-10*time.Minute))
+	if w.installed {
+		pod.Labels["podptr.github.io/role"] = "cluster-dns"
+	}
+	w.ports[name+":9153"] = serveMetrics(podptr)
+	return pod
+}
+
+// connect serves the world.
 func (w *world) connect() (connect.Cluster, error) {
-	objects := append(w.others, w.service, w.secret, fixture.Service("kube-system", "kube-dns", "10.96.0.10"),
-		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}, Data: map[string]string{"Corefile": w.corefile}})
+	w.imports["Corefile"] = w.corefile
+	objects := append(slices.Clone(w.others), w.service, w.secret, fixture.Service("kube-system", "kube-dns", "10.96.0.10"),
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}, Data: w.imports})
 	for _, pod := range w.pods {
 		objects = append(objects, pod)
 	}
-	ports := map[string]string{}
 	for i, z := range w.zones {
-		pod := ready(fixture.Pod("kube-system", fmt.Sprint("coredns-", i), fmt.Sprint("10.244.1.", i+2)))
-		pod.Labels = map[string]string{"app": "kube-dns"}
+		pod := w.dnsPod("kube-dns", fmt.Sprint("coredns-", i), w.podptr[i])
 		pod.Spec.Containers = []corev1.Container{{Args: []string{"-conf", "/etc/Corefile"}, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc"}}}}
 		pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{
 			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "coredns"}},
 		}}}
 		objects = append(objects, pod)
-		metrics := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-			if w.podptr[i] {
-				fmt.Fprint(rw, "coredns_plugin_enabled{name=\"podptr\"} 1\n")
-				for _, gauge := range []string{"coredns_podptr_synced", "coredns_podptr_watch_healthy"} {
-					fmt.Fprintf(rw, "# TYPE %s gauge\n%[1]s 1\n", gauge)
-				}
-			}
-		}))
-		w.t.Cleanup(metrics.Close)
-		ports[pod.Name+":9153"] = metrics.Listener.Addr().String()
 		if z != nil {
-			ports[pod.Name+":53"] = z.serve(w.t)
+			w.ports[pod.Name+":53"] = z.serveConn
 		}
 	}
 
 	client := fake.NewSimpleClientset(objects...)
+	client.PrependReactor("get", "pods", w.serveLog)
 	for _, resource := range w.forbid {
 		client.PrependReactor("*", resource, func(k8stesting.Action) (bool, runtime.Object, error) {
 			return true, nil, errors.New(resource + " is forbidden")
@@ -222,12 +250,17 @@ func (w *world) connect() (connect.Cluster, error) {
 			}
 		}
 	})
-	return connect.Cluster{Client: client, Namespace: "db", Dial: func(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
-		addr, ok := ports[fmt.Sprint(pod.Name, ":", port)]
+	return connect.Cluster{Client: client, Namespace: "db", Dial: func(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+		serve, ok := w.ports[fmt.Sprint(pod.Name, ":", port)]
 		if !ok {
 			return nil, errors.New("connection refused")
 		}
-		return new(net.Dialer).DialContext(ctx, "tcp", addr)
+		near, far := net.Pipe()
+		go func() {
+			defer far.Close()
+			serve(far)
+		}()
+		return near, nil
 	}}, nil
 }
 

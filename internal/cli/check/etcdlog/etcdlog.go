@@ -1,15 +1,18 @@
-// Package etcdlog finds, in etcd's log, the peers that it refused for their source address.
+// Package etcdlog finds, in etcd's log, what goes wrong between members: on the side that accepts
+// a connection, and on the side that dials.
 package etcdlog
 
 import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/netip"
-	"regexp"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,115 +21,114 @@ import (
 const (
 	// MaxAddresses bounds memory, and the work of finding out whose each address is.
 	MaxAddresses = 256
+	// maxFailures bounds memory. The latest are kept.
+	maxFailures = 64
 	// maxLine has room for a certificate of thousands of SANs. A longer line is read in pieces.
 	maxLine = 1 << 20
 )
 
-// The error's own text is the same in every release and log format, but for how often its quotes
-// are escaped. Matching that, and not the envelope, also reads logs that a collector has wrapped.
-var (
-	noDNSName = regexp.MustCompile(`tls: \\*"+([^\s"\\]+)\\*"+ does not match any of DNSNames`)
-	// With only IP SANs the error is that of crypto/x509, which a failed dial logs as well.
-	noIPAddress = regexp.MustCompile(`rejected (?:peer )?connection.*x509: certificate is valid for [^"]*?, not ([0-9a-fA-F:.]+)`)
-	otherError  = regexp.MustCompile(`rejected (?:peer )?connection.*?((?:remote error: )?(?:tls|x509): [^"\\]{1,200})`)
-	// A member that stops cancels its lookups, and logs each as a mismatch although DNS had no say.
-	cancelled = regexp.MustCompile(`DNSNames \[[^\]]*\] \(lookup [^()]*(?:operation was|context) canceled\)`)
-)
-
-// typography undoes what a ticket or chat does to a log that is pasted into it.
-var typography = strings.NewReplacer("\u00a0", " ", "\u201c", `"`, "\u201d", `"`)
+// Occurrences says how often, and how lately, a thing was logged.
+type Occurrences struct {
+	Count int
+	// Last is zero if the lines have no time in RFC 3339.
+	Last time.Time
+	// Recovered is set if a later line tells of a peer that connected or a leader that was elected.
+	Recovered bool
+}
 
 // Refusal is an address that did not match the certificate that it presented.
 type Refusal struct {
-	Addr  netip.Addr
-	Count int
+	Occurrences
+	Addr netip.Addr
+	// DNSNames are that certificate's, as last logged. They are raw text from the log.
+	DNSNames []string
+	// LookupFailed is set if DNS gave etcd an error, and not just names that do not match.
+	LookupFailed bool
 }
 
-// Summary is what a log says.
+// Failure is any other sign that members cannot work together.
+type Failure struct {
+	Occurrences
+	// Text is etcd's message and error. It is raw text from the log.
+	Text string
+	// From is set for a rejected connection. Older releases log those of clients in the same words,
+	// so it is a peer's only if a member has this address.
+	From netip.Addr
+}
+
+// Summary is what a log says. Its zero value is that of an empty log.
 type Summary struct {
-	// Empty is set if the log has no text at all, as when the command that fetched it failed.
-	Empty bool
+	// HasText is false if the log is blank, as when the command that fetched it failed.
+	HasText bool
+	// Version is etcd's, if the log includes a start.
+	Version string
+	// Recovery is set if a peer connected or a leader was elected.
+	Recovery bool
 	// Refusals has each address once, in order of appearance.
 	Refusals []Refusal
 	// Overflow is set if there were more than MaxAddresses.
 	Overflow bool
-	// Others counts connections rejected for other TLS errors, of which FirstOther is the first.
-	// It is raw text from the log.
-	Others     int
-	FirstOther string
+	// Failures has each text once.
+	Failures []Failure
 }
 
 // Read reads a log to its end in constant memory. The log may be compressed with gzip, and may be
-// in UTF-16 if it has a byte-order mark.
+// in UTF-16 if it has a byte-order mark. Whatever is not text then is an error.
 func Read(r io.Reader) (Summary, error) {
-	buffered := bufio.NewReader(r)
-	r = buffered
-	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) { // a read error comes again below
-		unpacked, err := gzip.NewReader(buffered)
-		if err != nil {
-			return Summary{}, fmt.Errorf("unpacking it: %w", err)
-		}
-		r = unpacked
+	text, err := decode(r)
+	if err != nil {
+		return Summary{}, err
 	}
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxLine)
 	lines.Split(splitLines)
-
-	s := Summary{Empty: true}
-	index := map[netip.Addr]int{}
+	var s Summary
 	for lines.Scan() {
-		line := lines.Bytes()
-		s.Empty = s.Empty && len(bytes.TrimSpace(line)) == 0
-		if !bytes.Contains(line, []byte("tls:")) && !bytes.Contains(line, []byte("x509:")) {
-			continue
-		}
-		line = []byte(typography.Replace(string(line)))
-		if cancelled.Match(line) {
-			continue
-		}
-		addr, ok := refused(line)
-		i, seen := index[addr]
-		switch {
-		case !ok:
-			s.noteOther(line)
-		case seen:
-			s.Refusals[i].Count++
-		case len(s.Refusals) == MaxAddresses:
-			s.Overflow = true
-		default:
-			index[addr] = len(s.Refusals)
-			s.Refusals = append(s.Refusals, Refusal{Addr: addr, Count: 1})
-		}
+		s.addLine(lines.Text())
 	}
 	return s, lines.Err()
 }
 
-func refused(line []byte) (netip.Addr, bool) {
-	match := noDNSName.FindSubmatch(line)
-	if match == nil {
-		match = noIPAddress.FindSubmatch(line)
-	}
-	if match == nil {
-		return netip.Addr{}, false
-	}
-	addr, err := netip.ParseAddr(string(match[1]))
-	return addr.WithZone("").Unmap(), err == nil
-}
-
-func (s *Summary) noteOther(line []byte) {
-	if match := otherError.FindSubmatch(line); match != nil {
-		if s.Others++; s.Others == 1 {
-			s.FirstOther = string(match[1])
+func decode(r io.Reader) (io.Reader, error) {
+	r, kind, err := sniff(r)
+	if err == nil && kind == "application/x-gzip" {
+		if r, err = gzip.NewReader(r); err != nil {
+			return nil, fmt.Errorf("unpacking it: %w", err)
 		}
 	}
+	if err == nil {
+		r, kind, err = sniff(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	}
+	if err == nil && !strings.HasPrefix(kind, "text/") {
+		err = fmt.Errorf("it is not text, but %s: unpack it, or save it as UTF-8", kind)
+	}
+	return r, err
 }
 
-// splitLines ends a line at CR or LF, or where the buffer is full.
+// sniff returns a reader for all of r, and the media type of its first bytes.
+func sniff(r io.Reader) (io.Reader, string, error) {
+	buffered := bufio.NewReader(r)
+	head, err := buffered.Peek(512)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return buffered, http.DetectContentType(head), err
+}
+
+// splitLines ends a line at CR or LF. Where the buffer fills first, it cuts so that no refusal is
+// split: before the last that has begun, and never within the last few bytes, where one may be beginning.
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	if i := bytes.IndexAny(data, "\r\n"); i >= 0 {
 		return i + 1, data[:i], nil
 	}
-	if len(data) >= maxLine || atEOF && len(data) > 0 {
+	if len(data) >= maxLine {
+		cut := bytes.LastIndex(data, []byte(rejected))
+		if cut <= 0 {
+			cut = len(data) - len(rejected)
+		}
+		return cut, data[:cut], nil
+	}
+	if atEOF && len(data) > 0 {
 		return len(data), data, nil
 	}
 	return 0, nil, nil

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -25,13 +26,21 @@ const (
 	badCert = `{"level":"warn","msg":"rejected connection on peer endpoint","remote-addr":"10.2.0.9:1","error":"remote error: tls: bad certificate"}`
 )
 
+func gzipped(tb testing.TB, text string) string {
+	tb.Helper()
+	var b bytes.Buffer
+	w := gzip.NewWriter(&b)
+	_, err := io.WriteString(w, text)
+	if err := errors.Join(err, w.Close()); err != nil {
+		tb.Fatal(err)
+	}
+	return b.String()
+}
+
 func forms(tb testing.TB) map[string]string {
 	tb.Helper()
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(json37 + "\r\n")
-	var zipped bytes.Buffer
-	w := gzip.NewWriter(&zipped)
-	_, writeErr := io.WriteString(w, json37)
-	if err := errors.Join(err, writeErr, w.Close()); err != nil {
+	if err != nil {
 		tb.Fatal(err)
 	}
 	return map[string]string{
@@ -51,7 +60,7 @@ func forms(tb testing.TB) map[string]string {
 		"CRLF":                "first\r\n" + json37 + "\r\n",
 		"byte-order mark":     "\ufeff" + json37,
 		"UTF-16":              utf16,
-		"gzip":                zipped.String(),
+		"gzip":                gzipped(tb, json37),
 		"IPv4 mapped to IPv6": strings.ReplaceAll(json37, `"10.2.0.58\"`, `"::ffff:10.2.0.58\"`),
 	}
 }
@@ -65,14 +74,26 @@ func read(t *testing.T, log string) Summary {
 	return s
 }
 
+// outline gives the refused addresses and the failures, with their counts.
+func outline(s Summary) string {
+	var lines []string
+	for _, r := range s.Refusals {
+		lines = append(lines, fmt.Sprintf("%s x%d", r.Addr, r.Count))
+	}
+	for _, f := range s.Failures {
+		lines = append(lines, fmt.Sprintf("%s x%d", f.Text, f.Count))
+	}
+	return strings.Join(lines, "\n")
+}
+
 func TestForms(t *testing.T) {
 	logs := forms(t)
 	logs["after a line of 3 MiB"] = strings.Repeat("x", 3*maxLine+7) + "\n" + json37
-	want := Summary{Refusals: []Refusal{{netip.MustParseAddr("10.2.0.58"), 1}}}
+	logs["across the end of the buffer"] = strings.Repeat("x", maxLine-len(json37)+90) + json37
 	for name, log := range logs {
 		t.Run(name, func(t *testing.T) {
-			if got := read(t, log); !reflect.DeepEqual(got, want) {
-				t.Errorf("got %+v, want %+v", got, want)
+			if got, want := outline(read(t, log)), "10.2.0.58 x1"; got != want {
+				t.Errorf("got %q, want %q", got, want)
 			}
 		})
 	}
@@ -89,12 +110,62 @@ func TestEachAddressOnce(t *testing.T) {
 		text33,
 		badCert,
 	}, "\n"))
+	want := "fd00:244::3 x1\n10.2.0.58 x2\nrejected connection: remote error: tls: bad certificate x2\n" +
+		"prober detected unhealthy status: x509: certificate is valid for 10.0.0.1, not 10.2.0.6 x1"
+	if outline(got) != want || got.Failures[0].From.String() != "10.2.0.9" {
+		t.Errorf("got %+v, want:\n%s", got, want)
+	}
+}
+
+func TestEveryRefusalOnALongLine(t *testing.T) {
+	const count = 10000 // three times the buffer
+	cancelled := strings.Replace(json37, "no such host", "operation was canceled", 1)
+	if got, want := outline(read(t, "["+cancelled+strings.Repeat(","+json37, count)+"]")), fmt.Sprint("10.2.0.58 x", count); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestFailures(t *testing.T) {
+	for line, want := range map[string]string{
+		`W | rafthttp: health check for peer 1a could not connect: dial tcp: lookup a on 10.0.0.1:53: no such host (prober "ROUND_TRIPPER_SNAPSHOT")`: "health check for peer: dial tcp: lookup a on 10.0.0.1:53: no such host x1",
+		`{"msg":"failed to get cluster response","error":"Get \"https://a/members\": read tcp 10.0.0.1:4321->10.0.0.2:2380: reset"}`:                  "failed to get cluster response: read tcp 10.0.0.1->10.0.0.2:2380: reset x1",
+		`{"msg":"prober detected unhealthy status","error":"x509: unknown authority (possibly because of \"x509: ECDSA\")"}`:                          "prober detected unhealthy status: x509: unknown authority x1",
+		`{"level":"fatal","msg":"discovery failed","error":"open /tls/a: no such file"}`:                                                              "fatal error: open /tls/a: no such file x1",
+		`2019-07-15 08:54:29.127997 C | etcdmain: no such file`:                                                                                       "fatal error: etcdmain: no such file x1",
+		`["rejected connection"] [remote-addr=[fd00::2]:4000] [error="remote error: tls: bad certificate"]`:                                           "rejected connection: remote error: tls: bad certificate x1",
+		`embed: rejected connection from "10.2.0.9:1" (error "client certificate authentication failed", ServerName "a")`:                             "rejected connection: client certificate authentication failed x1",
+		strings.Replace(badCert, "peer endpoint", "client endpoint", 1):                                                                               "",
+	} {
+		if got := outline(read(t, line)); got != want {
+			t.Errorf("%s:\ngot  %q\nwant %q", line, got, want)
+		}
+	}
+}
+
+func TestDetails(t *testing.T) {
+	got := read(t, strings.Join([]string{`{"msg":"starting an etcd server","etcd-version":"3.4.16"}`, json34, `{"msg":"peer became active"}`, badCert}, "\n"))
 	want := Summary{
-		Refusals: []Refusal{{netip.MustParseAddr("fd00:244::3"), 1}, {netip.MustParseAddr("10.2.0.58"), 2}},
-		Others:   2, FirstOther: "remote error: tls: bad certificate",
+		HasText: true, Version: "3.4.16", Recovery: true,
+		Refusals: []Refusal{{
+			Occurrences: Occurrences{Count: 1, Last: time.Date(2020, 9, 22, 15, 29, 35, 644e6, time.UTC), Recovered: true},
+			Addr:        netip.MustParseAddr("10.2.0.58"), DNSNames: []string{"etcd"}, LookupFailed: true,
+		}},
+		Failures: []Failure{{Occurrences: Occurrences{Count: 1}, Text: "rejected connection: remote error: tls: bad certificate", From: netip.MustParseAddr("10.2.0.9")}},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestWhatIsNotText(t *testing.T) {
+	for name, content := range map[string]string{
+		"zip":        "PK\x03\x04\x14\x00\x00\x00" + json37,
+		"xz":         "\xfd7zXZ\x00\x00\x04" + json37,
+		"gzip twice": gzipped(t, gzipped(t, json37)),
+	} {
+		if _, err := Read(strings.NewReader(content)); err == nil || !strings.Contains(err.Error(), "it is not text") {
+			t.Errorf("%s: got %v, want a refusal", name, err)
+		}
 	}
 }
 
@@ -106,7 +177,7 @@ func TestOnlyACancelledLookupIsNoRefusal(t *testing.T) {
 		"58.0.2.10.in-addr.arpa. on 10.96.0.10:53: dial udp 10.96.0.10:53: i/o timeout":            1,
 		"58.0.2.10.in-addr.arpa. on 10.96.0.10:53: no such host":                                   1,
 	} {
-		if got := read(t, fmt.Sprintf(line, cause)); len(got.Refusals) != want || got.Others != 0 {
+		if got := read(t, fmt.Sprintf(line, cause)); len(got.Refusals) != want || len(got.Failures) != 0 {
 			t.Errorf("%s: got %+v, want %d refusals and nothing else", cause, got, want)
 		}
 	}

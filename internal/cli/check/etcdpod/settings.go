@@ -1,99 +1,27 @@
-// Package etcdpod reads etcd's settings and files out of a pod's spec, without entering the pod.
 package etcdpod
 
 import (
-	"cmp"
-	"context"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"k8s.io/apimachinery/pkg/util/version"
 )
-
-// Etcd is the container of a pod that runs etcd.
-type Etcd struct {
-	pod       *corev1.Pod
-	container *corev1.Container
-	objects   *mounts.Reader
-	env       map[string]string
-	command   string // the command and arguments, which are often a shell script
-}
-
-// Find returns the first container that has any of etcd's peer settings, or nil.
-func Find(ctx context.Context, objects *mounts.Reader, pod *corev1.Pod) *Etcd {
-	for i := range pod.Spec.Containers {
-		c := &pod.Spec.Containers[i]
-		e := &Etcd{pod: pod, container: c, objects: objects, command: strings.Join(slices.Concat(c.Command, c.Args), " ")}
-		e.readEnv(ctx)
-		if slices.ContainsFunc([]string{"peer-cert-file", "initial-advertise-peer-urls", "listen-peer-urls"},
-			func(flag string) bool { return e.Setting(flag) != "" }) {
-			return e
-		}
-	}
-	return nil
-}
-
-// readEnv collects the variables whose values can be known. It reads no Secret for them.
-func (e *Etcd) readEnv(ctx context.Context) {
-	e.env = map[string]string{}
-	if spec := e.pod.Spec; !spec.HostNetwork && !ptr.Deref(spec.SetHostnameAsFQDN, false) {
-		hostname := cmp.Or(spec.Hostname, e.pod.Name)
-		e.env["HOSTNAME"], e.env["hostname"] = hostname, hostname // the second for $(hostname)
-	}
-	configMap := func(name string) map[string][]byte {
-		data, _ := e.objects.Data(ctx, mounts.ConfigMap, name) // what stays unknown is reported where it is needed
-		return data
-	}
-	for _, from := range e.container.EnvFrom {
-		if from.ConfigMapRef != nil {
-			for key, value := range configMap(from.ConfigMapRef.Name) {
-				e.env[from.Prefix+key] = string(value)
-			}
-		}
-	}
-	fields := map[string]string{
-		"metadata.name": e.pod.Name, "metadata.namespace": e.pod.Namespace, "spec.nodeName": e.pod.Spec.NodeName,
-		"status.podIP": e.pod.Status.PodIP, "status.hostIP": e.pod.Status.HostIP,
-	}
-	for _, v := range e.container.Env {
-		var value string
-		switch from := v.ValueFrom; {
-		case from == nil:
-			value = e.expand(v.Value)
-		case from.FieldRef != nil:
-			value = fields[from.FieldRef.FieldPath]
-		case from.ConfigMapKeyRef != nil:
-			value = string(configMap(from.ConfigMapKeyRef.Name)[from.ConfigMapKeyRef.Key])
-		}
-		if e.env[v.Name] = value; value == "" {
-			delete(e.env, v.Name)
-		}
-	}
-}
-
-var variable = regexp.MustCompile(`\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)`)
-
-// expand replaces known variables, written as Kubernetes or a shell would have them.
-func (e *Etcd) expand(s string) string {
-	return variable.ReplaceAllStringFunc(s, func(ref string) string {
-		return cmp.Or(e.env[strings.Trim(ref, "$(){}")], ref)
-	})
-}
 
 func envName(flag string) string {
 	return "ETCD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 
-// Setting returns the value of a flag, or else of its environment variable. Variables in it whose
-// values are unknown stay as they are.
+// Setting returns the value of a flag: from the configuration file if there is one, and otherwise
+// from the command line or the flag's environment variable. Variables in it whose values are
+// unknown stay as they are.
 func (e *Etcd) Setting(flag string) string {
-	pattern := regexp.MustCompile(`(?:^|[\s"'])(?:--?` + flag + `(?:=|[\s\\]+)|` + envName(flag) + `=)([^\s;\\]+)`)
+	if e.config != nil {
+		return e.config[flag]
+	}
+	pattern := regexp.MustCompile(`(?:^|[\s"'])(?:--?` + flag + `(?:=|[\s\\]+)|` + envName(flag) + `=)((?:"[^"]*"|'[^']*'|[^\s;\\])+)`)
 	matches := pattern.FindAllStringSubmatch(e.command, -1)
 	if matches == nil {
 		return e.env[envName(flag)]
@@ -101,23 +29,112 @@ func (e *Etcd) Setting(flag string) string {
 	return e.expand(strings.NewReplacer(`"`, "", `'`, "").Replace(matches[len(matches)-1][1]))
 }
 
-// SkipsSANCheck reports whether etcd is told not to compare a peer's address with its certificate.
-func (e *Etcd) SkipsSANCheck() bool {
-	for _, flag := range []string{"peer-skip-client-san-verification", "experimental-peer-skip-client-san-verification"} {
-		bare := regexp.MustCompile(`(?:^|[\s"'])--?` + flag + `(?:$|[\s"';])`)
-		if on, _ := strconv.ParseBool(e.Setting(flag)); on || bare.MatchString(e.command) {
-			return true
-		}
-	}
-	return false
+// enabled reports whether a boolean flag is on.
+func (e *Etcd) enabled(flag string) bool {
+	on, _ := strconv.ParseBool(e.Setting(flag)) // unset is off
+	return on || e.config == nil && regexp.MustCompile(`(?:^|[\s"'])--?`+flag+`(?:$|[\s"';])`).MatchString(e.command)
 }
 
-// Host returns the host of the first https URL in a setting, or "" if that cannot be told.
-func (e *Etcd) Host(flag string) string {
+// List returns the items of a setting that is a list, or nil if any is unknown.
+func (e *Etcd) List(flag string) []string {
+	value := e.Setting(flag)
+	if value == "" || !known(value) {
+		return nil
+	}
+	return strings.Split(value, ",")
+}
+
+// URLs returns those URLs of a setting that can be told.
+func (e *Etcd) URLs(flag string) []*url.URL {
+	var urls []*url.URL
 	for raw := range strings.SplitSeq(e.Setting(flag), ",") {
-		if u, err := url.Parse(raw); err == nil && u.Scheme == "https" && !strings.Contains(raw, "$") {
-			return u.Hostname()
+		if u := parseURL(raw); u != nil {
+			urls = append(urls, u)
 		}
 	}
-	return ""
+	return urls
+}
+
+func parseURL(raw string) *url.URL {
+	u, err := url.Parse(strings.TrimSpace(raw))
+	if err != nil || !known(raw) || u.Hostname() == "" {
+		return nil
+	}
+	return u
+}
+
+// InitialCluster returns those URLs of --initial-cluster that can be told, by member's name.
+func (e *Etcd) InitialCluster() map[string][]*url.URL {
+	cluster := map[string][]*url.URL{}
+	for entry := range strings.SplitSeq(e.Setting("initial-cluster"), ",") {
+		name, raw, _ := strings.Cut(strings.TrimSpace(entry), "=")
+		if u := parseURL(raw); u != nil {
+			cluster[name] = append(cluster[name], u)
+		}
+	}
+	return cluster
+}
+
+// Security is what a member's peer port asks of those that dial it.
+type Security int
+
+// The kinds of peer port. Only with MutualTLS does etcd check a peer's address.
+const (
+	UnknownSecurity Security = iota
+	PlainHTTP
+	AutoTLS   // a certificate that etcd made itself, and that nobody verifies
+	ServerTLS // the dialler verifies the certificate, and presents none
+	MutualTLS
+)
+
+// Security returns what the settings make of the peer port.
+func (e *Etcd) Security() Security {
+	urls := slices.Concat(e.URLs("listen-peer-urls"), e.URLs("initial-advertise-peer-urls"))
+	hasCert := e.Setting("peer-cert-file") != ""
+	switch {
+	case len(urls) > 0 && !slices.ContainsFunc(urls, func(u *url.URL) bool { return u.Scheme != "http" }):
+		return PlainHTTP
+	case hasCert && (e.enabled("peer-client-cert-auth") || e.Setting("peer-trusted-ca-file") != "" || e.Setting("peer-ca-file") != ""):
+		return MutualTLS
+	case !hasCert && e.enabled("peer-auto-tls"):
+		return AutoTLS
+	case hasCert && e.Transparent() && known(e.Setting("peer-client-cert-auth")):
+		return ServerTLS
+	}
+	return UnknownSecurity
+}
+
+// Transparent reports whether the spec shows etcd's peer settings, so that one which is missing
+// there is most likely unset. It does not where a script in the image or a Secret supplies them.
+func (e *Etcd) Transparent() bool { return e.hasPeerSettings() && (e.config != nil || !e.hiddenEnv) }
+
+// The two names of the flag that turns off the check of a peer's address.
+const (
+	SkipFlag             = "peer-skip-client-san-verification"
+	ExperimentalSkipFlag = "experimental-" + SkipFlag
+)
+
+// SkipFlags returns the names of that flag which a release knows, the one to prefer first. For nil,
+// an unknown release, it returns both.
+func SkipFlags(release *version.Version) []string {
+	before := func(v string) bool { return release.LessThan(version.MustParseGeneric(v)) }
+	switch {
+	case release == nil || !before("3.6") && before("3.7"):
+		return []string{SkipFlag, ExperimentalSkipFlag}
+	case !before("3.7"):
+		return []string{SkipFlag}
+	case before("3.2.28") || !before("3.3") && before("3.3.16"):
+		return nil
+	}
+	return []string{ExperimentalSkipFlag}
+}
+
+// SkipsAddressCheck reports whether etcd, in that release, is told not to compare a peer's address
+// with its certificate. The release may be nil.
+func (e *Etcd) SkipsAddressCheck(release *version.Version) bool {
+	// Before 3.6 the configuration file has no key for it.
+	if e.config != nil && !slices.Contains(SkipFlags(release), SkipFlag) {
+		return false
+	}
+	return slices.ContainsFunc(SkipFlags(release), e.enabled)
 }

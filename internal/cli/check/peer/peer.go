@@ -71,3 +71,20 @@ func Unusable(cert *x509.Certificate, usage x509.ExtKeyUsage, now time.Time) []s
 	}
 	return reasons
 }
+
+// VerifyChain returns why cert does not lead to one of the CAs in the role of usage, or nil. Faults
+// of cert itself, which Unusable reports, do not count.
+func VerifyChain(cert *x509.Certificate, intermediates, cas []*x509.Certificate, usage x509.ExtKeyUsage, now time.Time) error {
+	pool := func(certs []*x509.Certificate) *x509.CertPool {
+		p := x509.NewCertPool()
+		for _, c := range certs {
+			p.AddCert(c)
+		}
+		return p
+	}
+	// Its signature covers the raw bytes, which stay as they are.
+	sound := *cert
+	sound.NotBefore, sound.NotAfter, sound.ExtKeyUsage = now, now, []x509.ExtKeyUsage{usage}
+	_, err := sound.Verify(x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(intermediates), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now})
+	return err
+}

@@ -1,0 +1,135 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podptr/podptr/internal/pki"
+)
+
+func reissue(p *pair, r report) { p.issue(r.paste(0)...) }
+
+// Each case has etcd's own settings or certificate at fault, under a sound DNS.
+func TestFaultsOfEtcd(t *testing.T) {
+	t.Parallel()
+	dns := startDNS(t, "sound", only(withOptions()))
+	for name, tt := range map[string]struct {
+		spoil         func(*pair)
+		symptom, want string
+		mend          func(*pair, report)
+	}{
+		"common-name": {func(p *pair) { p.issue() }, "x509: ", "error:no-sans", reissue},
+		// Only the peer port and the log can tell the certificate.
+		"script": {func(p *pair) {
+			p.useShortWildcard()
+			p.replaceInFlags("$(POD)", "$POD")
+			p.mount(map[string]string{"start.sh": "exec etcd " + strings.Join(p.etcd().Args, " ")})
+			p.etcd().Command, p.etcd().Args = []string{"sh", "/files/start.sh"}, nil
+		}, refusal, "error:short-wildcard", func(p *pair, r report) {
+			r.mustSay(p.t, "the certificate on the peer port has the SANs")
+			p.issue(append(r.paste(0), "*.etcd.script.svc")...)
+		}},
+		"config-file": {useConfigFile, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
+			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
+			var err error
+			p.tls, err = cluster.CA.SecretData("member", "*.etcd.config-file.svc.cluster.local")
+			must(p.t, err)
+		}},
+		"allowed-hostname": {func(p *pair) { p.setFlags("--peer-cert-allowed-hostname=peer.example.org") }, "authentication failed", "error:cert-not-allowed",
+			func(p *pair, r report) { p.issue(append(r.paste(0), "*.etcd.allowed-hostname.svc.cluster.local")...) }},
+		"new-ca": {func(p *pair) {
+			other, err := pki.NewCA("other")
+			must(p.t, err)
+			p.tls["ca.crt"] = other.CertPEM
+		}, "unknown authority", "error:untrusted", func(p *pair, _ report) { p.tls["ca.crt"] = slices.Concat(p.tls["ca.crt"], cluster.CA.CertPEM) }},
+		"ca-first": {func(p *pair) { p.tls["tls.crt"] = slices.Concat(cluster.CA.CertPEM, p.tls["tls.crt"]) }, "private key does not match", "error:cert-unusable",
+			func(p *pair, _ report) { p.tls["tls.crt"] = p.tls["tls.crt"][len(cluster.CA.CertPEM):] }},
+		// As in the StatefulSet guide of etcd.io, an annotation names the Service.
+		"annotation": {func(p *pair) {
+			p.pod.Annotations = map[string]string{"serviceName": "etcd"}
+			p.etcd().Env = append(p.etcd().Env, fieldVariable("SERVICE", "metadata.annotations['serviceName']"))
+			p.replaceInFlags(".etcd.annotation.svc.cluster.local", ".$(SERVICE)")
+		}, "certificate is valid for", "error:member-not-covered", reissue},
+		"chart-domain": {func(p *pair) {
+			p.issue("*.etcd.chart-domain.svc.cluster.local", "*.etcd.chart-domain.svc.corp.example")
+			p.replaceInFlags("cluster.local", "corp.example")
+		}, "no such host", "error:no-address", func(p *pair, r report) {
+			p.setFlags(r.paste(0)...)
+			p.replaceInFlags("HOSTNAME", "$(POD)")
+		}},
+		// etcd 3.7 has dropped this name of the skip flag, and only warns of the variable.
+		"stale-skip": {func(p *pair) {
+			p.useShortWildcard()
+			p.etcd().Env = append(p.etcd().Env, corev1.EnvVar{Name: "ETCD_EXPERIMENTAL_PEER_SKIP_CLIENT_SAN_VERIFICATION", Value: "true"})
+		}, refusal, "error:short-wildcard", reissue},
+		"sidecar": {func(p *pair) {
+			p.setFlags("--listen-peer-urls=https://127.0.0.1:12380")
+			p.pod.Spec.Containers = append(p.pod.Spec.Containers, corev1.Container{
+				Name: "istio-proxy", Image: p.etcd().Image, Command: strings.Fields("busybox nc -ll -p 2380 -e busybox nc 127.0.0.1 12380"),
+			})
+		}, refusal, "error:source-rewritten", func(p *pair, r report) {
+			r.mustSay(p.t, "has the sidecar istio-proxy")
+			p.setFlags(r.paste(1)...)
+		}},
+		"scheme": {func(p *pair) { p.setFlags("--listen-peer-urls=http://0.0.0.0:2380") }, "prober detected", "error:scheme-mismatch",
+			func(p *pair, _ report) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2380") }},
+		"wrong-port": {func(p *pair) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2390") }, "connection refused", "error:unexplained",
+			func(p *pair, _ report) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2380") }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t, name, dns)
+			tt.spoil(p)
+			p.start()
+			tt.mend(p, p.mustFail(tt.symptom, tt.want))
+			p.start()
+			p.mustWork("")
+		})
+	}
+}
+
+// useConfigFile moves the settings to files, which also ask for a Common Name. The flags stay, and are ignored.
+func useConfigFile(p *pair) {
+	files := map[string]string{}
+	for _, name := range pairMembers {
+		files[name] = fmt.Sprintf(`
+name: %[1]s
+data-dir: /tmp/data
+listen-metrics-urls: http://0.0.0.0:2381
+listen-peer-urls: https://0.0.0.0:2380
+initial-advertise-peer-urls: https://%[1]s.%[2]s
+initial-cluster: etcd-0=https://etcd-0.%[2]s,etcd-1=https://etcd-1.%[2]s
+peer-transport-security:
+  cert-file: /tls/tls.crt
+  key-file: /tls/tls.key
+  trusted-ca-file: /tls/ca.crt
+  allowed-cn: [member]
+`, name, "etcd."+p.namespace+".svc.cluster.local:2380")
+	}
+	p.mount(files)
+	p.setFlags("--config-file=/files/$(POD)")
+}
+
+// Stock DNS without the reverse zones is no fault where etcd checks no address.
+func TestNoAddressIsChecked(t *testing.T) {
+	t.Parallel()
+	dns := startDNS(t, "forward-only", only(corefile("kubernetes cluster.local")))
+	for name, change := range map[string]func(*pair){
+		"plain-http": func(p *pair) { p.replaceInFlags("https:", "http:") },
+		"auto-tls":   func(p *pair) { p.setFlags("--peer-auto-tls", "--peer-cert-file=", "--peer-key-file=") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newPair(t, name, dns)
+			// A member resolves its bare name by its own hosts file, and no peer dials that.
+			p.setFlags("--initial-advertise-peer-urls=https://$(POD):2380")
+			change(p)
+			p.start()
+			p.mustWork("").mustSay(t, "checks no certificate and no address")
+		})
+	}
+}

@@ -1,0 +1,107 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// parallelChecks bounds the load on the API server, and on each DNS replica.
+const parallelChecks = 8
+
+// status sums up the check of one Service, as its exit code would.
+type status string
+
+const (
+	statusOK        status = "ok"
+	statusFailing   status = "failing"
+	statusUnchecked status = "unchecked"
+)
+
+// A summary is the output for several Services. Its JSON is an interface: add to it, but rename nothing.
+type summary struct {
+	Services []entry `json:"services"`
+}
+
+type entry struct {
+	Namespace string  `json:"namespace"`
+	Name      string  `json:"name"`
+	Status    status  `json:"status"`
+	Error     string  `json:"error,omitempty"` // why it is unchecked
+	Report    *report `json:"report,omitempty"`
+}
+
+// checkAll checks every etcd Service in a namespace, or in all.
+func (c checker) checkAll(ctx context.Context, namespace string) (*summary, error) {
+	services, err := findEtcdServices(ctx, c.Client, namespace)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(services) == 0 && namespace == "":
+		return nil, errors.New("no Service has port 2380, or members that declare it; name etcd's Service")
+	case len(services) == 0:
+		return nil, fmt.Errorf("no Service in namespace %s has port 2380, or members that declare it; name etcd's Service, or try -A", namespace)
+	}
+	s := &summary{Services: make([]entry, len(services))}
+	var group errgroup.Group
+	group.SetLimit(parallelChecks)
+	for i, service := range services {
+		group.Go(func() error {
+			r, err := c.check(ctx, service)
+			e := entry{Namespace: service.Namespace, Name: service.Name, Status: statusOK, Report: r}
+			if err == nil {
+				err = r.incomplete
+			}
+			if r != nil && r.count(severityError) > 0 {
+				e.Status = statusFailing
+			} else if err != nil {
+				e.Status, e.Error = statusUnchecked, err.Error()
+			}
+			s.Services[i] = e
+			return ctx.Err()
+		})
+	}
+	return s, group.Wait()
+}
+
+func (s *summary) text() string {
+	rows := []string{"NAMESPACE\tSERVICE\tMEMBERS\tSTATUS\tFINDINGS"}
+	var hint string
+	for _, e := range s.Services {
+		var members, findings []string
+		if e.Report != nil {
+			for _, m := range e.Report.Members {
+				members = appendNew(members, m.Name)
+			}
+			for _, f := range e.Report.Findings {
+				findings = appendNew(findings, string(f.Code))
+			}
+		}
+		if hint == "" && len(findings) > 0 {
+			hint = fmt.Sprintf("For the causes and fixes, name a Service:\n  kubectl podptr check %s -n %s\n", e.Name, e.Namespace)
+		}
+		if e.Error != "" {
+			findings = append(findings, e.Error)
+		}
+		rows = append(rows, cells(e.Namespace, e.Name, strconv.Itoa(len(members)), string(e.Status), strings.Join(findings, ", ")))
+	}
+	return table(rows) + hint
+}
+
+func (s *summary) exit() error {
+	has := func(status status) bool {
+		return slices.ContainsFunc(s.Services, func(e entry) bool { return e.Status == status })
+	}
+	switch {
+	case has(statusFailing):
+		return exitError{code: exitFailing}
+	case has(statusUnchecked):
+		return unchecked(errors.New("could not check every Service"))
+	}
+	return nil
+}

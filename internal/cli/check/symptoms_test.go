@@ -1,0 +1,198 @@
+package check
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/testing/fixture"
+)
+
+const (
+	electedLeader    = `{"msg":"raft.node: 1 elected leader 2 at term 2"}`
+	unknownAuthority = "tls: failed to verify certificate: x509: certificate signed by unknown authority"
+	timeout          = "dial tcp 10.244.0.11:2380: i/o timeout"
+)
+
+func prober(err string) string {
+	return fmt.Sprintf(`{"msg":"prober detected unhealthy status","remote-peer-id":"1","error":%q}`, err)
+}
+
+func badCertificateFrom(addr string) string {
+	return `{"msg":"rejected connection","remote-addr":"` + addr + `:4000","error":"remote error: tls: bad certificate"}`
+}
+
+func (w *world) setStatus(member int, status corev1.ContainerStatus) {
+	status.Name = w.pods[member].Name
+	w.pods[member].Status.ContainerStatuses = []corev1.ContainerStatus{status}
+}
+
+var crashLoop = corev1.ContainerStatus{RestartCount: 3, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}
+
+func TestFailuresThatGoOn(t *testing.T) {
+	named := func(err string, c code) diagnosisCase {
+		return diagnosisCase{name: string(c), spoil: func(w *world) { w.keepsLogging(prober(err)) }, findings: "error:" + string(c), verdicts: bothAccepted, says: err}
+	}
+	testDiagnoses(t, []diagnosisCase{
+		named(timeout, codeUnexplained),
+		named(unknownAuthority, codeUntrusted),
+		named("client certificate authentication failed", codeCertNotAllowed),
+		named("x509: certificate has expired or is not yet valid", codeCertUnusable),
+		named("x509: certificate relies on legacy Common Name field, use SANs instead", codeNoSANs),
+		named("x509: certificate is valid for a, not b", codeMemberNotCovered),
+		named("http: server gave HTTP response to HTTPS client", codeSchemeMismatch),
+		named("dial tcp: lookup etcd-2.etcd on 10.96.0.10:53: no such host", codeNoAddress),
+		{name: "no leader", spoil: func(w *world) { w.keepsLogging("1 is starting a new election at term 1") },
+			findings: "error:unexplained", verdicts: bothAccepted, says: "new election"},
+		{name: "a member that should pass", spoil: func(w *world) { w.keepsLogging(refusalOf(addr1, wildcard)) },
+			findings: "error:unexplained", verdicts: secondRefused, says: "a node's cache"},
+		{name: "beside an old --log", spoil: func(w *world) { w.keepsLogging(prober(timeout)); w.giveLog(electedLeader) },
+			findings: "error:unexplained", verdicts: bothAccepted},
+		{name: "effects of a known cause", spoil: func(w *world) { w.issue("*.etcd.db.svc"); w.keepsLogging(prober("dial tcp: lookup a: no such host")) },
+			findings: "error:short-wildcard", verdicts: bothRefused},
+		{name: "SANs that only the log has", spoil: func(w *world) { w.hideSettings(); w.keepsLogging(refusalOf(addr1, "*.etcd.db.svc")) },
+			findings: "error:short-wildcard", verdicts: "dns-ok refused"},
+		{name: "a tunnel's address among the pods'", spoil: func(w *world) { w.keepsLogging(refusalOf("10.244.3.9", wildcard)) },
+			findings: "error:source-rewritten", verdicts: bothAccepted, says: "\n  --peer-skip-client-san-verification\n"},
+		{name: "the skip flag of an older release", spoil: func(w *world) { w.release = "3.5.21"; w.keepsLogging(refusalOf(nodeAddr, wildcard)) },
+			findings: "error:source-rewritten", verdicts: bothAccepted, says: "\n  --experimental-peer-skip-client-san-verification\n"},
+		{name: "an address that is not reported yet", spoil: func(w *world) {
+			w.pods[1].Status = corev1.PodStatus{Phase: corev1.PodPending}
+			w.keepsLogging(refusalOf(addr1, wildcard))
+		}, findings: "error:late-address", verdicts: "accepted pending", omits: "skip-client-san"},
+		{name: "a joiner that was refused and exited", spoil: func(w *world) {
+			w.stock()
+			w.pods[1].Status.Phase = corev1.PodFailed
+			w.hasLogged(refusalOf(addr1, wildcard))
+			w.keepsLogging(prober("dial tcp: lookup " + name1 + ": no such host"))
+		}, findings: "error:podptr-missing", verdicts: "accepted"},
+		{name: "DNS is down", spoil: func(w *world) { w.zones[0] = nil; w.keepsLogging(prober(timeout)) },
+			findings: "error:unexplained", verdicts: "unchecked unchecked", says: "DNS could not be checked"},
+		{name: "DNS is out of reach", spoil: func(w *world) {
+			w.zones[0] = nil
+			w.issue("*.etcd.db.svc")
+			w.keepsLogging(refusalOf(addr1, "*.etcd.db.svc"))
+		},
+			findings: "error:short-wildcard", verdicts: "unchecked refused"},
+		{name: "a crash loop", spoil: func(w *world) { w.setStatus(0, crashLoop); w.hasLogged("flag provided but not defined: -x") },
+			findings: "error:unexplained", verdicts: bothAccepted, says: "etcd-0 does not run: CrashLoopBackOff\nflag provided but not defined: -x\n"},
+		{name: "a crash loop, without logs", spoil: func(w *world) { w.setStatus(0, crashLoop) },
+			findings: "error:unexplained", verdicts: bothAccepted, says: "pods/log is forbidden"},
+		{name: "none is ready, without logs", spoil: func(w *world) {
+			for i, pod := range w.pods {
+				pod.Spec.Containers[0].ReadinessProbe = new(corev1.Probe)
+				w.setStatus(i, corev1.ContainerStatus{State: corev1.ContainerState{Running: new(corev1.ContainerStateRunning)}})
+			}
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "readiness probe"},
+	})
+}
+
+func TestFailuresThatAreOverOrNotThePeers(t *testing.T) {
+	testDiagnoses(t, []diagnosisCase{
+		{name: "a minute ago", spoil: func(w *world) { w.hasLogged(prober(unknownAuthority)) }, verdicts: bothAccepted, says: "log no failure now"},
+		{name: "the prober's last stale line", spoil: func(w *world) { w.logUntil(prober(timeout), 4*time.Second) }, verdicts: bothAccepted},
+		{name: "a cached miss that expires", spoil: func(w *world) { w.logUntil(electedLeader, 0); w.logUntil(prober(timeout), 29*time.Second) }, verdicts: bothAccepted},
+		{name: "in a --log that ends badly", spoil: func(w *world) { w.running(); w.giveLog(prober(unknownAuthority)) }, verdicts: bothAccepted},
+		{name: "source NAT", spoil: func(w *world) { w.hasLogged(refusalOf(nodeAddr, wildcard)) }, findings: "warning:source-rewritten", verdicts: bothAccepted},
+		{name: "a member since replaced", spoil: func(w *world) { w.hasLogged(refusalOf("10.244.3.9", wildcard)) },
+			findings: "warning:late-address", verdicts: bothAccepted, omits: "skip-client-san"},
+		{name: "in the container that crashed", spoil: func(w *world) {
+			w.hasLogged(refusalOf(addr1, wildcard))
+			w.logs[0].previous = true
+			w.setStatus(0, corev1.ContainerStatus{RestartCount: 1})
+		}, findings: "warning:late-address", verdicts: bothAccepted, says: "belongs to etcd-1"},
+		{name: "before these DNS replicas ran", spoil: func(w *world) {
+			w.running()
+			w.logs = []logEntry{{line: refusalOf(addr1, wildcard), from: -12 * time.Minute, until: -11 * time.Minute}}
+		}, verdicts: bothAccepted},
+		{name: "a client's", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("10.244.0.77")) }, verdicts: bothAccepted},
+		{name: "the probe's own line", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("127.0.0.1")) }, verdicts: bothAccepted},
+	})
+}
+
+func TestLooksAgainOnlyInDoubt(t *testing.T) {
+	for name, tt := range map[string]struct {
+		spoil func(*world)
+		want  time.Duration
+	}{
+		"healthy":     {(*world).running, 0},
+		"explained":   {func(w *world) { w.issue("*.etcd.db.svc"); w.keepsLogging(prober(timeout)) }, 0},
+		"unexplained": {func(w *world) { w.keepsLogging(prober(timeout)) }, 12 * time.Second},
+		"flapping":    {func(w *world) { w.keepsLogging(prober(timeout)); w.keepsLogging(electedLeader) }, 44 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t)
+				tt.spoil(w)
+				w.report()
+				if got := time.Since(w.start); got != tt.want {
+					t.Errorf("took %s on the fake clock, want %s", got, tt.want)
+				}
+			})
+		})
+	}
+}
+
+// The members' own logs cannot be read in these.
+func TestGivenLog(t *testing.T) {
+	rewritten := func(name, addr, says string) diagnosisCase {
+		return diagnosisCase{name: name, findings: "error:source-rewritten", verdicts: bothAccepted, says: says, spoil: func(w *world) {
+			w.others = append(w.others, &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: "node-b"},
+				Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Address: "192.168.0.6"}}},
+			})
+			w.logRefusal(addr)
+			w.logRefusal(addr)
+		}}
+	}
+	testDiagnoses(t, []diagnosisCase{
+		rewritten("a member's node", nodeAddr, "refused 2 times, and belongs to node node-a"),
+		rewritten("another node", "192.168.0.6", "belongs to node node-b"),
+		rewritten("sidecar", "127.0.0.6", "excludeInboundPorts"),
+		rewritten("sidecar on IPv6", "::6", "excludeInboundPorts"),
+		rewritten("nobody's", "10.244.0.1", "is no pod's"),
+		{name: "nodes cannot be listed", spoil: func(w *world) { w.forbid = []string{"nodes"}; w.logRefusal(nodeAddr) },
+			findings: "error:source-rewritten", verdicts: bothAccepted, says: "nodes is forbidden"},
+		{name: "a hostNetwork pod's", spoil: func(w *world) {
+			w.forbid = []string{"nodes"}
+			w.others = append(w.others, fixture.With(fixture.Pod("kube-system", "proxy", "192.168.0.7"), func(p *corev1.Pod) { p.Spec.HostNetwork, p.Spec.NodeName = true, "node-c" }))
+			w.logRefusal("192.168.0.7")
+		}, findings: "error:source-rewritten", verdicts: bothAccepted, says: "belongs to node node-c"},
+		{name: "a member since replaced", spoil: func(w *world) { w.stock(); w.logRefusal("10.244.3.9") },
+			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "has been replaced", omits: "skip-client-san"},
+		{name: "a member refused although podptr runs", spoil: func(w *world) { w.logRefusal(addr1) },
+			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  assume db/etcd\n"},
+		{name: "a member refused just now", spoil: func(w *world) { w.giveLog(time.Now().Format(time.RFC3339) + " " + refusalOf(addr1, wildcard)) },
+			findings: "error:unexplained", verdicts: secondRefused, says: addr1},
+		{name: "SANs that only the log has", spoil: func(w *world) { w.hideSettings(); w.giveLog(refusalOf(addr1, "*.etcd.db.svc")) },
+			findings: "error:short-wildcard", verdicts: "dns-ok refused", says: "the certificate in the log has the SANs *.etcd.db.svc\n"},
+		{name: "it ends in failures", spoil: func(w *world) { w.giveLog(badCertificateFrom(addr1)) },
+			findings: "warning:unexplained", verdicts: bothAccepted, says: "bad certificate", unchecked: true},
+		{name: "it refuses a member that passes now", spoil: func(w *world) { w.giveLog(`tls: "` + addr1 + `" does not match any of DNSNames ["old"]`) },
+			findings: "warning:unexplained", verdicts: bothAccepted},
+		{name: "it ends in a named cause", spoil: func(w *world) { w.hideSettings(); w.giveLog(prober(unknownAuthority)) },
+			findings: "error:untrusted", verdicts: "dns-ok dns-ok"},
+		{name: "it ends well", spoil: func(w *world) { w.giveLog(badCertificateFrom(addr1)); w.giveLog(electedLeader) }, verdicts: bothAccepted},
+		{name: "its release", spoil: func(w *world) { w.giveLog("etcdmain: etcd Version: 3.2.3"); w.logRefusal(addr1) }, findings: "error:etcd-too-old", verdicts: bothRefused},
+		{name: "mended since", spoil: func(w *world) {
+			w.flags("--experimental-peer-skip-client-san-verification=true")
+			w.logRefusal(nodeAddr)
+		},
+			findings: "warning:source-rewritten", verdicts: bothAccepted},
+		{name: "the start-up race", spoil: func(w *world) { w.stock(); w.logRefusal(addr1) },
+			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "belongs to etcd-1"},
+		{name: "a member that exited", spoil: func(w *world) { w.stock(); w.pods[1].Status.Phase = corev1.PodFailed; w.logRefusal(addr1) },
+			findings: "warning:podptr-missing", verdicts: "accepted", says: "belonged to db/etcd-1"},
+		{name: "a pod elsewhere", spoil: func(w *world) {
+			w.others = append(w.others, fixture.Pod("web", "app", "10.244.0.77"))
+			w.logRefusal("10.244.0.77")
+		},
+			findings: "warning:not-a-member", verdicts: bothAccepted, says: "pod web/app"},
+		{name: "empty", spoil: func(w *world) { w.args = append(w.args, "--log=-") }, verdicts: bothAccepted, says: "The log is empty"},
+		{name: "no refusal", spoil: func(w *world) { w.logRefusal("no address") }, verdicts: bothAccepted, says: "The log has no refusal"},
+	})
+}
