@@ -163,7 +163,7 @@ func (t *trial) awaitRefusedPods(ctx context.Context) {
 		}
 		_ = poll.Until(ctx, pollInterval, func(ctx context.Context) error { // check can do without
 			pod, err := t.etcd.Pod(ctx, j.Member)
-			if err == nil && pod.Status.Phase == corev1.PodRunning {
+			if err == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
 				return errors.New("it has not finished")
 			}
 			return err
