@@ -20,25 +20,14 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/cli/mounts"
 	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
-// The exit codes other than 0.
-const (
-	exitFailing   = 1
-	exitUnchecked = 2
-)
-
-type exitError struct {
-	code    int
-	message string
+func unchecked(err error) error {
+	return exit.Error{Code: exit.Unknown, Message: terminal.Escape(err.Error())}
 }
-
-func (e exitError) Error() string { return e.message }
-func (e exitError) ExitCode() int { return e.code }
-
-func unchecked(err error) error { return exitError{exitUnchecked, terminal.Escape(err.Error())} }
 
 // options is the command line.
 type options struct {
@@ -73,12 +62,12 @@ could not be checked.`,
   kubectl podptr check etcd -n db --log etcd-0.log`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(cmd, args); err != nil {
-				return usageError(cmd, err)
+				return exit.Usage(cmd, err)
 			}
 			return run(cmd.Context(), o, connector, streams)
 		},
 	}
-	cmd.SetFlagErrorFunc(usageError)
+	cmd.SetFlagErrorFunc(exit.Usage)
 	f := cmd.Flags()
 	f.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "check every etcd Service in the cluster")
 	f.StringVar(&o.cert, "cert", "", "the peer certificate's `FILE`, in PEM, DER or base64 (- for standard input)")
@@ -87,10 +76,6 @@ could not be checked.`,
 	f.StringVar(&o.dns, "dns", "", "ask the DNS server at `HOST:PORT`, over TCP, in place of the cluster's replicas")
 	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
 	return cmd
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return unchecked(fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help"))
 }
 
 func (o *options) complete(cmd *cobra.Command, args []string) (err error) {
@@ -157,7 +142,7 @@ func run(ctx context.Context, o options, connector connect.Connector, streams ge
 // A result is the report on one Service, or the summary of several.
 type result interface {
 	text() string
-	// exit returns the exitError that the result calls for, or nil.
+	// exit returns the exit.Error that the result calls for, or nil.
 	exit() error
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
@@ -58,7 +59,7 @@ func (r *report) count(s severity) (n int) {
 func (r *report) exit() error {
 	switch {
 	case r.count(severityError) > 0:
-		return exitError{code: exitFailing}
+		return exit.Error{Code: exit.Fault}
 	case r.incomplete != nil:
 		return unchecked(r.incomplete)
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/podptr/podptr/internal/cli/exit"
 )
 
 // parallelChecks bounds the load on the API server, and on each DNS replica.
@@ -99,7 +101,7 @@ func (s *summary) exit() error {
 	}
 	switch {
 	case has(statusFailing):
-		return exitError{code: exitFailing}
+		return exit.Error{Code: exit.Fault}
 	case has(statusUnchecked):
 		return unchecked(errors.New("could not check every Service"))
 	}

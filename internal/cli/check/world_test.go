@@ -23,6 +23,7 @@ import (
 	k8stesting "k8s.io/client-go/testing"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -271,11 +272,11 @@ func (w *world) run(args ...string) (stdout, message string, code int) {
 	cmd := NewCommand(w.connect, genericiooptions.IOStreams{In: strings.NewReader(w.stdin), Out: &out, ErrOut: &out})
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs(append(args, w.args...))
-	var exit exitError
-	if err := cmd.ExecuteContext(w.t.Context()); err != nil && !errors.As(err, &exit) {
+	var failure exit.Error
+	if err := cmd.ExecuteContext(w.t.Context()); err != nil && !errors.As(err, &failure) {
 		w.t.Fatalf("an error has no exit code: %v", err)
 	}
-	return out.String(), exit.message, exit.code
+	return out.String(), failure.Message, failure.Code
 }
 
 func (w *world) report() (r report, code int) {

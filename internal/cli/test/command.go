@@ -15,25 +15,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/cli/interrupt"
 )
 
 // defaultImage is from the etcd project's own registry.
 const defaultImage = "gcr.io/etcd-development/etcd:v3.6.16"
-
-// The exit codes other than 0.
-const (
-	exitRefused  = 1
-	exitUntested = 2
-)
-
-type exitError struct {
-	code    int
-	message string
-}
-
-func (e exitError) Error() string { return e.message }
-func (e exitError) ExitCode() int { return e.code }
 
 // options is the command line.
 type options struct {
@@ -64,12 +51,12 @@ not be tested.`,
   kubectl podptr test -n db --etcd-image registry.example.org/etcd:v3.6.16`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(cmd, args); err != nil {
-				return usageError(cmd, err)
+				return exit.Usage(cmd, err)
 			}
 			return run(cmd.Context(), o, connector, streams)
 		},
 	}
-	cmd.SetFlagErrorFunc(usageError)
+	cmd.SetFlagErrorFunc(exit.Usage)
 	f := cmd.Flags()
 	f.StringVar(&o.image, "etcd-image", defaultImage, "the `REF` of an image with etcd 3.4 or later on its PATH")
 	f.IntVar(&o.nodes, "nodes", 3, "join from up to `N` nodes other than the first member's")
@@ -77,10 +64,6 @@ not be tested.`,
 	f.StringVar(&o.clusterDomain, "cluster-domain", "", "the cluster's `DOMAIN` (default: the one in the Corefile, or else "+defaultDomain+")")
 	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
 	return cmd
-}
-
-func usageError(cmd *cobra.Command, err error) error {
-	return exitError{exitUntested, fmt.Sprintf("%v; see %q", err, cmd.CommandPath()+" --help")}
 }
 
 func (o *options) complete(cmd *cobra.Command, args []string) error {
@@ -123,7 +106,7 @@ func run(ctx context.Context, o options, connector connect.Connector, streams ge
 		t.report.Error = err.Error()
 	}
 	if err := write(streams.Out); err != nil {
-		return exitError{exitUntested, err.Error()}
+		return exit.Error{Code: exit.Unknown, Message: err.Error()}
 	}
 	return t.report.exit()
 }

@@ -12,11 +12,12 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/check"
 	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/exit"
 )
 
 func exitCode(err error) int {
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.code
+	if failure, ok := errors.AsType[exit.Error](err); ok {
+		return failure.Code
 	}
 	return 0
 }
@@ -48,8 +49,8 @@ func TestBadCommandLine(t *testing.T) {
 		t.Run(args, func(t *testing.T) {
 			stdout, err := execute(args)
 			wantError(t, err, want)
-			if exitCode(err) != exitUntested || stdout != "" {
-				t.Errorf("got exit code %d and output %q, want %d and none", exitCode(err), stdout, exitUntested)
+			if exitCode(err) != exit.Unknown || stdout != "" {
+				t.Errorf("got exit code %d and output %q, want %d and none", exitCode(err), stdout, exit.Unknown)
 			}
 		})
 	}
@@ -89,7 +90,7 @@ Passed: 1 of 1 new members joined on their first start.
 			name: "refused, and then interrupted",
 			report: report{Podptr: new(false), Patience: 9, Joins: []join{joined, refused}, Error: "interrupted",
 				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "The remedy."}}},
-			code: exitRefused,
+			code: exit.Fault,
 			text: `
 NODE    RESULT    ADDRESS REPORTED AFTER   PATIENCE LEFT WITH PODPTR
 node2   joined    0.8s                     8.2s of 9s
@@ -107,7 +108,7 @@ Failed: 1 of 2 new members met a refusal.
 		{
 			name:   "incomplete is no pass",
 			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Error: "its log ends:\n\x1b[2J"},
-			code:   exitUntested,
+			code:   exit.Unknown,
 			text: `
 NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
 node2   joined   0.8s                     8.2s of 9s

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
@@ -67,9 +68,9 @@ func (r *report) refused() (n int) {
 func (r *report) exit() error {
 	switch {
 	case r.refused() > 0:
-		return exitError{exitRefused, printable(r.Error)}
+		return exit.Error{Code: exit.Fault, Message: printable(r.Error)}
 	case r.Error != "":
-		return exitError{exitUntested, "could not test: " + printable(r.Error)}
+		return exit.Error{Code: exit.Unknown, Message: "could not test: " + printable(r.Error)}
 	}
 	return nil
 }
