@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/exit"
 	"github.com/podptr/podptr/internal/cli/mounts"
@@ -173,16 +174,21 @@ func investigate(ctx context.Context, o options, connector connect.Connector, st
 	return c.check(ctx, service)
 }
 
-// Findings checks one Service as the command does without flags, and returns what it found, errors
-// first. An error means that it could not check.
-func Findings(ctx context.Context, cluster connect.Cluster, namespace, service string) ([]Finding, error) {
+// Findings explains the refusals in log, which the caller has just seen among a Service's members.
+// Errors come first. An error means that it could not check.
+func Findings(ctx context.Context, cluster connect.Cluster, namespace, service string, log io.Reader) ([]Finding, error) {
 	svc, err := findService(ctx, cluster.Client, namespace, service)
 	if err != nil {
 		return nil, err
 	}
-	r, err := checker{Cluster: cluster}.check(ctx, svc)
+	summary, err := etcdlog.Read(log)
 	if err != nil {
 		return nil, err
 	}
-	return r.Findings, nil
+	// One look is enough: there is no doubt whether the trouble is real.
+	in, err := checker{Cluster: cluster, given: given{log: &summary, failures: []string{"a new member has just met a refusal"}}}.gather(ctx, svc)
+	if err != nil {
+		return nil, err
+	}
+	return diagnose(in).Findings, nil
 }

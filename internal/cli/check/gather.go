@@ -61,7 +61,7 @@ func (in *inquiry) mayBeRecovering() bool {
 }
 
 func (c checker) gather(ctx context.Context, service *corev1.Service) (*inquiry, error) {
-	in := &inquiry{now: time.Now(), service: service, given: c.given}
+	in := &inquiry{now: time.Now(), service: service, given: c.given, current: symptoms{failures: c.given.failures}}
 	pods, err := c.Client.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)

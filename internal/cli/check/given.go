@@ -16,10 +16,12 @@ import (
 	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
-// given is the evidence that the command line supplies.
+// given is the evidence that the command line or the caller supplies.
 type given struct {
 	cert *certificate     // from --cert or --secret
 	log  *etcdlog.Summary // from --log
+	// failures are those that the caller of [Findings] has seen for itself.
+	failures []string
 }
 
 // readFiles reads those of --cert and --log.

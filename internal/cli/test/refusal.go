@@ -46,7 +46,7 @@ func (t *trial) findRefusal(ctx context.Context, pod *corev1.Pod, joined bool) (
 		if err != nil {
 			return poll.Permanent(err)
 		}
-		if addr, refused := refusedAddress(log[min(t.seedLogRead, len(log)):]); refused {
+		if addr, refused := t.refusedAddress(log[min(t.seedLogRead, len(log)):]); refused {
 			refusal, t.seedLogRead = fmt.Sprintf("the seed refused %s, and the member exited", addr), len(log)
 			return nil
 		}
@@ -67,7 +67,7 @@ func (t *trial) awaitDialBack(ctx context.Context, pod *corev1.Pod) (refusal str
 		if err != nil {
 			return poll.Permanent(err)
 		}
-		switch addr, refused := refusedAddress(log); {
+		switch addr, refused := t.refusedAddress(log); {
 		case refused:
 			refusal = fmt.Sprintf("the member joined, but refused the seed's connections from %s", addr)
 		case acceptedPeer.Match(log):
@@ -81,11 +81,13 @@ func (t *trial) awaitDialBack(ctx context.Context, pod *corev1.Pod) (refusal str
 	return refusal, err
 }
 
-func refusedAddress(log []byte) (addr netip.Addr, refused bool) {
+// refusedAddress returns the first address that log shows as refused, and then keeps the log for check.
+func (t *trial) refusedAddress(log []byte) (addr netip.Addr, refused bool) {
 	summary, err := etcdlog.Read(bytes.NewReader(log))
 	if err != nil || len(summary.Refusals) == 0 {
 		return addr, false
 	}
+	t.refusalLogs.Write(append(log, '\n'))
 	return summary.Refusals[0].Addr, true
 }
 

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -31,6 +32,8 @@ type trial struct {
 	placement placement // of the next pod
 	// seedLogRead is how many bytes of the seed's log belong to earlier refusals.
 	seedLogRead int
+	// refusalLogs are the logs that showed refusals. check would not read those of pods that have finished.
+	refusalLogs bytes.Buffer
 }
 
 func (t *trial) logf(format string, args ...any) {
@@ -145,7 +148,7 @@ func (t *trial) startSeed(ctx context.Context) error {
 func (t *trial) explainRefusals(ctx context.Context) {
 	t.logf("Looking for the cause.")
 	t.awaitRefusedPods(ctx)
-	findings, err := check.Findings(ctx, t.cluster, t.workspace.namespace, t.workspace.layout().ServiceName())
+	findings, err := check.Findings(ctx, t.cluster, t.workspace.namespace, t.workspace.layout().ServiceName(), &t.refusalLogs)
 	if err != nil {
 		t.warn(fmt.Errorf("could not look for the cause: %w", err))
 	}
