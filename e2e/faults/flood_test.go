@@ -46,14 +46,20 @@ func (f *flood) start(t *testing.T, d *lab.CoreDNS) (stop func()) {
 		})
 	}
 	wg.Go(func() {
-		// A sender that has fallen behind does not catch up: a burst would only overflow the socket.
-		const batch = 10
+		// After each batch the sender waits for a lookup that takes the same way. On a busy machine the
+		// flood then slows down, where it would otherwise overflow the sockets of any server.
+		const batch = 50
 		pace := time.NewTicker(batch * time.Second / floodRate)
 		defer pace.Stop()
 		for ; ctx.Err() == nil; <-pace.C {
 			for range batch {
 				n := f.sent.Add(1)
 				_ = conns[n%floodRelays].WriteMsg(probe.PTR(fmt.Sprintf("10.250.%d.%d", 1+n/256%255, n%256))) // fails once closed
+			}
+			query := probe.A(fmt.Sprint("after-", f.sent.Load(), ".example.org."))
+			if err := (probe.Client{Server: d.Addr}).Expect(query, "NXDOMAIN"); err != nil {
+				t.Errorf("a lookup amid the flood: %v", err)
+				return
 			}
 		}
 	})
@@ -106,8 +112,8 @@ func TestFloodWhileAMemberIsStuck(t *testing.T) {
 	if n := f.other.Load(); n > 0 {
 		t.Errorf("%d of the flood's queries failed or were refused", n)
 	}
-	if f.denied.Load() < f.sent.Load()/2 { // a busy machine drops some datagrams
-		t.Error("most of the flood's queries got no reply")
+	if f.denied.Load() < f.sent.Load()*9/10 {
+		t.Error("over a tenth of the flood's queries got no reply")
 	}
 	for _, outcome := range []string{"timeout", "overflow", "member", "settled"} {
 		if rig.Metric(t, probe.Waits(outcome), d) == 0 {
