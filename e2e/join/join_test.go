@@ -1,9 +1,10 @@
-// Package join shows real etcd members, with only a wildcard in their peer certificate, joining
-// on their first start with podptr and being refused without it.
+// Package join shows real etcd members joining on their first start with podptr, and being refused
+// without it. Unless a test says otherwise, their peer certificate has only a wildcard.
 package join
 
 import (
 	"context"
+	"flag"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,14 +21,17 @@ var (
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Etcd: older})
 	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Node: true}))
+	lab.Must(0, flag.Set("test.parallel", "3")) // joins mostly wait for the kubelet
 	m.Run()
 }
 
 func TestJoin(t *testing.T) {
+	t.Parallel()
 	scenario.Joins(t, cluster, lab.EtcdOptions{Version: lab.Etcd37}, 20)
 }
 
 func TestOlderEtcd(t *testing.T) {
+	t.Parallel()
 	for _, version := range older {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
@@ -39,6 +43,7 @@ func TestOlderEtcd(t *testing.T) {
 // coreos/etcd-operator sets only an annotation that Kubernetes now ignores, and its pods are not
 // ready until they have joined, so stock DNS never names a new member.
 func TestOldAnnotation(t *testing.T) {
+	t.Parallel()
 	scenario.Joins(t, cluster, lab.EtcdOptions{
 		EditService: func(service *corev1.Service) {
 			service.Spec.PublishNotReadyAddresses = false
@@ -53,6 +58,7 @@ func TestOldAnnotation(t *testing.T) {
 }
 
 func TestStatefulSet(t *testing.T) {
+	t.Parallel()
 	t.Run("published", func(t *testing.T) {
 		t.Parallel()
 		scenario.StatefulSet(t, cluster, "podptr", lab.EtcdOptions{})

@@ -48,6 +48,7 @@ func TestHookOf2sBehindANodeCache(t *testing.T) {
 }
 
 func TestAssumeWithASlowPull(t *testing.T) {
+	t.Parallel()
 	for name, nodeCache := range map[string]bool{"direct": false, "node cache": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -18,9 +18,11 @@ func TestMain(m *testing.M) {
 }
 
 func TestJoin(t *testing.T) {
+	t.Parallel()
 	scenario.Joins(t, cluster, lab.EtcdOptions{}, 5)
 }
 
 func TestStatefulSet(t *testing.T) {
+	t.Parallel()
 	scenario.StatefulSet(t, cluster, "podptr", lab.EtcdOptions{})
 }

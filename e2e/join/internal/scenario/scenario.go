@@ -28,32 +28,36 @@ func Joins(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
 // AllJoin starts n new members in the test's namespace. Each must join on its first start, and
 // nobody may log a refusal.
 func AllJoin(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
-	for _, result := range join(t, cluster, options, n) {
+	for _, result := range join(t, cluster, options, func(results []lab.JoinResult) bool { return len(results) == n }) {
 		if err := result.Err(); err != nil {
 			t.Error(err)
 		}
 	}
 }
 
-// SomeExit is the control for [AllJoin], which proves nothing unless etcd refuses some of n new members
-// on stock. It need not refuse all, since on a busy machine the kubelet can win the race.
+// SomeExit is the control for [AllJoin], which proves nothing unless etcd refuses a new member on stock.
+// On a busy machine the kubelet can win the race, so if all n members join, up to ten more are started.
 func SomeExit(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) {
 	refused := func(r lab.JoinResult) bool {
 		return !r.Joined && strings.Contains(strings.Join(r.Refusals, "\n"), "does not match any of DNSNames")
 	}
-	if !slices.ContainsFunc(join(t, cluster, options, n), refused) {
+	results := join(t, cluster, options, func(results []lab.JoinResult) bool {
+		return len(results) >= n && slices.ContainsFunc(results, refused) || len(results) == n+10
+	})
+	if !slices.ContainsFunc(results, refused) {
 		t.Error("no member exited over a refusal, so this run cannot tell podptr from stock")
 	}
 }
 
-func join(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) (results []lab.JoinResult) {
+// join starts new members, one after another, until there are enough results.
+func join(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, enough func([]lab.JoinResult) bool) (results []lab.JoinResult) {
 	options.Namespace = rig.Namespace(t)
 	etcd := StartEtcd(t, cluster, options)
 	var joined, refused int
-	for i := range n {
+	for !enough(results) {
 		// In etcd 3.2 a failed join costs the quorum, so each needs a seed of its own.
-		if i > 0 && options.Version == lab.Etcd32 {
-			options.Namespace = fmt.Sprint(rig.Namespace(t), "-", i)
+		if len(results) > 0 && options.Version == lab.Etcd32 {
+			options.Namespace = fmt.Sprint(rig.Namespace(t), "-", len(results))
 			etcd = StartEtcd(t, cluster, options)
 		}
 		result, err := etcd.Join(t.Context())
@@ -64,7 +68,7 @@ func join(t *testing.T, cluster *lab.Cluster, options lab.EtcdOptions, n int) (r
 		refused += len(result.Refusals)
 		results = append(results, result)
 	}
-	t.Logf("%s: %d of %d joined on their first start; %d refusals logged", t.Name(), joined, n, refused)
+	t.Logf("%s: %d of %d joined on their first start; %d refusals logged", t.Name(), joined, len(results), refused)
 	return results
 }
 
