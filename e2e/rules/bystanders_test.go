@@ -24,7 +24,7 @@ func TestUnusedAddressesBehindANodeCache(t *testing.T) {
 		minHolds, maxHolds float64
 	}{
 		"unscheduled etcd member": {synth.EtcdPort, "", 0, 0},
-		"stuck member":            {80, "absent", queries, queries * 1.5},
+		"stuck member":            {80, synth.NodeName, queries, queries * 1.5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -43,6 +43,9 @@ func errOf[T any](_ T, err error) error { return err }
 
 func (g *generator) generate() {
 	ctx, client := g.t.Context(), g.cluster.Client
+	// The EndpointSlice controller leaves out most pods whose Node it does not know.
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: synth.NodeName}}
+	rig.Check(g.t, errOf(client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})))
 	for _, name := range namespaces {
 		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if name != "hidden" {

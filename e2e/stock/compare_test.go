@@ -29,7 +29,7 @@ type pair struct {
 	seen     map[string]int // kinds of reply
 }
 
-func startPair(t *testing.T, cluster *lab.Cluster, v variant, stanza string) *pair {
+func startPair(t *testing.T, v variant, stanza string) *pair {
 	serve := func(name, stanza string) *lab.CoreDNS {
 		corefile := lab.Corefile{Addr: rig.NewAddress(t), Podptr: stanza + "\n" + v.plugins, Kubernetes: v.kubernetes}
 		// Without keepttl, TTLs would differ by the moment at which each server had cached a reply.
@@ -53,7 +53,8 @@ func (p *pair) compare(w world, r *rand.Rand) {
 	group.SetLimit(40)
 	for i := range exchanges {
 		e := &exchanges[i]
-		e.query, e.client = w.query(r), probe.Client{From: pick(r, clientAddr, clientAddr, blockedAddr), TCP: r.IntN(2) == 0}
+		// With more over TCP, closed connections would use up the askers' ports.
+		e.query, e.client = w.query(r), probe.Client{From: pick(r, clientAddr, clientAddr, blockedAddr), TCP: r.IntN(4) == 0}
 		group.Go(func() (err error) {
 			if e.stock, err = e.ask(p.stock); err == nil {
 				e.ours, err = e.ask(p.ours)
@@ -94,7 +95,9 @@ func (p *pair) judge(e exchange) (kind string, ok bool) {
 	case !reachesPodptr:
 	case p.replaced[name] && q.Qtype == dns.TypePTR && len(e.stock.Answer) > 0:
 		return "replaced member's PTR", same(e.stock, e.ours)
-	case p.replaced[name] && q.Qtype != dns.TypePTR && same(e.stock, e.ours): // or else NODATA, below
+	case p.replaced[name] && same(e.stock, e.ours):
+		// Stock has no name for the address. podptr drops its old answer if stock has that name
+		// elsewhere, and otherwise keeps it, which the cases below check.
 	case p.members.names[name] != "" && q.Qtype == dns.TypePTR && len(e.stock.Answer) == 0:
 		return "member PTR that stock lacks", e.ours.Authoritative && slices.Equal(data(e.ours, q.Qtype), []string{p.members.names[name]})
 	case p.members.names[name] != "" && q.Qtype == dns.TypePTR:

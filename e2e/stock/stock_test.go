@@ -65,7 +65,7 @@ func TestSameAsStock(t *testing.T) {
 
 	for i, v := range variants {
 		t.Run(v.name, func(t *testing.T) {
-			p := startPair(t, cluster, v, "podptr")
+			p := startPair(t, v, "podptr")
 			p.members = w.members(v.visible)
 			p.compare(w, queries(i))
 			if v.name == "transfer" {
@@ -99,7 +99,7 @@ func withAMemberStuck(t *testing.T, cluster *lab.Cluster, w world, r *rand.Rand)
 	defer func() {
 		rig.Check(t, cluster.Client.CoreV1().Pods(stuck.Namespace).Delete(t.Context(), stuck.Name, *metav1.NewDeleteOptions(0)))
 	}()
-	p := startPair(t, cluster, kubeadm, "podptr")
+	p := startPair(t, kubeadm, "podptr")
 	rig.AwaitMetric(t, probe.Starting, 1, p.ours)
 	p.members, p.mayHold = w.members(everyService), w.free()
 	p.compare(w, r)
@@ -113,7 +113,7 @@ func withAMemberStuck(t *testing.T, cluster *lab.Cluster, w world, r *rand.Rand)
 // has an answer, and keep its old one elsewhere.
 func withTheWatchBroken(t *testing.T, g *generator, before world, r *rand.Rand) {
 	proxy := rig.NewAPIProxy(t, g.cluster, nil)
-	p := startPair(t, g.cluster, kubeadm, "podptr { kubeconfig "+proxy.Kubeconfig+" }")
+	p := startPair(t, kubeadm, "podptr { kubeconfig "+proxy.Kubeconfig+" }")
 	rig.AwaitMetric(t, probe.Healthy, 1, p.ours)
 	proxy.Throttle()
 	rig.AwaitMetric(t, probe.Healthy, 0, p.ours)

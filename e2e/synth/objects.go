@@ -28,9 +28,12 @@ func Member(namespace, service, name string, addrs ...string) *corev1.Pod {
 	return pod
 }
 
-// Placed is the spec of a pod on a node that does not exist.
+// NodeName is that of a node without a kubelet.
+const NodeName = "absent"
+
+// Placed is the spec of a pod on [NodeName].
 func Placed(spec corev1.PodSpec) corev1.PodSpec {
-	spec.NodeName = "absent"
+	spec.NodeName = NodeName
 	spec.Containers = []corev1.Container{{Name: "main", Image: "lab.invalid/none:1"}}
 	return spec
 }
