@@ -64,7 +64,7 @@ func Run(ctx context.Context, c *installation.Cluster, e Edits) error {
 	if err != nil {
 		return err
 	}
-	c.WarnOfCrowding(ctx, s.Deployment, installation.Replicas(s.Stock)+installation.Replicas(s.Deployment)+1)
+	c.WarnOfCrowding(ctx, s.Deployment, installation.Replicas(s.Deployment)+1, s.Stock)
 	err = c.Transact(ctx, s, "configure", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
 	if err == nil {
 		c.Logf("Every pod of %s runs these options.", installation.Name)

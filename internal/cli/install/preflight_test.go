@@ -133,7 +133,7 @@ func TestWarnings(t *testing.T) {
 	}{
 		{"nothing", func(*fakecluster.World) {}, ""},
 		{"a refusal", label("kustomize.toolkit.fluxcd.io/name", "x"), "install would stop here: Flux manages"},
-		{"removed directive", func(w *fakecluster.World) { w.EditCorefile("coredns", "forward", "proxy") }, `will not start: line 8: CoreDNS no longer has the directive "proxy"`},
+		{"removed directive", func(w *fakecluster.World) { w.EditCorefile("coredns", "forward", "proxy") }, `will not start until you correct ConfigMap coredns, line 7: CoreDNS no longer has the directive "proxy"`},
 		{"removed option", func(w *fakecluster.World) { w.EditCorefile("coredns", "fallthrough", "upstream\nfallthrough") }, `no longer has the option "upstream"`},
 		{"acl was first", aclAndRewrite("example.org:5000/coredns:v1.14.1-eksbuild.2"), "will see the rewritten names"},
 		{"acl may have been first", aclAndRewrite("example.org/coredns@sha256:0123"), "will see the rewritten names"},

@@ -12,8 +12,8 @@ import (
 // warn tells of what may go wrong but is no ground for a refusal. Whether a Corefile starts, for one,
 // is for the trial pod to show, since the image may be a build with other plugins.
 func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, target *installation.Target) {
-	for _, fault := range target.Corefile.UnknownDirectives(nil) {
-		c.Logf("Warning: the new Corefile will not start: %v. Correct ConfigMap %s.", fault, p.StockSource.ConfigMap)
+	for _, fault := range p.StockSource.Corefile.UnknownDirectives(nil) {
+		c.Logf("Warning: the new Corefile will not start until you correct ConfigMap %s, %v", p.StockSource.ConfigMap, fault)
 	}
 	if fault := target.Corefile.CheckStanzas(); fault != nil {
 		c.Logf("Warning: the new Corefile will not start: %v. Correct it with: %s", fault, c.Command("configure"))
@@ -24,11 +24,11 @@ func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, ta
 			"In place of %s, acl's rules will see the rewritten names.", rewriteFirstSince, stockImage)
 	}
 	// Stock's pods stay until all new ones answer, and an upgrade starts one more before it stops one.
-	pods := installation.Replicas(p.Stock) + installation.Replicas(target.Deployment)
+	pods := installation.Replicas(target.Deployment)
 	if installation.Replicas(p.Deployment) > 0 {
 		pods++
 	}
-	c.WarnOfCrowding(ctx, target.Deployment, pods)
+	c.WarnOfCrowding(ctx, target.Deployment, pods, p.Stock)
 }
 
 var (

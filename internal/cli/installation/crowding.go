@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// WarnOfCrowding warns if d's pods must keep apart, and there are too few nodes for that many at once.
-// It is silent if the user may not list nodes. It does not weigh node affinity or free resources, so
-// there may be even less room than it finds.
-func (c *Cluster) WarnOfCrowding(ctx context.Context, d *appsv1.Deployment, pods int32) {
+// WarnOfCrowding warns if d's pods must keep apart, and there are too few nodes for n of them beside
+// those of other, which may be nil. It is silent if the user may not list nodes. It does not weigh
+// node affinity or free resources, so there may be even less room than it finds.
+func (c *Cluster) WarnOfCrowding(ctx context.Context, d *appsv1.Deployment, n int32, other *appsv1.Deployment) {
 	template := &d.Spec.Template
 	if template.Spec.Affinity == nil || template.Spec.Affinity.PodAntiAffinity == nil {
 		return
@@ -25,6 +25,10 @@ func (c *Cluster) WarnOfCrowding(ctx context.Context, d *appsv1.Deployment, pods
 		// With matchLabelKeys, only the pods of one rollout repel each other.
 		if err != nil || !selector.Matches(labels.Set(template.Labels)) || len(term.MatchLabelKeys) > 0 {
 			continue
+		}
+		pods := n
+		if other != nil && selector.Matches(labels.Set(other.Spec.Template.Labels)) {
+			pods += Replicas(other)
 		}
 		nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: labels.Set(template.Spec.NodeSelector).String()})
 		if err != nil {

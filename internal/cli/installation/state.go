@@ -94,15 +94,24 @@ func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error)
 		}
 	}
 
-	if !s.Installed() {
+	if s.Installed() {
+		s.Stock, s.StockErr = s.recordedStock()
+	} else {
 		s.Stock, s.StockErr = s.findStock()
-	} else if s.Stock = s.named(s.record.stock); s.Stock == nil {
-		s.StockErr = fmt.Errorf("the cluster's own DNS Deployment %s/%s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)",
-			svc.Namespace, s.record.stock)
-	} else if !s.selects(s.Stock) {
-		return nil, fmt.Errorf("podptr was installed in place of Deployment %s/%s, whose pods Service %s does not select; name their Service with --service", svc.Namespace, s.Stock.Name, svc.Name)
 	}
 	return s, nil
+}
+
+func (s *State) recordedStock() (*appsv1.Deployment, error) {
+	name := s.Service.Namespace + "/" + s.record.stock
+	switch d := s.named(s.record.stock); {
+	case d == nil:
+		return nil, fmt.Errorf("the cluster's own DNS Deployment %s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)", name)
+	case !s.selects(d):
+		return nil, fmt.Errorf("podptr was installed in place of Deployment %s, whose pods Service %s does not select; name their Service with --service", name, s.Service.Name)
+	default:
+		return d, nil
+	}
 }
 
 func (s *State) named(name string) *appsv1.Deployment {

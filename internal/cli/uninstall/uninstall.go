@@ -58,7 +58,7 @@ func restoreStock(ctx context.Context, j *installation.Journal, s *installation.
 	}
 	// If podptr was scaled up to meet the load, stock has to meet it too.
 	want := max(s.StockReplicas(), installation.Replicas(s.Stock), installation.Replicas(s.Deployment))
-	j.WarnOfCrowding(ctx, s.Stock, want+installation.Replicas(s.Deployment))
+	j.WarnOfCrowding(ctx, s.Stock, want, s.Deployment)
 	if err := j.ScaleStock(ctx, want); err != nil {
 		return err
 	}
