@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint lint-workflows, test demo, test-release]
+        targets: [lint lint-workflows, test demo, test-race, test-release]
     steps:
       - uses: actions/checkout@v5
         with:
@@ -53,13 +53,13 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: mamba-org/setup-micromamba@v2 # for Kubernetes and the older etcd releases
+      - uses: mamba-org/setup-micromamba@v3 # for Kubernetes and the older etcd releases
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: make e2e
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: failure()
         with:
           name: e2e-logs
