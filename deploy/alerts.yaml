@@ -1,5 +1,5 @@
 # Prometheus alerting rules for podptr. docs/operations.md says what to do about each.
-# With the Prometheus Operator, use this file as the spec of a PrometheusRule.
+# "make alerts" wraps them as monitoring/prometheusrule.yaml, for the Prometheus Operator.
 groups:
   - name: podptr
     rules:
@@ -21,3 +21,25 @@ groups:
         annotations:
           summary: Reverse lookups wait in vain for a starting member's address
           description: A member is stuck without an address, or its kubelet is slow to report it. Look for pods in ContainerCreating.
+
+      # The pod serves on with its old Corefile, so nothing else shows this before a pod restarts.
+      - alert: PodptrReloadFailed
+        expr: coredns_reload_failed_total > 0 and on (job, namespace) coredns_podptr_synced
+        labels:
+          severity: warning
+        annotations:
+          summary: CoreDNS on {{ $labels.instance }} has refused a changed Corefile
+          description: The next pod may not start. "kubectl podptr status" has the cause and the remedy. This clears when the pod is replaced.
+
+      # Only replicas with the kubernetes plugin count, which leaves out node caches.
+      - alert: PodptrMissingFromReplica
+        expr: >-
+          count by (job, namespace, instance) (coredns_plugin_enabled{name="kubernetes"})
+          unless on (job, instance) coredns_podptr_synced
+          and on (job, namespace) max_over_time(coredns_podptr_synced[1d])
+        for: 15m # outlasts an install or an uninstall
+        labels:
+          severity: warning
+        annotations:
+          summary: The DNS replica {{ $labels.instance }} runs without podptr
+          description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".

@@ -28,3 +28,37 @@ tests:
             exp_annotations:
               summary: Reverse lookups wait in vain for a starting member's address
               description: A member is stuck without an address, or its kubelet is slow to report it. Look for pods in ContainerCreating.
+
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_podptr_synced{job="dns", instance="edited"}', values: 1x60}
+      - {series: 'coredns_reload_failed_total{job="dns", instance="edited"}', values: 0 0 1x58}
+      - {series: 'coredns_reload_failed_total{job="another", instance="not ours"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: PodptrReloadFailed, eval_time: 1m, exp_alerts: []}
+      - alertname: PodptrReloadFailed
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: dns, instance: edited}
+            exp_annotations:
+              summary: CoreDNS on edited has refused a changed Corefile
+              description: The next pod may not start. "kubectl podptr status" has the cause and the remedy. This clears when the pod is replaced.
+
+  # Stock comes back beside podptr, which then goes altogether.
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_podptr_synced{job="dns", instance="podptr"}', values: 1x20 stale}
+      - {series: 'coredns_plugin_enabled{job="dns", instance="podptr", name="kubernetes"}', values: 1x20 stale}
+      - {series: 'coredns_plugin_enabled{job="dns", instance="stock", name="kubernetes"}', values: 1x60}
+      - {series: 'coredns_plugin_enabled{job="dns", instance="node cache", name="forward"}', values: 1x60}
+      - {series: 'coredns_plugin_enabled{job="another", instance="not ours", name="kubernetes"}', values: 1x60}
+    alert_rule_test:
+      - {alertname: PodptrMissingFromReplica, eval_time: 10m, exp_alerts: []}
+      - alertname: PodptrMissingFromReplica
+        eval_time: 16m
+        exp_alerts: &stock
+          - exp_labels: {severity: warning, job: dns, instance: stock}
+            exp_annotations:
+              summary: The DNS replica stock runs without podptr
+              description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
+      - {alertname: PodptrMissingFromReplica, eval_time: 59m, exp_alerts: *stock}

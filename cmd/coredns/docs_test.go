@@ -19,10 +19,7 @@ import (
 var corefileBlock = regexp.MustCompile("(?s)```corefile\n(.*?)```")
 
 func TestEveryCorefileInTheDocsStarts(t *testing.T) {
-	api := httptest.NewServer(fakeapi.New())
-	defer api.Close()
-	kubeconfig := write(t, fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-		"clusters": [{"name": "c", "cluster": {"server": %q}}]}`, api.URL))
+	kubeconfig := emptyCluster(t)
 
 	pages, found := []string{"../../README.md"}, 0
 	for _, pattern := range []string{"../../docs/*.md", "../../*/*/README.md"} {
@@ -42,6 +39,14 @@ func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 	if found == 0 {
 		t.Error("found no Corefile")
 	}
+}
+
+// emptyCluster returns the kubeconfig of an API server without objects.
+func emptyCluster(t *testing.T) string {
+	api := httptest.NewServer(fakeapi.New())
+	t.Cleanup(api.Close)
+	return write(t, fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+		"clusters": [{"name": "c", "cluster": {"server": %q}}]}`, api.URL))
 }
 
 func write(t *testing.T, content string) string {

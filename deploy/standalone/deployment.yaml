@@ -49,6 +49,10 @@ spec:
           resources:
             requests: {cpu: 100m, memory: 70Mi}
             limits: {memory: 170Mi} # docs/performance.md has the rule for large clusters
+          env:
+            - name: GOMEMLIMIT # so that Go collects garbage before the limit is reached; remove it with the limit
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

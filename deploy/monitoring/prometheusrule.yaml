@@ -1,0 +1,49 @@
+# Made from ../alerts.yaml by "make alerts".
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: podptr
+spec:
+  groups:
+    - name: podptr
+      rules:
+        - alert: PodptrWatchBroken
+          expr: coredns_podptr_watch_healthy == 0
+          for: 5m # outlasts a restart of the API server
+          labels:
+            severity: warning
+          annotations:
+            summary: podptr on {{ $labels.instance }} cannot watch pods and Services
+            description: New members are not named, so etcd may refuse them. The replica's log has the cause and the remedy.
+
+        # A few waits run out whenever somebody asks about an unused address while a member starts.
+        - alert: PodptrWaitsRunningOut
+          expr: sum by (job) (increase(coredns_podptr_waits_total{outcome=~"timeout|overflow"}[10m])) > 10
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Reverse lookups wait in vain for a starting member's address
+            description: A member is stuck without an address, or its kubelet is slow to report it. Look for pods in ContainerCreating.
+
+        # The pod serves on with its old Corefile, so nothing else shows this before a pod restarts.
+        - alert: PodptrReloadFailed
+          expr: coredns_reload_failed_total > 0 and on (job, namespace) coredns_podptr_synced
+          labels:
+            severity: warning
+          annotations:
+            summary: CoreDNS on {{ $labels.instance }} has refused a changed Corefile
+            description: The next pod may not start. "kubectl podptr status" has the cause and the remedy. This clears when the pod is replaced.
+
+        # Only replicas with the kubernetes plugin count, which leaves out node caches.
+        - alert: PodptrMissingFromReplica
+          expr: >-
+            count by (job, namespace, instance) (coredns_plugin_enabled{name="kubernetes"})
+            unless on (job, instance) coredns_podptr_synced
+            and on (job, namespace) max_over_time(coredns_podptr_synced[1d])
+          for: 15m # outlasts an install or an uninstall
+          labels:
+            severity: warning
+          annotations:
+            summary: The DNS replica {{ $labels.instance }} runs without podptr
+            description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
