@@ -60,7 +60,7 @@ func applyExample(t *testing.T) {
 	// Nothing can be pulled here, so the lab's build of etcd 3.6 takes the image's name.
 	built, err := cluster.EtcdImage(t.Context(), lab.Etcd36)
 	check(t, err)
-	check(t, tagImage(t.Context(), built, string(regexp.MustCompile(`image: (\S+)`).FindSubmatch(manifest)[1])))
+	check(t, cluster.TagImage(t.Context(), built, string(regexp.MustCompile(`image: (\S+)`).FindSubmatch(manifest)[1])))
 
 	_, err = lab.Run(t.Context(), filepath.Join(dir, "make-certs.sh"))
 	check(t, err)
@@ -83,19 +83,26 @@ func applyExample(t *testing.T) {
 	kubectl(t, "--namespace=etcd-example", "delete", "statefulset/etcd", "--cascade=foreground")
 }
 
+func TestEtcdOnAnInstallation(t *testing.T) {
+	fromFirstRelease(t)
+	lab.WithLookups(t, func() {
+		t.Run("join", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "installed"})) })
+		t.Run("example", applyExample)
+	})
+	t.Run("monitoring", checkMonitoring)
+}
+
 func TestStandalone(t *testing.T) {
+	fromStock(t)
 	manifests := filepath.Join(lab.Root(), "deploy", "standalone")
 	kubectl(t, "--namespace=podptr", "apply", "--warnings-as-errors", "--kustomize="+manifests)
+	defer kubectl(t, "--namespace=podptr", "delete", "--wait=false", "--kustomize="+manifests)
 	check(t, cluster.AwaitRollout(t.Context(), "podptr", "deployment/podptr"))
 	address := kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
 	wantServing(t, 2, stockImage)
-
-	stockCorefile := corefile(t, "coredns")
-	useCorefile := func(t *testing.T, text string) {
-		t.Helper()
-		setCorefile(t, "coredns", text)
-		kubectl(t, "rollout", "restart", "deployment/coredns") // sooner than a reload
-		check(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/coredns"))
+	wantGoMemoryLimit(t, "podptr")
+	if out := succeeds(t, "status"); !strings.Contains(out, "Service podptr/podptr") {
+		t.Error("status has not found it")
 	}
 
 	t.Run("stock alone refuses", func(t *testing.T) {
@@ -103,14 +110,14 @@ func TestStandalone(t *testing.T) {
 			t.Errorf("got %v, want a refusal: without one, the other joins show nothing", err)
 		}
 	})
-	phase(t, "dnsConfig", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "direct", Nameserver: address})) })
-	phase(t, "forwarded", func(t *testing.T) {
-		useCorefile(t, stockCorefile+lab.PodCIDRv4+":53 {\n    errors\n    forward . "+address+"\n}\n")
+	step(t, "dnsConfig", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "direct", Nameserver: address})) })
+	step(t, "forwarded", func(t *testing.T) {
+		setCorefile(t, "coredns", corefile(t, "coredns")+lab.PodCIDRv4+":53 {\n    errors\n    forward . "+address+"\n}\n")
+		kubectl(t, "rollout", "restart", "deployment/coredns") // sooner than a reload
+		check(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/coredns"))
 		check(t, join(t, lab.EtcdOptions{Namespace: "forwarded"}))
-		useCorefile(t, stockCorefile)
 	})
 	if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
 		t.Errorf("the ClusterRole lacks something:\n%s", log)
 	}
-	kubectl(t, "--namespace=podptr", "delete", "--wait=false", "--kustomize="+manifests)
 }

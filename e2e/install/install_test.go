@@ -1,14 +1,14 @@
 package install
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,98 +16,43 @@ import (
 	"github.com/podptr/podptr/internal/version"
 )
 
-// snapshot returns the labels, annotations and content of kube-system's Deployments and ConfigMaps.
-func snapshot(t *testing.T) map[string]string {
-	t.Helper()
-	objects := map[string]string{}
-	add := func(kind string, meta metav1.ObjectMeta, content any) {
-		delete(meta.Annotations, "deployment.kubernetes.io/revision")
-		text, err := json.MarshalIndent([]any{meta.Labels, meta.Annotations, content}, "", " ")
-		check(t, err)
-		objects[kind+"/"+meta.Name] = string(text)
-	}
-	deployments, err := cluster.Client.AppsV1().Deployments("kube-system").List(t.Context(), metav1.ListOptions{})
-	check(t, err)
-	for _, d := range deployments.Items {
-		add("deployment", d.ObjectMeta, d.Spec)
-	}
-	configMaps, err := cluster.Client.CoreV1().ConfigMaps("kube-system").List(t.Context(), metav1.ListOptions{})
-	check(t, err)
-	for _, cm := range configMaps.Items {
-		add("configmap", cm.ObjectMeta, cm.Data)
-	}
-	return objects
-}
+func TestInstall(t *testing.T) {
+	fromStock(t)
+	original := snapshot(t)
 
-func wantSnapshot(t *testing.T, want map[string]string) {
-	t.Helper()
-	if diff := cmp.Diff(want, snapshot(t)); diff != "" {
-		t.Fatalf("the cluster changed (-before +after):\n%s", diff)
-	}
-}
-
-func failsWithoutTrace(t *testing.T, cause string, args ...string) {
-	t.Helper()
-	before := snapshot(t)
-	fails(t, cause, args...)
-	wantSnapshot(t, before)
-}
-
-// wantServing checks that the pods of cluster DNS are n, and all of the image.
-func wantServing(t *testing.T, n int, image string) {
-	t.Helper()
-	settle(t)
-	got := kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", `--output=jsonpath={range .items[*]}{.spec.containers[0].image}{"\n"}{end}`)
-	if got != strings.Repeat(image+"\n", n) {
-		t.Fatalf("cluster DNS runs:\n%swant %d of %s", got, n, image)
-	}
-}
-
-func corefile(t *testing.T, configMap string) string {
-	t.Helper()
-	return kubectl(t, "get", "configmap", configMap, "--output=jsonpath={.data.Corefile}")
-}
-
-func setCorefile(t *testing.T, configMap, text string) {
-	t.Helper()
-	patch, err := json.Marshal(map[string]map[string]string{"data": {"Corefile": text}})
-	check(t, err)
-	kubectl(t, "patch", "configmap", configMap, "--type=merge", "--patch="+string(patch))
-}
-
-func TestReplaceClusterDNS(t *testing.T) {
-	original, stockCorefile := snapshot(t), corefile(t, "coredns")
-
-	phase(t, "nothing changes before install", func(t *testing.T) {
+	step(t, "nothing changes before install", func(t *testing.T) {
 		fails(t, "you lack permission", "install", "--image", image, "--kubeconfig", lab.LimitedKubeconfig)
 		fails(t, "nothing was installed", "status")
 		succeeds(t, "uninstall")
 		check(t, cluster.Apply(t.Context(), succeeds(t, "install", "--image", image, "--dry-run"), "--dry-run=server", "--validate=strict"))
 		wantSnapshot(t, original)
 	})
-	phase(t, "missing image", func(t *testing.T) {
-		failsWithoutTrace(t, "cannot get the image "+missingImage, "install", "--image", missingImage)
-	})
-	phase(t, "Ctrl-C", func(t *testing.T) {
-		out, err := podptr(t, interruption{"Scaling Deployment coredns", os.Interrupt}, "install", "--image", image)
-		if err == nil || !strings.Contains(out, "interrupt") {
+	step(t, "Ctrl-C", func(t *testing.T) {
+		server, release := holdUp(t, `"replicas":0`)
+		interrupt := cue{"Scaling Deployment coredns", func(p *os.Process) error { defer release(); return p.Signal(os.Interrupt) }}
+		if out, err := podptr(t, interrupt, "install", "--image", image, server); err == nil || !strings.Contains(out, "interrupt") {
 			t.Fatalf("got %v, want a failure that names the interrupt", err)
 		}
 		wantSnapshot(t, original)
 	})
-	phase(t, "install", func(t *testing.T) {
-		succeeds(t, "install", "--image", image)
+	step(t, "install, and an uninstall meanwhile", func(t *testing.T) {
+		server, release := holdUp(t, "/pods/coredns-podptr-trial")
+		_, err := podptr(t, cue{"Trying", func(*os.Process) error {
+			defer release()
+			fails(t, "another command (install) is changing cluster DNS", "uninstall")
+			return nil
+		}}, "install", "--image", image, server)
+		check(t, err)
 		wantServing(t, 2, image)
-		if got := snapshot(t)["configmap/coredns"]; got != original["configmap/coredns"] {
-			t.Errorf("the stock ConfigMap became %s", got)
+		now := snapshot(t)
+		if now["configmap/coredns"] != original["configmap/coredns"] || !strings.Contains(now["deployment/coredns"], "Scaled to 0 by") {
+			t.Errorf("want stock's ConfigMap as it was, and a note on its Deployment; got %s and %s", now["configmap/coredns"], now["deployment/coredns"])
 		}
 		if out := succeeds(t, "status"); strings.Count(out, version.Tag+"   synced") != 2 {
 			t.Error("status does not show two synced replicas")
 		}
 	})
-	phase(t, "etcd join", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "installed"})) })
-	phase(t, "etcd example", applyExample)
-	phase(t, "kubeadm addon", func(t *testing.T) {
+	step(t, "kubeadm addon", func(t *testing.T) {
 		out, err := lab.Run(t.Context(), "kubeadm", "init", "phase", "addon", "coredns", "--kubeconfig="+lab.AdminKubeconfig,
 			"--image-repository=lab.invalid", "--kubernetes-version="+string(lab.Kubernetes134), "--service-cidr="+lab.ServiceCIDRv4)
 		check(t, err)
@@ -115,7 +60,24 @@ func TestReplaceClusterDNS(t *testing.T) {
 		wantServing(t, 2, image)
 		succeeds(t, "status")
 	})
-	phase(t, "second install", func(t *testing.T) {
+}
+
+func TestUpgrade(t *testing.T) {
+	fromFirstRelease(t)
+	original := snapshot(t) // of which only stock's objects are to stay
+	delete(original, "deployment/coredns-podptr")
+	delete(original, "configmap/coredns-podptr")
+	original["deployment/coredns"] = strings.Replace(original["deployment/coredns"], `"replicas": 0`, `"replicas": 2`, 1)
+	stockCorefile := corefile(t, "coredns")
+
+	step(t, "failed upgrades", func(t *testing.T) {
+		succeeds(t, "status")
+		failsWithoutTrace(t, "Unknown directive 'podptr'", "install", "--image", stockImage)
+		// This Corefile starts, so serving pods would reload it, but it breaks the cluster domain.
+		setCorefile(t, "coredns", strings.Replace(stockCorefile, "errors", "template ANY ANY cluster.local {\n rcode NXDOMAIN\n}", 1))
+		failsWithoutTrace(t, "timed out after 8s", "install", "--timeout=8s")
+	})
+	step(t, "upgrade", func(t *testing.T) {
 		const options, stub = "podptr {\n        ttl 7\n    }", "corp.example.org:53 {\n    forward . " + lab.UpstreamIP + "\n}\n"
 		setCorefile(t, "coredns-podptr", strings.Replace(corefile(t, "coredns-podptr"), "podptr", options, 1))
 		setCorefile(t, "coredns", stockCorefile+stub)
@@ -127,51 +89,60 @@ func TestReplaceClusterDNS(t *testing.T) {
 			t.Errorf("the Corefile lacks the options or the stub domain:\n%s", got)
 		}
 		succeeds(t, "status")
+		wantGoMemoryLimit(t, "kube-system")
 		setCorefile(t, "coredns", stockCorefile)
 	})
-	phase(t, "failed upgrades", func(t *testing.T) {
-		failsWithoutTrace(t, "cannot get the image "+missingImage, "install", "--image", missingImage)
-		failsWithoutTrace(t, "Unknown directive 'podptr'", "install", "--image", stockImage)
-		// This Corefile starts, so serving pods would reload it, but it breaks the cluster domain.
-		setCorefile(t, "coredns", strings.Replace(stockCorefile, "errors", "template ANY ANY cluster.local {\n rcode NXDOMAIN\n}", 1))
-		failsWithoutTrace(t, "timed out after 10s", "install", "--image", image, "--timeout=10s")
-		setCorefile(t, "coredns", stockCorefile)
-	})
-	phase(t, "uninstall", func(t *testing.T) {
-		succeeds(t, "uninstall")
-		wantServing(t, 2, stockImage)
-		for object := range snapshot(t) {
-			if original[object] == "" {
-				t.Errorf("%s is left", object)
-			}
-		}
+	step(t, "uninstall", func(t *testing.T) {
+		succeeds(t, "uninstall", "--kubeconfig", userWhoMayUninstall(t))
+		wantSnapshot(t, original)
 	})
 }
 
+// userWhoMayUninstall returns a kubeconfig with just the permissions that the first release asked for.
+func userWhoMayUninstall(t *testing.T) string {
+	t.Helper()
+	check(t, cluster.Apply(t.Context(), `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {namespace: kube-system, name: uninstall}
+rules:
+  - {apiGroups: [""], resources: [services], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [create]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [get, list, patch, delete]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+`))
+	kubectl(t, "create", "rolebinding", "uninstall", "--role=uninstall", "--user="+lab.LimitedUser)
+	check(t, lab.Await(t.Context(), "the role", time.Minute, func(ctx context.Context) error {
+		_, err := cluster.Kubectl(ctx, "auth", "can-i", "patch", "deployments", "--namespace=kube-system", "--as="+lab.LimitedUser)
+		return err
+	}))
+	return lab.LimitedKubeconfig
+}
+
 func TestOneReplica(t *testing.T) {
-	kubectl(t, "scale", "deployment/coredns", "--replicas=1")
-	settle(t)
+	reset(t, 1)
+	awaitDNS(t)
 	original := snapshot(t)
 
-	phase(t, "missing image", func(t *testing.T) {
+	step(t, "missing image", func(t *testing.T) {
 		failsWithoutTrace(t, "cannot get the image "+missingImage, "install", "--image", missingImage)
 	})
-	phase(t, "killed install", func(t *testing.T) {
-		if _, err := podptr(t, interruption{"Waiting for the pods", os.Kill}, "install", "--image", image); err == nil {
+	step(t, "killed install", func(t *testing.T) {
+		if _, err := podptr(t, cue{"Waiting for the pods", (*os.Process).Kill}, "install", "--image", image); err == nil {
 			t.Fatal("it finished before it was killed")
 		}
 		fails(t, "unfinished", "status")
-		succeeds(t, "install", "--image", nextImage)
-		wantServing(t, 1, nextImage)
 	})
-	phase(t, "Corefile without reverse zones or metrics", func(t *testing.T) {
+	step(t, "finished with a Corefile that has no reverse zones or metrics", func(t *testing.T) {
 		stockCorefile := corefile(t, "coredns")
 		setCorefile(t, "coredns", strings.NewReplacer(
 			"fallthrough in-addr.arpa ip6.arpa", "", " in-addr.arpa ip6.arpa", "", "prometheus :9153", "", "\n", "\r\n").Replace(stockCorefile))
-		if out := succeeds(t, "install", "--image", nextImage); !strings.Contains(out, "lacked the pods' reverse zone") {
+		if out := succeeds(t, "install"); !strings.Contains(out, "lacked the pods' reverse zone") {
 			t.Error("install does not say that it added the zone")
 		}
-		wantServing(t, 1, nextImage)
+		wantServing(t, 1, image)
 		names, err := lab.Resolver(lab.KubeDNSIP).LookupAddr(t.Context(), lab.KubeDNSIP)
 		if err != nil || !slices.Equal(names, []string{"kube-dns.kube-system.svc.cluster.local."}) {
 			t.Errorf("the Service's PTRs are %q, with error %v", names, err)
@@ -179,17 +150,24 @@ func TestOneReplica(t *testing.T) {
 		fails(t, "connection refused", "status")
 		setCorefile(t, "coredns", stockCorefile)
 	})
-	phase(t, "uninstall", func(t *testing.T) {
-		succeeds(t, "uninstall")
-		wantSnapshot(t, original)
+	t.Run("deleted by hand", func(t *testing.T) {
+		kubectl(t, "delete", "deployment,configmap", "coredns-podptr")
+		deletePods(t, "k8s-app=kube-dns")
+		restoresDNS(t, func() {
+			wantProblem(t, "no-dns", "kubectl podptr uninstall")
+			succeeds(t, "uninstall")
+			wantSnapshot(t, original)
+		})
 	})
-	kubectl(t, "scale", "deployment/coredns", "--replicas=2")
-	settle(t)
 }
 
 // install fetches one page of pods, and relies on the API server to count the rest.
 func TestMemoryCheckCountsAllPods(t *testing.T) {
+	fromStock(t)
 	check(t, cluster.CreateNamespace(t.Context(), "crowd"))
+	t.Cleanup(func() {
+		check(t, cluster.Client.CoreV1().Pods("crowd").DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+	})
 	for i := range 600 {
 		_, err := cluster.Client.CoreV1().Pods("crowd").Create(t.Context(), &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i)},
@@ -201,7 +179,4 @@ func TestMemoryCheckCountsAllPods(t *testing.T) {
 	kubectl(t, "rollout", "pause", "deployment/coredns")
 	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=20Mi", "--limits=memory=20Mi")
 	failsWithoutTrace(t, fmt.Sprintf("with %d pods", pods), "install", "--image", image)
-
-	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=70Mi", "--limits=memory=170Mi")
-	kubectl(t, "rollout", "resume", "deployment/coredns")
 }

@@ -1,0 +1,72 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/podptr/podptr/e2e/lab"
+)
+
+func TestTroubleAndItsRemedy(t *testing.T) {
+	fromFirstRelease(t)
+
+	step(t, "stock is back", func(t *testing.T) {
+		kubectl(t, "scale", "deployment/coredns", "--replicas=1")
+		wantProblem(t, "stock-running", "kubectl podptr install")
+		succeeds(t, "install")
+		wantServing(t, 2, earlierImage)
+	})
+	step(t, "an option that only the trial pod refuses", func(t *testing.T) {
+		failsWithoutTrace(t, "no such file", "configure", "--set", "kubeconfig /missing")
+	})
+	step(t, "a bad edit, and then a drain", func(t *testing.T) {
+		setCorefile(t, "coredns-podptr", strings.Replace(corefile(t, "coredns-podptr"), "podptr", "podptr {\n        wait 10s\n    }", 1))
+		wantProblem(t, "corefile-invalid", `"wait 10s": too long`)
+
+		kubectl(t, "delete", "--wait=false", strings.Fields(kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", "--output=name"))[0])
+		check(t, lab.Await(t.Context(), "the replacement to crash", time.Minute, func(context.Context) error {
+			if kubectl(t, "get", "pods", "--output=jsonpath={..lastState.terminated.exitCode}") == "" {
+				return errors.New("no pod has")
+			}
+			return nil
+		}))
+		wantProblem(t, "pod-crashes", "logs --previous")
+
+		succeeds(t, "configure", "--unset", "wait", "--set", "alias svc db", "--set", "assume db/etcd")
+		wantServing(t, 2, earlierImage)
+		succeeds(t, "status")
+		if got := corefile(t, "coredns-podptr"); !strings.Contains(got, "podptr {\n        alias svc db\n        assume db/etcd\n    }") {
+			t.Errorf("got the Corefile:\n%s", got)
+		}
+	})
+}
+
+// Only CoreDNS can tell that another plugin's argument is wrong.
+func TestStatusSeesAFailedReload(t *testing.T) {
+	startFirstRelease(t, strings.NewReplacer("  reload\n", "  reload 2s 1s\n"))
+	awaitDNS(t)
+	good := corefile(t, "coredns-podptr")
+
+	reloadUntil := func(text, what string, ok func(status string) bool) {
+		setCorefile(t, "coredns-podptr", text)
+		check(t, lab.Await(t.Context(), what, 2*time.Minute, func(ctx context.Context) error {
+			// A change to a pod has the kubelet refresh its volumes at once.
+			kubectl(t, "annotate", "pods", "--selector=k8s-app=kube-dns", "--overwrite", "touched="+time.Now().String())
+			if out, _ := lab.Run(ctx, "kubectl", "podptr", "status", "--output=json"); !ok(out) {
+				return errors.New(out)
+			}
+			return nil
+		}))
+	}
+	lab.WithLookups(t, func() {
+		reloadUntil(strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1), "status to see it", func(status string) bool {
+			return strings.Contains(status, "the last reload failed: ") && strings.Contains(status, "plugin/forward")
+		})
+		reloadUntil(good, "status to see it mended", func(status string) bool {
+			return strings.Count(status, `"synced"`) == 2 && !strings.Contains(status, "corefile-invalid")
+		})
+	})
+}
