@@ -89,7 +89,7 @@ func StartCoreDNS(ctx context.Context, name, corefile string, env ...string) (*C
 	if d.Process, err = Spawn(name, cmd); err != nil {
 		return nil, err
 	}
-	if err := d.Await(ctx, patience, func(context.Context) error {
+	if err := d.Await(ctx, waitLimit, func(context.Context) error {
 		if !strings.Contains(d.Output(), "CoreDNS-") { // printed once the servers have started
 			return errors.New("it has not printed its version")
 		}
@@ -181,7 +181,7 @@ func (c *Cluster) ApplyKubeadmCoreDNS(ctx context.Context, image string) error {
 
 // AwaitKubeDNS waits until the kube-dns Service answers.
 func (c *Cluster) AwaitKubeDNS(ctx context.Context) error {
-	return Await(ctx, "the kube-dns Service", patience, func(ctx context.Context) error {
+	return Await(ctx, "the kube-dns Service", waitLimit, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
 		_, err := Resolver(KubeDNSIP).LookupHost(ctx, "kubernetes.default.svc.cluster.local.")

@@ -55,7 +55,7 @@ func (c *Cluster) StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, er
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	members, err := etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     base.layout,
@@ -85,7 +85,7 @@ func (e *Etcd) Close() error {
 // It first removes the member of the previous call. New members are learners, except in etcd 3.2,
 // which has none: there a failed join costs the quorum, and no other can follow.
 func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
-	joining, cancel := context.WithTimeout(ctx, patience) // the logs are read even after a time-out
+	joining, cancel := context.WithTimeout(ctx, waitLimit) // the logs are read even after a time-out
 	defer cancel()
 	if err := e.removeLatest(joining); err != nil {
 		return result, err

@@ -109,7 +109,7 @@ func (c *Cluster) startKubelet(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	return kubelet.Await(ctx, patience, func(ctx context.Context) error {
+	return kubelet.Await(ctx, waitLimit, func(ctx context.Context) error {
 		node, err := c.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -135,7 +135,7 @@ func (c *Cluster) startKubeProxy(ctx context.Context, n *Node) error {
 	if err != nil {
 		return err
 	}
-	return proxy.Await(ctx, patience, func(ctx context.Context) error {
+	return proxy.Await(ctx, waitLimit, func(ctx context.Context) error {
 		rules, err := n.Run(ctx, "nft", "list", "ruleset")
 		if err == nil && !strings.Contains(rules, "default/kubernetes") {
 			return errors.New("no rule for the kubernetes Service")

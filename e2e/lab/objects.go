@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// patience bounds a wait for a pod. It is generous because machines are shared, and only a failing
+// waitLimit bounds a wait for a pod. It is generous because machines are shared, and only a failing
 // test spends it.
-const patience = 2 * time.Minute
+const waitLimit = 2 * time.Minute
 
 // Kubectl runs kubectl as the administrator and returns its standard output.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
@@ -39,7 +39,7 @@ func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
 	if !c.options.Node {
 		return nil
 	}
-	return Await(ctx, "namespace "+name, patience, func(ctx context.Context) error { return c.namespaceUsable(ctx, name) })
+	return Await(ctx, "namespace "+name, waitLimit, func(ctx context.Context) error { return c.namespaceUsable(ctx, name) })
 }
 
 func (c *Cluster) namespaceUsable(ctx context.Context, name string) error {
@@ -50,7 +50,7 @@ func (c *Cluster) namespaceUsable(ctx context.Context, name string) error {
 
 // AwaitPod waits until ok accepts the pod, and returns it.
 func (c *Cluster) AwaitPod(ctx context.Context, namespace, name string, ok func(*corev1.Pod) bool) (pod *corev1.Pod, err error) {
-	err = Await(ctx, "pod "+namespace+"/"+name, patience, func(ctx context.Context) error {
+	err = Await(ctx, "pod "+namespace+"/"+name, waitLimit, func(ctx context.Context) error {
 		if pod, err = c.Client.CoreV1().Pods(namespace).Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func IsReady(pod *corev1.Pod) bool {
 
 // AwaitRollout waits for a workload, such as "deployment/coredns", to be up to date and ready.
 func (c *Cluster) AwaitRollout(ctx context.Context, namespace, workload string) error {
-	_, err := c.Kubectl(ctx, "rollout", "status", "--namespace="+namespace, "--timeout="+patience.String(), workload)
+	_, err := c.Kubectl(ctx, "rollout", "status", "--namespace="+namespace, "--timeout="+waitLimit.String(), workload)
 	if err != nil {
 		pods, _ := c.Kubectl(ctx, "get", "pods,events", "--namespace="+namespace) // only to explain err
 		return fmt.Errorf("%w\n%s", err, pods)
