@@ -59,7 +59,9 @@ func otherRuns(ctx context.Context, client kubernetes.Interface, namespace strin
 func killedRuns(ctx context.Context, runs []workspace) ([]workspace, error) {
 	silent := map[workspace]time.Time{} // with the renewal first seen
 	for _, w := range runs {
-		if renewed, err := w.lastRenewal(ctx); err == nil { // a run that we may not look at is not ours to judge
+		// A run that we may not look at is not ours to judge. One that was found by its Lease, and has
+		// none now, has just ended.
+		if renewed, err := w.lastRenewal(ctx); err == nil && (w.ownsNamespace || !renewed.IsZero()) {
 			silent[w] = renewed
 		}
 	}
@@ -77,7 +79,7 @@ func killedRuns(ctx context.Context, runs []workspace) ([]workspace, error) {
 	return slices.DeleteFunc(slices.Clone(runs), func(w workspace) bool { _, killed := silent[w]; return !killed }), err
 }
 
-// lastRenewal is zero if the run has not got as far as renewing its Lease.
+// lastRenewal is zero if the run has no Lease.
 func (w workspace) lastRenewal(ctx context.Context) (time.Time, error) {
 	lease, err := w.client.CoordinationV1().Leases(w.namespace).Get(ctx, w.name, metav1.GetOptions{})
 	switch {

@@ -50,20 +50,21 @@ func (t *trial) run(ctx context.Context) error {
 	if err := t.prepare(ctx); err != nil {
 		return err
 	}
+	// Other runs must see this one as alive until it has cleaned up.
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRenewing()
 	defer func() {
 		t.logf("Removing %s.", t.workspace)
 		if err := t.workspace.remove(context.WithoutCancel(ctx)); err != nil {
 			t.warn(err)
 		}
 	}()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 
 	t.logf("Creating %s.", t.workspace)
 	if err := t.workspace.create(ctx); err != nil {
 		return err
 	}
-	go t.workspace.keepRenewing(ctx)
+	go t.workspace.keepRenewing(renewing)
 	if err := t.startSeed(ctx); err != nil {
 		return err
 	}

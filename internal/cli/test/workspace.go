@@ -99,7 +99,10 @@ func (w workspace) create(ctx context.Context) error {
 			return fmt.Errorf("creating %s: %w", w, err)
 		}
 	}
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: w.name, Labels: w.labels()}}
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: w.name, Labels: w.labels()},
+		Spec:       coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro())},
+	}
 	if _, err := w.client.CoordinationV1().Leases(w.namespace).Create(ctx, lease, metav1.CreateOptions{}); err != nil {
 		return fmt.Errorf("creating a Lease in namespace %s: %w", w.namespace, err)
 	}

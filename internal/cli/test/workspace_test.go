@@ -120,6 +120,20 @@ func TestLeftovers(t *testing.T) {
 	})
 }
 
+func TestRunThatEndsIsNotKilled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newFakeCluster()
+		runs := []workspace{c.occupy(t, "db"), c.occupy(t, "db"), c.occupy(t, "")}
+		must(t, runs[0].remove(t.Context())) // between the listing and the first look
+		for _, w := range runs[1:] {
+			time.AfterFunc(renewInterval/2, func() { must(t, w.remove(t.Context())) })
+		}
+		if killed, err := killedRuns(t.Context(), runs); len(killed) > 0 || err != nil {
+			t.Errorf("got %v and error %v, want neither", killed, err)
+		}
+	})
+}
+
 func TestLeftoversOfAUserWithOneNamespace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newFakeCluster()
