@@ -10,16 +10,15 @@ import (
 
 // A diagnosis collects faults, so that each kind is told once for all members.
 type diagnosis struct {
-	*inquiry
-	faults []*fault
-	failed map[*member]bool
+	*inquiry // a copy
+	faults   []*fault
+	failed   map[*member]bool
 	// raced is set if a refusal is put down to an address that DNS did not know yet.
-	raced      bool
-	incomplete error
+	raced bool
 }
 
 func diagnose(in *inquiry) *report {
-	d := &diagnosis{inquiry: in, failed: map[*member]bool{}}
+	d := &diagnosis{inquiry: new(*in), failed: map[*member]bool{}}
 	for _, m := range in.members {
 		d.diagnoseCertificates(m)
 		if len(m.lacks) > 0 {

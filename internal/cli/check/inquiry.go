@@ -35,6 +35,8 @@ type inquiry struct {
 	recovering bool
 
 	notes []string // what was checked, and what could not be
+	// incomplete says what could not be checked although the verdict depends on it, or is nil.
+	incomplete error
 }
 
 func (in *inquiry) note(format string, args ...any) {
@@ -72,7 +74,7 @@ type member struct {
 	// unloadable says which mounted certificate files etcd cannot load, and why.
 	unloadable []string
 
-	logged       bool // whether its own log could be read, and is not empty
+	logged       bool // whether its own log could be read, and would show failures
 	observations []observation
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,7 @@ const (
 	maxLogLines  = 2000
 	maxLogBytes  = 4 << 20
 	logHeadBytes = 16 << 10 // etcd's version is in its first lines
-	logTimeout   = 10 * time.Second
+	logTimeout   = 20 * time.Second
 )
 
 // A memberLog is what the API gives of one member's log.
@@ -32,13 +33,17 @@ type memberLog struct {
 }
 
 func fetchLog(ctx context.Context, client kubernetes.Interface, m *member) (log memberLog) {
-	ctx, cancel := context.WithTimeout(ctx, logTimeout)
-	defer cancel()
 	fetch := func(options corev1.PodLogOptions) ([]byte, error) {
+		ctx, cancel := context.WithTimeout(ctx, logTimeout)
+		defer cancel()
 		options.Container, options.Timestamps = m.etcd.Container.Name, true
-		result := client.CoreV1().Pods(m.pod.Namespace).GetLogs(m.pod.Name, &options).Do(ctx)
-		text, _ := result.Raw() // Error has the same failure, in the server's own words
-		return append(text, '\n'), result.Error()
+		stream, err := client.CoreV1().Pods(m.pod.Namespace).GetLogs(m.pod.Name, &options).Stream(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer stream.Close()
+		text, err := io.ReadAll(stream)
+		return append(text, '\n'), err
 	}
 	last := func(window time.Duration, previous bool) ([]byte, error) {
 		return fetch(corev1.PodLogOptions{

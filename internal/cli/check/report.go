@@ -34,8 +34,7 @@ type report struct {
 	Refusals []refusal `json:"refusals"`
 	Notes    []string  `json:"notes"`
 
-	// incomplete says what could not be checked although the verdict depends on it, or is nil.
-	incomplete error
+	incomplete error // as in inquiry
 }
 
 // A row is one address of a member.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -86,8 +88,12 @@ func (in *inquiry) betweenMembers(failures []etcdlog.Failure) []etcdlog.Failure 
 // learnFrom takes a member's release from its log, and why it has stopped, if it has.
 func (in *inquiry) learnFrom(m *member, log memberLog) {
 	head := in.summarize(log.head)
-	if m.logged = head.HasText; !m.logged && log.err == nil {
-		in.note("A member's log is empty, so failures may go unseen.")
+	// Unlike a missing permission, this is often the work of the very failures that the log would show.
+	if errors.Is(log.err, context.DeadlineExceeded) {
+		in.incomplete = fmt.Errorf("the log of %s did not arrive in time", m.pod.Name)
+	}
+	if m.logged = head.HasText && !m.etcd.HidesFailures(); !m.logged && log.err == nil {
+		in.note("A member's log is empty, or leaves out etcd's warnings, so failures may go unseen.")
 	}
 	if in.given.log != nil && m.release == nil {
 		head.Version = cmp.Or(head.Version, in.given.log.Version)

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -70,6 +71,12 @@ func TestFailuresThatGoOn(t *testing.T) {
 			w.hasLogged(refusalOf(addr1, wildcard))
 			w.keepsLogging(prober("dial tcp: lookup " + name1 + ": no such host"))
 		}, findings: "error:podptr-missing", verdicts: "accepted"},
+		{name: "etcd logs to a file, which is given", spoil: func(w *world) {
+			w.running()
+			w.flags("--log-outputs=/data/etcd.log")
+			w.giveLog(time.Now().Format(time.RFC3339) + prober(timeout))
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "leaves out etcd's warnings"},
+		{name: "the logs do not arrive", spoil: func(w *world) { w.logErr = context.DeadlineExceeded }, verdicts: bothAccepted, unchecked: true},
 		{name: "DNS is down", spoil: func(w *world) { w.zones[0] = nil; w.keepsLogging(prober(timeout)) },
 			findings: "error:unexplained", verdicts: "unchecked unchecked", says: "DNS could not be checked"},
 		{name: "DNS is out of reach", spoil: func(w *world) {

@@ -53,6 +53,7 @@ type world struct {
 	start     time.Time
 	release   string // what the members log as their version; their logs cannot be read without
 	logs      []logEntry
+	logErr    error
 	zones     [2]*zone
 	podptr    [2]bool
 	forbid    []string // resources that may not be read
@@ -163,6 +164,8 @@ func (w *world) serveLog(action k8stesting.Action) (bool, runtime.Object, error)
 	}
 	options := action.(k8stesting.GenericAction).GetValue().(*corev1.PodLogOptions)
 	switch {
+	case w.logErr != nil:
+		return true, nil, w.logErr
 	case w.release == "":
 		return true, nil, errors.New("pods/log is forbidden")
 	case options.LimitBytes == nil:

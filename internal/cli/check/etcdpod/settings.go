@@ -75,6 +75,13 @@ func (e *Etcd) InitialCluster() map[string][]*url.URL {
 	return cluster
 }
 
+// HidesFailures reports whether etcd is told to keep its warnings out of the container's log.
+func (e *Etcd) HidesFailures() bool {
+	outputs := e.List("log-outputs")
+	toContainer := func(output string) bool { return output == "default" || strings.Contains(output, "std") } // as in stderr or /dev/stdout
+	return outputs != nil && !slices.ContainsFunc(outputs, toContainer) || slices.Contains([]string{"error", "panic", "fatal"}, e.Setting("log-level"))
+}
+
 // Security is what a member's peer port asks of those that dial it.
 type Security int
 
