@@ -1,7 +1,7 @@
 package check
 
 import (
-	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -42,7 +42,7 @@ func TestLateAddress(t *testing.T) {
 			var pasted string
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, EditPod: func(pod *corev1.PodSpec) {
 				if pod.Hostname != lab.EtcdSeed {
-					pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 8}}}
+					pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", "8"}}}}
 					must(t, yaml.Unmarshal([]byte(pasted), pod))
 				}
 			}})
@@ -57,7 +57,9 @@ func TestLateAddress(t *testing.T) {
 			}
 			result, err := etcd.Join(t.Context())
 			must(t, err)
-			must(t, result.Err())
+			if !result.Joined { // its Refusals would include the line that the command's probe left
+				t.Fatal(result.Err())
+			}
 
 			// The refused member is gone, and its address is nobody's.
 			log := kubectl(t, "logs", "--namespace="+namespace, lab.EtcdSeed)
@@ -70,23 +72,24 @@ func TestLateAddress(t *testing.T) {
 }
 
 // Each release writes its refusals differently, so this also holds the log's reader to real logs.
-// It is not parallel, since its rule catches every etcd.
 func TestSourceNAT(t *testing.T) {
-	_, err := lab.Run(t.Context(), "nft", "table ip e2e { chain nat { type nat hook postrouting priority srcnat; tcp dport 2380 snat to "+lab.NodeIPv4+"; }; }")
-	must(t, err)
-	t.Cleanup(func() {
-		_, err := lab.Run(context.WithoutCancel(t.Context()), "nft", "delete table ip e2e")
-		must(t, err)
-	})
+	t.Parallel()
 	for _, version := range []lab.EtcdVersion{lab.Etcd32, lab.Etcd34, lab.Etcd37} {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
 			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
-			failJoin(t, startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version}), namespace)
+			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
+			seed := kubectl(t, "get", "pod", lab.EtcdSeed, "--namespace="+namespace, "--output=jsonpath={.status.podIP}")
+			_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(
+				"table ip %s { chain nat { type nat hook postrouting priority srcnat; ip daddr %s tcp dport 2380 snat to %s; }; }", namespace, seed, lab.NodeIPv4))
+			must(t, err)
+			failJoin(t, etcd, namespace)
 			r := check(t, namespace, "error:source-rewritten "+noPodptr)
 			if len(r.Refusals) != 1 || r.Refusals[0].Address != lab.NodeIPv4 || r.Refusals[0].Name != lab.NodeName {
 				t.Errorf("refusals are %+v, want one of %s at %s", r.Refusals, lab.NodeName, lab.NodeIPv4)
 			}
+			_, err = lab.Run(t.Context(), "nft", "delete table ip "+namespace)
+			must(t, err)
 		})
 	}
 }
