@@ -207,15 +207,6 @@ func (f *File) HasPodptr() bool {
 
 func (b *block) podptr() *statement { return find(b.directives, "podptr") }
 
-// ServesReverse reports whether a PTR query for addr reaches a plugin that knows
-// pods: podptr, or kubernetes with that reverse zone.
-func (f *File) ServesReverse(addr netip.Addr) bool {
-	name := reverseName(addr)
-	return slices.ContainsFunc(f.serving(name), func(b *block) bool {
-		return b.podptr() != nil || b.kubernetesZones().Matches(name) != ""
-	})
-}
-
 // HidesServices reports whether the kubernetes plugin serves only some Services.
 func (f *File) HidesServices() bool {
 	return find(f.main.kubernetes().body, "namespaces", "labels", "namespace_labels") != nil

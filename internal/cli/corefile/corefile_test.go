@@ -1,9 +1,20 @@
 package corefile
 
 import (
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 )
+
+// servesReverse reports whether a PTR query for addr reaches a plugin that knows
+// pods: podptr, or kubernetes with that reverse zone.
+func (f *File) servesReverse(addr netip.Addr) bool {
+	name := reverseName(addr)
+	return slices.ContainsFunc(f.serving(name), func(b *block) bool {
+		return b.podptr() != nil || b.kubernetesZones().Matches(name) != ""
+	})
+}
 
 func TestParse(t *testing.T) {
 	type facts struct {
@@ -25,7 +36,7 @@ func TestParse(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			f := mustParse(t, tc.src)
-			got := facts{f.Domain(), f.ServesReverse(pod4), f.ServesReverse(pod6), f.HasPodptr(), f.HidesServices(), f.MetricsPort()}
+			got := facts{f.Domain(), f.servesReverse(pod4), f.servesReverse(pod6), f.HasPodptr(), f.HidesServices(), f.MetricsPort()}
 			if got != tc.want {
 				t.Errorf("got %+v, want %+v", got, tc.want)
 			}

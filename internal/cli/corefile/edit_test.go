@@ -292,7 +292,7 @@ func FuzzWithPodptr(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !edited.ServesReverse(pod4) {
+		if !edited.servesReverse(pod4) {
 			t.Errorf("the reverse zone is not served by:\n%s", edited)
 		}
 		if strings.Contains(src, "import") || hasVariable(src) { // caddy would read this machine's

@@ -17,7 +17,7 @@ import (
 )
 
 func TestOneCommandAtATime(t *testing.T) {
-	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 		before := w.Dump()
 		colleague := *w.Cluster
 		colleague.Log = io.Discard
