@@ -24,7 +24,7 @@ const (
 	churnedAddrs    = 100
 )
 
-// churn passes each of some addresses from member to member, and checks that answers never go back.
+// churn passes addresses from member to member, and checks that no answer names a member after its replacement.
 func (b *bench) churn(ctx context.Context) error {
 	d, err := b.startWithPprof(ctx, "churn", lab.Corefile{Podptr: "podptr"})
 	if err != nil {
@@ -106,7 +106,7 @@ func (b *bench) replacePods(ctx context.Context, events *atomic.Int64) error {
 }
 
 // checkOrder asks for each address in turn. Stock would name the first pod throughout, since no
-// controller updates the EndpointSlices, so a query that podptr passes on also counts as going back.
+// controller updates the EndpointSlices, so a query that podptr passes on also counts as an outdated answer.
 func checkOrder(ctx context.Context, d *lab.CoreDNS, answers, handovers *atomic.Int64) error {
 	var newest [churnedAddrs]int
 	for slot := 0; ctx.Err() == nil; slot = (slot + 1) % churnedAddrs {

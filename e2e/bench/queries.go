@@ -40,7 +40,7 @@ func (b *bench) queryCost(ctx context.Context) error {
 	}{{"members", "member PTRs", members}, {"others", "queries that are not podptr's", others}} {
 		var file string
 		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
-		for round := -1; round < *rounds; round++ { // the first fills the caches
+		for round := -1; round < *rounds; round++ { // round -1 only fills the caches
 			var err error
 			if file, err = shuffledFile(load.queries); err != nil {
 				return err

@@ -35,7 +35,7 @@ func (b *bench) wake(ctx context.Context) error {
 	defer d.Kill()
 
 	var millis []float64
-	w, addr := synth.Workload(0), synth.Workload(b.pods/synth.Replicas).Addr(0) // the first that no pod has
+	w, addr := synth.Workload(0), synth.Workload(b.pods/synth.Replicas).Addr(0) // the first address that no pod has
 	for range wakeSamples {
 		pod := fixture.WithAddrs(w.Pod(0, "joiner"))
 		if err := synth.Put(ctx, b.Store, pod); err != nil {

@@ -36,9 +36,10 @@ func (w Workload) Namespace() string { return fmt.Sprint("team-", int(w)/workloa
 func (w Workload) Name() string { return fmt.Sprint("workload-", int(w)) }
 
 // Addr is the address of a replica, counted from 10.128.0.0.
-func (w Workload) Addr(replica int) string { return nth(128, int(w)*Replicas+replica) }
+func (w Workload) Addr(replica int) string { return nthAddr(128, int(w)*Replicas+replica) }
 
-func nth(second byte, n int) string {
+// nthAddr counts n addresses on from 10.second.0.0.
+func nthAddr(second byte, n int) string {
 	return netip.AddrFrom4([4]byte{10, second + byte(n>>16), byte(n >> 8), byte(n)}).String() //nolint:gosec // octets
 }
 
@@ -49,7 +50,7 @@ func (w Workload) Pod(replica int, name string) *corev1.Pod {
 		pod.Spec.Hostname, pod.Spec.Subdomain = "", ""
 	}
 	node := (int(w)*Replicas + replica) / podsPerNode
-	fixture.OnNode(nth(64, node))(pod)
+	fixture.OnNode(nthAddr(64, node))(pod)
 	pod.Spec = Placed(pod.Spec)
 	pod.Spec.NodeName = fmt.Sprint("node-", node)
 	for _, key := range []string{"app.kubernetes.io/name", "app.kubernetes.io/instance", "controller-revision-hash", "statefulset.kubernetes.io/pod-name"} {
@@ -92,7 +93,7 @@ func (w Workload) objects() (objects []Object) {
 	}
 	svc := fixture.Headless(w.Namespace(), w.Name())
 	if !w.Headless() {
-		svc = fixture.Service(w.Namespace(), w.Name(), nth(96, 256+int(w)))
+		svc = fixture.Service(w.Namespace(), w.Name(), nthAddr(96, 256+int(w)))
 		// Without this record, the API server would make it at start-up, and time out.
 		objects = append(objects, &networkingv1.IPAddress{
 			ObjectMeta: metav1.ObjectMeta{Name: svc.Spec.ClusterIP, CreationTimestamp: svc.CreationTimestamp, Labels: map[string]string{
