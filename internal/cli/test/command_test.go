@@ -89,7 +89,7 @@ Passed: 1 of 1 new members joined on their first start.
 		{
 			name: "refused, and then interrupted",
 			report: report{Podptr: new(false), Patience: 9, Joins: []join{joined, refused}, Error: "interrupted",
-				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "The remedy."}}},
+				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "Assume db/podptr-test-x7k2p-etcd."}}},
 			code: exit.Fault,
 			text: `
 NODE    RESULT    ADDRESS REPORTED AFTER   PATIENCE LEFT WITH PODPTR
@@ -99,7 +99,9 @@ node3   refused   unknown                  unknown
 error: a-code
   The cause.
     - the evidence
-  Fix: The remedy.
+  Fix: Assume db/podptr-test-x7k2p-etcd.
+
+That fix names the test's own etcd. Put your etcd's namespace and Service in its place.
 
 Failed: 1 of 2 new members met a refusal.
 `,

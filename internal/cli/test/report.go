@@ -93,6 +93,9 @@ func (r *report) writeText(w io.Writer) error {
 		b.WriteByte('\n')
 		for _, f := range r.Findings {
 			fmt.Fprintln(&b, f)
+			if strings.Contains(f.Fix, runPrefix) {
+				fmt.Fprint(&b, "That fix names the test's own etcd. Put your etcd's namespace and Service in its place.\n\n")
+			}
 		}
 		r.writeSummary(&b)
 	}
