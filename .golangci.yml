@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 20m
+  timeout: 45m # .ci/run lints at the lowest priority, beside the cluster tests
 
 issues:
   max-issues-per-linter: 0

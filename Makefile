@@ -6,7 +6,7 @@ MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod ./*/go.mod))
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
 
-.PHONY: build coredns demo test test-race lint
+.PHONY: build coredns demo test test-race build-race lint
 
 build: ## bin/coredns and bin/kubectl-podptr
 	go build -o bin/ ./cmd/...
@@ -23,6 +23,9 @@ test: ## needs only Go, and shares the demo's build
 
 test-race: ## the race detector needs a C compiler, and a build of its own
 	CGO_ENABLED=1 go test -race ./...
+
+build-race: ## only the slow part of test-race, so that it can be done ahead
+	CGO_ENABLED=1 go build -race ./...
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
