@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -71,6 +72,27 @@ func TestLateAddress(t *testing.T) {
 	}
 }
 
+// rewriteSource makes connections to the seed's peer port come from another address, until undo is called.
+func rewriteSource(t *testing.T, namespace, source string) (undo func()) {
+	t.Helper()
+	seed := kubectl(t, "get", "pod", lab.EtcdSeed, "--namespace="+namespace, "--output=jsonpath={.status.podIP}")
+	_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(
+		"table ip %s { chain nat { type nat hook postrouting priority srcnat; ip daddr %s tcp dport 2380 snat to %s; }; }", namespace, seed, source))
+	must(t, err)
+	return func() {
+		_, err := lab.Run(t.Context(), "nft", "delete table ip "+namespace)
+		must(t, err)
+	}
+}
+
+func wantRefusedNode(t *testing.T, namespace, node, address string) {
+	t.Helper()
+	r := check(t, namespace, "error:source-rewritten "+noPodptr)
+	if len(r.Refusals) != 1 || r.Refusals[0].Address != address || r.Refusals[0].Name != node {
+		t.Errorf("refusals are %+v, want one of %s at %s", r.Refusals, node, address)
+	}
+}
+
 // Each release writes its refusals differently, so this also holds the log's reader to real logs.
 func TestSourceNAT(t *testing.T) {
 	t.Parallel()
@@ -79,17 +101,29 @@ func TestSourceNAT(t *testing.T) {
 			t.Parallel()
 			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
-			seed := kubectl(t, "get", "pod", lab.EtcdSeed, "--namespace="+namespace, "--output=jsonpath={.status.podIP}")
-			_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(
-				"table ip %s { chain nat { type nat hook postrouting priority srcnat; ip daddr %s tcp dport 2380 snat to %s; }; }", namespace, seed, lab.NodeIPv4))
-			must(t, err)
+			defer rewriteSource(t, namespace, lab.NodeIPv4)()
 			failJoin(t, etcd, namespace)
-			r := check(t, namespace, "error:source-rewritten "+noPodptr)
-			if len(r.Refusals) != 1 || r.Refusals[0].Address != lab.NodeIPv4 || r.Refusals[0].Name != lab.NodeName {
-				t.Errorf("refusals are %+v, want one of %s at %s", r.Refusals, lab.NodeName, lab.NodeIPv4)
-			}
-			_, err = lab.Run(t.Context(), "nft", "delete table ip "+namespace)
-			must(t, err)
+			wantRefusedNode(t, namespace, lab.NodeName, lab.NodeIPv4)
 		})
 	}
+}
+
+// The node shows no address, so only its pod on the host network can tell whose the refused one is.
+func TestAddressOfAHostNetworkPod(t *testing.T) {
+	t.Parallel()
+	const namespace, node, address = "host-network", "elsewhere", "10.98.0.7"
+	ctx, core := t.Context(), cluster.Client.CoreV1()
+	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace})
+	_, err := core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.NodeSpec{Unschedulable: true}}, metav1.CreateOptions{})
+	must(t, err)
+	agent, err := core.Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: corev1.PodSpec{
+		NodeName: node, HostNetwork: true, Containers: []corev1.Container{{Name: "agent", Image: dnsImage}},
+	}}, metav1.CreateOptions{})
+	must(t, err)
+	kubectl(t, "patch", "pod", agent.Name, "--namespace="+agent.Namespace, "--subresource=status", "--type=merge",
+		fmt.Sprintf(`--patch={"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, address))
+
+	defer rewriteSource(t, namespace, address)()
+	failJoin(t, etcd, namespace)
+	wantRefusedNode(t, namespace, node, address)
 }
