@@ -84,7 +84,7 @@ func (b *bench) memoryLimit() string {
 	if *gomemlimit != "rule" {
 		return *gomemlimit
 	}
-	const base, perPod = 96 << 20, 4 << 10 // the sizing rule of docs/performance.md
+	const base, perPod = 96 << 20, 9 << 10 // the sizing rule of docs/performance.md
 	return fmt.Sprint((base+perPod*b.pods)>>20, "MiB")
 }
 

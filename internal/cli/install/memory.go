@@ -12,7 +12,7 @@ import (
 // The sizing rule of docs/performance.md, in bytes.
 const (
 	memoryBase   = 96 << 20
-	memoryPerPod = 4 << 10
+	memoryPerPod = 9 << 10
 )
 
 func checkMemory(p *installation.Plan, container *corev1.Container) error {

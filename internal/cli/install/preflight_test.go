@@ -41,8 +41,8 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"user", func(w *fakecluster.World) { w.Deny = "user delete configmaps" }, "you lack permission to:\n  delete configmaps in kube-system"},
 		{"service account", func(w *fakecluster.World) { w.Deny = "pod watch pods" }, "kube-system/coredns to be allowed to watch pods in all namespaces"},
-		{"memory enough", func(w *fakecluster.World) { w.OtherPods = 18_000 }, ""},
-		{"memory short", func(w *fakecluster.World) { w.OtherPods = 150_000 }, "kubectl -n kube-system set resources deployment/coredns -c coredns --limits=memory=682Mi"},
+		{"memory enough", func(w *fakecluster.World) { w.OtherPods = 8_000 }, ""},
+		{"memory short", func(w *fakecluster.World) { w.OtherPods = 150_000 }, "kubectl -n kube-system set resources deployment/coredns -c coredns --limits=memory=1415Mi"},
 		{"proportional autoscaler", autoscaler(`"/cpa", "--target=Deployment/coredns"`), "start it with --target=deployment/coredns-podptr"},
 		{"autoscaler of several", autoscaler(`"/cpa", "--target", "deployment/a,deployment/coredns"`), "the autoscaler scaler"},
 		{"autoscaler already moved", autoscaler(`"/cpa", "--target=deployment/coredns-podptr"`), ""},
