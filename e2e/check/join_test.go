@@ -32,6 +32,15 @@ func failJoin(t *testing.T, etcd *lab.Etcd, namespace string) {
 	must(t, err)
 }
 
+func mustJoin(t *testing.T, etcd *lab.Etcd) {
+	t.Helper()
+	result, err := etcd.Join(t.Context())
+	must(t, err)
+	if !result.Joined { // its Refusals would include the line that the command's probe left
+		t.Fatal(result.Err())
+	}
+}
+
 // A hook delays the joiner's address beyond a wait that is cut short, so that the test is quick.
 func TestLateAddress(t *testing.T) {
 	t.Parallel()
@@ -56,11 +65,7 @@ func TestLateAddress(t *testing.T) {
 				pasted = r.text(0)
 				dns.restart(only(withOptions()))
 			}
-			result, err := etcd.Join(t.Context())
-			must(t, err)
-			if !result.Joined { // its Refusals would include the line that the command's probe left
-				t.Fatal(result.Err())
-			}
+			mustJoin(t, etcd)
 
 			// The refused member is gone, and its address is nobody's.
 			log := kubectl(t, "logs", "--namespace="+namespace, lab.EtcdSeed)
@@ -85,9 +90,8 @@ func rewriteSource(t *testing.T, namespace, source string) (undo func()) {
 	}
 }
 
-func wantRefusedNode(t *testing.T, namespace, node, address string) {
+func (r report) mustBlameNode(t *testing.T, node, address string) {
 	t.Helper()
-	r := check(t, namespace, "error:source-rewritten "+noPodptr)
 	if len(r.Refusals) != 1 || r.Refusals[0].Address != address || r.Refusals[0].Name != node {
 		t.Errorf("refusals are %+v, want one of %s at %s", r.Refusals, node, address)
 	}
@@ -103,7 +107,7 @@ func TestSourceNAT(t *testing.T) {
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
 			defer rewriteSource(t, namespace, lab.NodeIPv4)()
 			failJoin(t, etcd, namespace)
-			wantRefusedNode(t, namespace, lab.NodeName, lab.NodeIPv4)
+			check(t, namespace, "error:source-rewritten "+noPodptr).mustBlameNode(t, lab.NodeName, lab.NodeIPv4)
 		})
 	}
 }
@@ -113,7 +117,7 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 	t.Parallel()
 	const namespace, node, address = "host-network", "elsewhere", "10.98.0.7"
 	ctx, core := t.Context(), cluster.Client.CoreV1()
-	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace})
+	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Nameserver: startDNS(t, namespace, only(withOptions())).addr})
 	_, err := core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.NodeSpec{Unschedulable: true}}, metav1.CreateOptions{})
 	must(t, err)
 	agent, err := core.Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: corev1.PodSpec{
@@ -123,7 +127,10 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 	kubectl(t, "patch", "pod", agent.Name, "--namespace="+agent.Namespace, "--subresource=status", "--type=merge",
 		fmt.Sprintf(`--patch={"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, address))
 
-	defer rewriteSource(t, namespace, address)()
+	stopRewriting := rewriteSource(t, namespace, address)
 	failJoin(t, etcd, namespace)
-	wantRefusedNode(t, namespace, node, address)
+	check(t, namespace, "error:source-rewritten").mustBlameNode(t, node, address)
+
+	stopRewriting()
+	mustJoin(t, etcd)
 }
