@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,8 @@ import (
 	"strings"
 
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
 // A Report is the state of cluster DNS. Its JSON is described in docs/install.md.
@@ -67,10 +68,7 @@ func (r *Report) Err() error {
 
 // WriteJSON writes the whole report.
 func (r *Report) WriteJSON(out io.Writer) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
+	return terminal.WriteJSON(out, r)
 }
 
 // WriteText writes all but the problems, which are for standard error.

@@ -1,7 +1,9 @@
-// Package terminal makes text from a cluster safe to print.
+// Package terminal prints the commands' reports: as JSON, or as text that is safe for a terminal.
 package terminal
 
 import (
+	"encoding/json"
+	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -20,4 +22,12 @@ func Escape(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// WriteJSON writes a report as every command does under -o json.
+func WriteJSON[Report any](w io.Writer, report Report) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
 }

@@ -2,7 +2,6 @@ package test
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -76,10 +75,7 @@ func (r *report) exit() error {
 }
 
 func (r *report) writeJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(r)
+	return terminal.WriteJSON(w, r)
 }
 
 func (r *report) writeText(w io.Writer) error {
