@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/membership"
 )
 
 // Names without a [Layout.Prefix].
@@ -23,7 +25,7 @@ const Container = "etcd"
 
 const (
 	clientPort = 2379
-	peerPort   = 2380
+	peerPort   = membership.EtcdPeerPort // by which podptr knows an etcd Service
 )
 
 // Layout describes the objects of an etcd cluster whose members verify each other's certificates.

@@ -14,10 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/membership"
 )
 
 // DefaultPeerPort is where etcd listens to its peers unless it is told otherwise.
-const DefaultPeerPort = 2380
+const DefaultPeerPort = membership.EtcdPeerPort
 
 // Etcd is the container of a pod that runs etcd.
 type Etcd struct {
