@@ -25,7 +25,7 @@ func (p *podPTR) hasName(m podindex.Member) bool {
 func (p *podPTR) holders(addr netip.Addr) []podindex.Holder {
 	current := p.shared.index.Healthy()
 	return slices.DeleteFunc(p.view.Holders(addr), func(h podindex.Holder) bool {
-		return !p.hasName(h.Member) || !current && p.kubernetes.contradicts(h, addr)
+		return !p.hasName(h.Member) || !current && p.kubernetes.Contradicts(h, addr)
 	})
 }
 
@@ -51,9 +51,9 @@ func (p *podPTR) confirmableNames(ctx context.Context, q *clientQuery, h podinde
 	if _, served := p.addressesOf(h.Name); slices.Contains(served, addr) {
 		return nil
 	}
-	names := p.kubernetes.pointerNames(ctx, q.msg)
+	names := p.kubernetes.PointerNames(ctx, q.msg)
 	// That plugin has the member's own name once the pod is ready.
-	if slices.Contains(names, h.Name+serviceSuffix(p.kubernetes.domain())) {
+	if slices.Contains(names, h.Name+serviceSuffix(p.kubernetes.Domain())) {
 		return nil
 	}
 	return names
@@ -89,7 +89,7 @@ func (p *podPTR) addressesOf(name string) (podindex.Member, []netip.Addr) {
 
 // nameIsOutdated reports whether the kubernetes plugin disagrees with the index about a member's addresses.
 func (p *podPTR) nameIsOutdated(m podindex.Member, addrs []netip.Addr) bool {
-	for _, theirs := range p.kubernetes.addressesOf(m) {
+	for _, theirs := range p.kubernetes.AddressesOf(m) {
 		if p.Ranges.Serves(theirs) && !slices.Contains(addrs, theirs) {
 			return true
 		}

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -68,7 +69,7 @@ type inMemory struct {
 
 func (m inMemory) ClientConfig() (*rest.Config, error) { return m.config, nil }
 
-func startKubernetes(tb testing.TB, config rest.Config) kubernetesPlugin {
+func startKubernetes(tb testing.TB, config rest.Config) kubeplugin.Plugin {
 	tb.Helper()
 	c := caddy.NewTestController("dns", "kubernetes cluster.local in-addr.arpa ip6.arpa")
 	c.Next()
@@ -86,7 +87,7 @@ func startKubernetes(tb testing.TB, config rest.Config) kubernetesPlugin {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { _ = stop() }) // it fails only when called twice
-	return kubernetesPlugin{k}
+	return kubeplugin.Plugin{Kubernetes: k}
 }
 
 // newRig returns a synced rig. It needs a synctest bubble.

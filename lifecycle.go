@@ -3,6 +3,8 @@ package podptr
 import (
 	"time"
 
+	"github.com/podptr/podptr/internal/kubeplugin"
+
 	"github.com/coredns/caddy"
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin"
@@ -35,11 +37,11 @@ func (p *podPTR) start(block *dnsserver.Config) error {
 	for _, warning := range chainWarnings(block.Handlers()) {
 		log.Warning(warning)
 	}
-	k := kubernetesIn(block)
+	k := kubeplugin.In(block)
 	api := p.api
 	if api == nil {
 		var err error
-		if api, err = k.api(); err != nil {
+		if api, err = k.API(); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/coredns/coredns/plugin"
@@ -18,8 +19,6 @@ const pluginName = "podptr"
 
 var log = clog.NewWithPlugin(pluginName)
 
-const defaultDomain = "cluster.local."
-
 // podPTR is the plugin in one server block.
 type podPTR struct {
 	next plugin.Handler
@@ -27,7 +26,7 @@ type podPTR struct {
 
 	// Set by attach, before the server takes queries.
 	shared     *sharedIndex
-	kubernetes kubernetesPlugin
+	kubernetes kubeplugin.Plugin
 	view       podindex.View
 	suffix     string // ".svc.DOMAIN."
 
@@ -47,13 +46,13 @@ func (p *podPTR) Ready() bool {
 }
 
 // attach makes p answer from an index, for the members that its options and the kubernetes plugin allow.
-func (p *podPTR) attach(shared *sharedIndex, k kubernetesPlugin) {
+func (p *podPTR) attach(shared *sharedIndex, k kubeplugin.Plugin) {
 	p.shared, p.kubernetes = shared, k
-	exposed := k.exposed()
+	exposed := k.Exposed()
 	p.view = shared.index.View(func(namespace, service string) bool {
 		return p.Admits(namespace, service) && exposed(namespace, service)
 	}).WithEtcd(p.Assume.Has)
-	p.suffix = serviceSuffix(cmp.Or(p.Domain, k.domain()))
+	p.suffix = serviceSuffix(cmp.Or(p.Domain, k.Domain()))
 	p.attached.Store(true)
 }
 

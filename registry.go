@@ -3,6 +3,8 @@ package podptr
 import (
 	"context"
 	"maps"
+	"net/http"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -113,4 +115,21 @@ func (r *registry) plugins() []*podPTR {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.DeleteFunc(slices.Collect(maps.Keys(r.users)), func(p *podPTR) bool { return !p.attached.Load() })
+}
+
+// sameConnection reports whether an index that was started with a can serve in place of one for b.
+func sameConnection(a, b rest.Config) bool {
+	// A running client reads its token file again as the token rotates.
+	if a.BearerTokenFile != "" {
+		a.BearerToken, b.BearerToken = "", ""
+	}
+	// A kubeconfig's proxy-url has become a function by now, and functions are never equal.
+	if a.Proxy != nil && b.Proxy != nil {
+		proxyA, errA := a.Proxy(&http.Request{})
+		proxyB, errB := b.Proxy(&http.Request{})
+		if errA == nil && errB == nil && reflect.DeepEqual(proxyA, proxyB) {
+			a.Proxy, b.Proxy = nil, nil
+		}
+	}
+	return reflect.DeepEqual(a, b)
 }

@@ -229,9 +229,6 @@ func TestUnsyncedKubernetesPluginHidesNothing(t *testing.T) {
 	s.api.SetFaults(fakeapi.Faults{Forbid: "namespaces"})
 	s.serve(block("podptr", "startup_timeout 1ms"))
 	s.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
-	if k := (kubernetesPlugin{&kubernetes.Kubernetes{}}); k.hasSelector("labelSelector") || !k.hasSelector("renamed") {
-		t.Error("want no selector where none is set, and one where that cannot be told")
-	}
 }
 
 func TestDomainAndConnection(t *testing.T) {

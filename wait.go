@@ -33,7 +33,7 @@ func (p *podPTR) assess(a asking) assessment {
 		latestStart = max(latestStart, ties.LatestEtcdStart)
 	}
 	past := p.shared.history.recall(a, latestStart)
-	s.strikes, s.handMade = past.strikes, p.kubernetes.hasHandMadeEndpoint(a.addr)
+	s.strikes, s.handMade = past.strikes, p.kubernetes.HasHandMadeEndpoint(a.addr)
 	return assessment{terms: termsFor(s, p.Wait), role: s.role, fellowIn: ties.FellowIn, latestStart: latestStart, ranOut: past.ranOut}
 }
 

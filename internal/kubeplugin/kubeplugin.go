@@ -1,4 +1,6 @@
-package podptr
+// Package kubeplugin holds all that podptr asks of CoreDNS's kubernetes plugin in the same server
+// block: its defaults, its filters, and what it knows from EndpointSlices.
+package kubeplugin
 
 import (
 	"reflect"
@@ -10,18 +12,21 @@ import (
 	"github.com/coredns/coredns/plugin/kubernetes/object"
 )
 
-// kubernetesPlugin is the kubernetes plugin of our server block, from which defaults and filters come.
-type kubernetesPlugin struct{ *kubernetes.Kubernetes }
+const defaultDomain = "cluster.local."
 
-// kubernetesIn returns the block's kubernetes plugin, or an unconfigured one if it has none.
-func kubernetesIn(block *dnsserver.Config) kubernetesPlugin {
+// Plugin is the kubernetes plugin of one server block.
+type Plugin struct{ *kubernetes.Kubernetes }
+
+// In returns the block's kubernetes plugin, or an unconfigured one if it has none.
+func In(block *dnsserver.Config) Plugin {
 	if k, ok := block.Handler("kubernetes").(*kubernetes.Kubernetes); ok {
-		return kubernetesPlugin{k}
+		return Plugin{k}
 	}
-	return kubernetesPlugin{kubernetes.New(nil)}
+	return Plugin{kubernetes.New(nil)}
 }
 
-func (k kubernetesPlugin) domain() string {
+// Domain returns the cluster domain.
+func (k Plugin) Domain() string {
 	for _, zone := range k.Zones {
 		if _, reverse := arpa.ParseZone(zone); !reverse {
 			return zone
@@ -30,11 +35,11 @@ func (k kubernetesPlugin) domain() string {
 	return defaultDomain
 }
 
-// exposed returns a test of whether the plugin serves a Service, so that podptr reveals none that it hides.
+// Exposed returns a test of whether the plugin serves a Service, so that podptr reveals none that it hides.
 //
 // Label filters can be learnt only from the plugin's caches. Those are empty after a reload and up
 // to a minute behind after an outage, so they are asked only if there is such a filter.
-func (k kubernetesPlugin) exposed() func(namespace, service string) bool {
+func (k Plugin) Exposed() func(namespace, service string) bool {
 	if k.APIConn == nil {
 		return func(string, string) bool { return true }
 	}
@@ -54,7 +59,7 @@ func (k kubernetesPlugin) exposed() func(namespace, service string) bool {
 
 // hasSelector looks at an unexported option. Where a CoreDNS release has moved it, the answer is
 // yes, which is slower but reveals nothing.
-func (k kubernetesPlugin) hasSelector(name string) bool {
+func (k Plugin) hasSelector(name string) bool {
 	opts := reflect.ValueOf(k.Kubernetes).Elem().FieldByName("opts")
 	if opts.Kind() != reflect.Struct {
 		return true

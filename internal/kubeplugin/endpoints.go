@@ -1,4 +1,4 @@
-package podptr
+package kubeplugin
 
 import (
 	"context"
@@ -38,7 +38,7 @@ func endpointsIn(endpointSlices []*object.Endpoints) iter.Seq[endpoint] {
 	}
 }
 
-func (k kubernetesPlugin) endpointsAt(addr netip.Addr) (found []endpoint) {
+func (k Plugin) endpointsAt(addr netip.Addr) (found []endpoint) {
 	if k.APIConn == nil {
 		return nil
 	}
@@ -51,8 +51,8 @@ func (k kubernetesPlugin) endpointsAt(addr netip.Addr) (found []endpoint) {
 	return found
 }
 
-// addressesOf returns the addresses that the plugin has for a member's name.
-func (k kubernetesPlugin) addressesOf(m podindex.Member) (addrs []netip.Addr) {
+// AddressesOf returns the addresses that the plugin has for a member's name.
+func (k Plugin) AddressesOf(m podindex.Member) (addrs []netip.Addr) {
 	if k.APIConn == nil {
 		return nil
 	}
@@ -69,14 +69,14 @@ func (k kubernetesPlugin) addressesOf(m podindex.Member) (addrs []netip.Addr) {
 	return addrs
 }
 
-// hasHandMadeEndpoint reports whether somebody has written an endpoint for addr that is no pod's,
+// HasHandMadeEndpoint reports whether somebody has written an endpoint for addr that is no pod's,
 // such as for a database outside the cluster.
-func (k kubernetesPlugin) hasHandMadeEndpoint(addr netip.Addr) bool {
+func (k Plugin) HasHandMadeEndpoint(addr netip.Addr) bool {
 	return slices.ContainsFunc(k.endpointsAt(addr), func(e endpoint) bool { return e.TargetRefName == "" })
 }
 
-// contradicts reports whether the plugin has addr only for other pods than h, or h's name only with other addresses.
-func (k kubernetesPlugin) contradicts(h podindex.Holder, addr netip.Addr) bool {
+// Contradicts reports whether the plugin has addr only for other pods than h, or h's name only with other addresses.
+func (k Plugin) Contradicts(h podindex.Holder, addr netip.Addr) bool {
 	atAddress := k.endpointsAt(addr)
 	mayBeHolder := func(e endpoint) bool {
 		return e.TargetRefName == "" || e.namespace == h.Namespace && e.TargetRefName == h.Pod
@@ -84,12 +84,12 @@ func (k kubernetesPlugin) contradicts(h podindex.Holder, addr netip.Addr) bool {
 	if len(atAddress) > 0 && !slices.ContainsFunc(atAddress, mayBeHolder) {
 		return true
 	}
-	ofName := slices.DeleteFunc(k.addressesOf(h.Member), func(a netip.Addr) bool { return a.Is4() != addr.Is4() })
+	ofName := slices.DeleteFunc(k.AddressesOf(h.Member), func(a netip.Addr) bool { return a.Is4() != addr.Is4() })
 	return len(ofName) > 0 && !slices.Contains(ofName, addr)
 }
 
-// pointerNames returns the names with which the plugin would answer a PTR query.
-func (k kubernetesPlugin) pointerNames(ctx context.Context, r *dns.Msg) (names []string) {
+// PointerNames returns the names with which the plugin would answer a PTR query.
+func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg) (names []string) {
 	state := request.Request{Req: r}
 	if k.APIConn == nil || plugin.Zones(k.Zones).Matches(state.Name()) == "" {
 		return nil
