@@ -42,6 +42,14 @@ func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr
 	return pointerRecords(q.header(p.TTL), append(p.confirmableNames(ctx, q, holders[0], addr), p.namesOf(members)...))
 }
 
+// assumedPointers answers for an address as if it were one of the starting members'.
+func (p *podPTR) assumedPointers(q *clientQuery, addr netip.Addr, starting []podindex.Member) []dns.RR {
+	for _, h := range p.holders(addr) { // a terminating member keeps the name that it would have had
+		starting = append(starting, h.Member)
+	}
+	return pointerRecords(q.header(0), p.namesOf(starting))
+}
+
 // confirmableNames returns the names to put before a member's own, if that does not resolve to addr yet.
 // Databases and Java look the first PTR up again, and discard it if it does not lead back. etcd does not.
 func (p *podPTR) confirmableNames(ctx context.Context, q *clientQuery, h podindex.Holder, addr netip.Addr) []string {

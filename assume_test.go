@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -43,8 +44,8 @@ func TestAssume(t *testing.T) {
 		want       result
 	}{
 		"fellow":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
-		"fellow's node":                {"assume db", alone, peerNode, free, result{joiner, relayWait}},
-		"other relay":                  {"assume db", alone, forwarder, free, result{joiner, relayWait}},
+		"fellow's node":                {"assume db", alone, peerNode, free, result{joiner, forwarderWait}},
+		"other relay":                  {"assume db", alone, forwarder, free, result{joiner, forwarderWait}},
 		"neighbour":                    {"assume db", alone, client, free, result{noCache, fullWait}},
 		"other pod":                    {"assume db", alone, stranger, free, result{noCache, 0}},
 		"a pod's address":              {"assume db", alone, peer, stranger, result{passed, 0}},
@@ -54,12 +55,12 @@ func TestAssume(t *testing.T) {
 		"excluded":                     {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
 		"short wait":                   {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
 		"fellow gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
-		"its node gets only its own":   {"assume db app", otherEtcd, peerNode, free, result{joiner, relayWait}},
-		"relay gets all":               {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), relayWait}},
-		"relay, one is not assumed":    {"assume db", otherEtcd, forwarder, free, result{noCache, relayWait}},
+		"its node gets only its own":   {"assume db app", otherEtcd, peerNode, free, result{joiner, forwarderWait}},
+		"relay gets all":               {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
+		"relay, one is not assumed":    {"assume db", otherEtcd, forwarder, free, result{noCache, forwarderWait}},
 		"fellow, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
 		"fellow of the other":          {"assume db", otherEtcd, otherPeer, free, result{noReply, fullWait}},
-		"relay, the other is no etcd":  {"assume db", noEtcd, forwarder, free, result{joiner, relayWait}},
+		"relay, the other is no etcd":  {"assume db", noEtcd, forwarder, free, result{joiner, forwarderWait}},
 		"assume makes an etcd Service": {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
 		"aliases": {
 			"assume db\n alias svc db", alone, peer, free,
@@ -77,13 +78,13 @@ func TestAssume(t *testing.T) {
 func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr { assume db }")
-		assumed, timeouts := testutil.ToFloat64(waits[outcomeAssumed]), testutil.ToFloat64(waits[outcomeTimeout])
+		assumed, timeouts := testutil.ToFloat64(waits[hold.Assumed]), testutil.ToFloat64(waits[hold.Timeout])
 		want := assumedAs("etcd-1.etcd.db")
 		r.wantWait(peer, free, result{want, fullWait})
 		r.wantWait(peer, free, result{want, 0})
-		r.wantWait(peerNode, free, result{want, relayWait})
+		r.wantWait(peerNode, free, result{want, forwarderWait})
 		r.wantWait(peer, "10.244.7.8", result{want, fullWait})
-		if a, out := testutil.ToFloat64(waits[outcomeAssumed])-assumed, testutil.ToFloat64(waits[outcomeTimeout])-timeouts; a != 4 || out != 0 {
+		if a, out := testutil.ToFloat64(waits[hold.Assumed])-assumed, testutil.ToFloat64(waits[hold.Timeout])-timeouts; a != 4 || out != 0 {
 			t.Errorf("counted %v as assumed and %v as timeouts, want 4 and 0", a, out)
 		}
 		r.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeA, passed)

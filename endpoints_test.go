@@ -85,7 +85,7 @@ func TestHandMadeEndpoint(t *testing.T) {
 		want     result
 	}{
 		"fellow":                 {true, peer, result{noCache, fullWait}},
-		"fellow's node":          {true, peerNode, result{noCache, relayWait}},
+		"fellow's node":          {true, peerNode, result{noCache, forwarderWait}},
 		"other relay":            {true, otherNode, result{noCache, 0}},
 		"neighbour":              {true, client, result{noCache, 0}},
 		"left by a pod, fellow":  {false, peer, result{assumedAs("etcd-1.etcd.db"), fullWait}},

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/podptr/podptr/internal/arpa"
+	"github.com/podptr/podptr/internal/hold"
 
 	"github.com/miekg/dns"
 )
@@ -62,11 +63,16 @@ func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 	}
 
 	// A starting member may already be using the address.
-	if v, decided := p.awaitAddress(ctx, q, addr); decided {
-		return v
+	held := p.waiter.ForAddress(ctx, hold.Query{Client: q.client(), PlainDNS: overPlainDNS(ctx)}, addr, func() { q.askNextEarly(ctx) })
+	countHold(waits, held)
+	switch {
+	case held.Assumed != nil:
+		return verdict{answer: p.assumedPointers(q, addr, held.Assumed)}
+	case held.NoReply:
+		return verdict{noReply: true}
 	}
 	v := verdict{answer: p.pointersTo(ctx, q, addr)}
-	if p.near(addr) {
+	if p.waiter.NearPod(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}
 	return v
@@ -77,7 +83,7 @@ func (p *podPTR) aboutName(ctx context.Context, q *clientQuery, name string) ver
 	member, addrs := p.addressesOf(name)
 	qtype := q.question().Qtype
 	if member.Name != "" && len(addrs) == 0 && (qtype == dns.TypeA || qtype == dns.TypeAAAA) {
-		p.awaitName(ctx, q, member)
+		countHold(nameWaits, p.waiter.ForName(ctx, q.client(), member, func() { q.askNextEarly(ctx) }))
 		member, addrs = p.addressesOf(name)
 	}
 	if len(addrs) == 0 || !p.shared.index.Healthy() && p.nameIsOutdated(member, addrs) {

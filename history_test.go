@@ -3,7 +3,6 @@ package podptr
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,7 +18,7 @@ func TestStrikes(t *testing.T) {
 	for from, tc := range map[string]struct {
 		holds int
 		each  time.Duration
-	}{otherNode: {3, relayWait}, client: {1, fullWait}} {
+	}{otherNode: {3, forwarderWait}, client: {1, fullWait}} {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			for range tc.holds {
@@ -28,7 +27,7 @@ func TestStrikes(t *testing.T) {
 			struckOut := time.Now()
 			r.wantWait(from, free, result{noCache, 0})
 			r.wantWait(from, "10.244.7.8", result{noCache, tc.each})
-			r.wantWait(unknown, free, result{noCache, relayWait})
+			r.wantWait(unknown, free, result{noCache, forwarderWait})
 
 			// A start that is nothing to either asker keeps somebody starting.
 			time.Sleep(time.Until(struckOut.Add(10*time.Minute - time.Second)))
@@ -49,8 +48,8 @@ func TestOverlappingHoldsAreOneStrike(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 		<-last
-		r.wantWait(otherNode, free, result{noCache, relayWait})
-		r.wantWait(otherNode, free, result{noCache, relayWait})
+		r.wantWait(otherNode, free, result{noCache, forwarderWait})
+		r.wantWait(otherNode, free, result{noCache, forwarderWait})
 		r.wantWait(otherNode, free, result{noCache, 0})
 	})
 }
@@ -64,15 +63,15 @@ func TestWhatEndsStrikes(t *testing.T) {
 		event func(stuck *corev1.Pod) *corev1.Pod
 		want  time.Duration
 	}{
-		"forwarder, an etcd member starts":  {forwarder, etcdStarts, relayWait},
+		"forwarder, an etcd member starts":  {forwarder, etcdStarts, forwarderWait},
 		"forwarder, another member starts":  {forwarder, cacheStarts, 0},
-		"node, a member like its own":       {cacheNode, cacheStarts, relayWait},
+		"node, a member like its own":       {cacheNode, cacheStarts, forwarderWait},
 		"member, one of its Service starts": {cacheMember, cacheStarts, fullWait},
 		"member, an etcd member starts":     {cacheMember, etcdStarts, 0},
 		"the stuck member is updated": {forwarder, func(p *corev1.Pod) *corev1.Pod {
 			return fixture.With(p, fixture.OnNode(otherNode))
 		}, 0},
-		"the stuck member is replaced": {forwarder, func(*corev1.Pod) *corev1.Pod { return fixture.Member("db", "etcd", "etcd-1") }, relayWait},
+		"the stuck member is replaced": {forwarder, func(*corev1.Pod) *corev1.Pod { return fixture.Member("db", "etcd", "etcd-1") }, forwarderWait},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, stuck := startingRig(t, "podptr")
@@ -201,18 +200,5 @@ func TestOtherTransportsAlwaysGetAReply(t *testing.T) {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})
-	}
-}
-
-func TestHistoryIsBounded(t *testing.T) {
-	h, addr, now := newHistory(), netip.MustParseAddr("10.0.0.0"), time.Now()
-	for range 2 * maxRemembered {
-		addr = addr.Next()
-		a := asking{asker: addr, addr: addr}
-		h.open(a, 0, now)
-		h.ignore(a, now)
-	}
-	if h.pasts.Len() != maxRemembered || h.ignored.Len() != maxHeld {
-		t.Errorf("remembers %d askings and %d askers, want %d and %d", h.pasts.Len(), h.ignored.Len(), maxRemembered, maxHeld)
 	}
 }

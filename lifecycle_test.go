@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -163,10 +164,10 @@ func TestShutdown(t *testing.T) {
 		t.Errorf("during lameduck: got %q", got)
 	}
 
-	aborted := testutil.ToFloat64(waits[outcomeAborted])
+	aborted := testutil.ToFloat64(waits[hold.Aborted])
 	reply = s.hold("udp", "10.244.7.8")
 	s.instance.ShutdownCallbacks()
-	if got := <-reply; !strings.HasPrefix(got, "NXDOMAIN") || testutil.ToFloat64(waits[outcomeAborted]) != aborted+1 {
+	if got := <-reply; !strings.HasPrefix(got, "NXDOMAIN") || testutil.ToFloat64(waits[hold.Aborted]) != aborted+1 {
 		t.Errorf("at the end: got %q, want an aborted wait and NXDOMAIN", got)
 	}
 	s.wantWatches(0, 2)

@@ -1,26 +1,13 @@
 package podptr
 
 import (
+	"github.com/podptr/podptr/internal/hold"
+
 	"github.com/coredns/coredns/plugin"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-)
-
-// outcome is how a wait ended, and a value of the outcome label.
-type outcome string
-
-const (
-	stillWaiting outcome = ""
-
-	outcomeMember   outcome = "member"   // a member reported the address
-	outcomeOther    outcome = "other"    // another pod, a node or a Service did
-	outcomeSettled  outcome = "settled"  // no member that the asker may wait for is starting any more
-	outcomeTimeout  outcome = "timeout"  // the time ran out
-	outcomeAssumed  outcome = "assumed"  // it ran out, now or earlier, and the assume option gave the answer
-	outcomeAborted  outcome = "aborted"  // the request was cancelled, the watch broke or the server stopped
-	outcomeOverflow outcome = "overflow" // too many queries were waiting for this one to begin
 )
 
 var (
@@ -44,8 +31,8 @@ var (
 
 	// Resolving the labels once makes counting cheap, and starts each series at zero for rate().
 	answered  = map[uint16]prometheus.Counter{}
-	waits     = map[outcome]prometheus.Counter{}
-	nameWaits = map[outcome]prometheus.Counter{}
+	waits     = map[hold.Outcome]prometheus.Counter{}
+	nameWaits = map[hold.Outcome]prometheus.Counter{}
 
 	membersDesc  = gaugeDesc("members", "The number of members.")
 	startingDesc = gaugeDesc("starting_members", "The number of members that are waiting for an address.")
@@ -57,13 +44,23 @@ func init() {
 	for _, qtype := range []uint16{dns.TypePTR, dns.TypeA, dns.TypeAAAA} {
 		answered[qtype] = answersTotal.WithLabelValues(dns.TypeToString[qtype])
 	}
-	for _, o := range []outcome{outcomeMember, outcomeOther, outcomeSettled, outcomeTimeout, outcomeAssumed, outcomeAborted, outcomeOverflow} {
+	for _, o := range []hold.Outcome{hold.Member, hold.Other, hold.Settled, hold.Timeout, hold.Assumed, hold.Aborted, hold.Overflow} {
 		waits[o] = waitsTotal.WithLabelValues(string(o))
 	}
-	for _, o := range []outcome{outcomeMember, outcomeSettled, outcomeTimeout, outcomeAborted, outcomeOverflow} {
+	for _, o := range []hold.Outcome{hold.Member, hold.Settled, hold.Timeout, hold.Aborted, hold.Overflow} {
 		nameWaits[o] = nameWaitsTotal.WithLabelValues(string(o))
 	}
 	prometheus.MustRegister(gauges{})
+}
+
+// countHold counts a query that was to be held, by its outcome.
+func countHold(byOutcome map[hold.Outcome]prometheus.Counter, r hold.Result) {
+	if r.Outcome != "" {
+		byOutcome[r.Outcome].Inc()
+	}
+	if r.Held {
+		waitDuration.Observe(r.Took.Seconds())
+	}
 }
 
 func gaugeDesc(name, help string) *prometheus.Desc {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/podindex"
 
@@ -28,6 +29,7 @@ type podPTR struct {
 	shared     *sharedIndex
 	kubernetes kubeplugin.Plugin
 	view       podindex.View
+	waiter     hold.Waiter
 	suffix     string // ".svc.DOMAIN."
 
 	// attached publishes those fields to Ready, which may be asked earlier.
@@ -53,6 +55,10 @@ func (p *podPTR) attach(shared *sharedIndex, k kubeplugin.Plugin) {
 		return p.Admits(namespace, service) && exposed(namespace, service)
 	}).WithEtcd(p.Assume.Has)
 	p.suffix = serviceSuffix(cmp.Or(p.Domain, k.Domain()))
+	p.waiter = hold.Waiter{
+		State: shared.holds, View: p.view, Wait: p.Wait, Ranges: p.Ranges, Forwarders: p.Forwarders,
+		Assumes: p.Assume.Has, HasName: p.hasName, Holders: p.holders, HandMade: k.HasHandMadeEndpoint,
+	}
 	p.attached.Store(true)
 }
 

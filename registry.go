@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/version"
 	"github.com/podptr/podptr/podindex"
 
@@ -18,14 +19,10 @@ import (
 
 // sharedIndex is a running index, which all server blocks with one API connection share, across reloads too.
 type sharedIndex struct {
-	api     *rest.Config
-	index   *podindex.Index
-	stop    context.CancelFunc
-	stopped <-chan struct{}
-
-	places      *places
-	history     *history // of holds for addresses
-	nameHistory *history
+	api   *rest.Config
+	index *podindex.Index
+	stop  context.CancelFunc
+	holds *hold.State
 }
 
 func startIndex(api *rest.Config) (*sharedIndex, error) {
@@ -37,10 +34,7 @@ func startIndex(api *rest.Config) (*sharedIndex, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	go index.Run(ctx)
-	return &sharedIndex{
-		api: api, index: index, stop: stop, stopped: ctx.Done(),
-		places: newPlaces(), history: newHistory(), nameHistory: newHistory(),
-	}, nil
+	return &sharedIndex{api: api, index: index, stop: stop, holds: hold.NewState(index, ctx.Done())}, nil
 }
 
 // running outlives caddy's instances, which is how an index survives a reload.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,11 +36,25 @@ func TestMain(m *testing.M) {
 	klog.SetLogger(logr.Discard())
 	fakeapi.DropErrorHandlers()
 	caddy.Quiet, dnsserver.Quiet = true, true
-	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "cache"), pluginName)
+	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "cache"), pluginName, "count")
 	dnsserver.Directives = slices.Insert(dnsserver.Directives, slices.Index(dnsserver.Directives, "kubernetes"), "racefree_kubernetes")
 	plugin.Register("racefree_kubernetes", setupKubernetes)
+	plugin.Register("count", setupCount)
 	os.Unsetenv("KUBERNETES_SERVICE_HOST") // no test may find a real cluster
 	m.Run()
+}
+
+// passedOn counts the queries that have reached the plugin behind podptr.
+var passedOn atomic.Int64
+
+func setupCount(c *caddy.Controller) error {
+	dnsserver.GetConfig(c).AddPlugin(func(next plugin.Handler) plugin.Handler {
+		return plugin.HandlerFunc(func(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
+			passedOn.Add(1)
+			return next.ServeDNS(ctx, w, r)
+		})
+	})
+	return nil
 }
 
 // setupKubernetes sets up the real kubernetes plugin, but leaves out its call of klog.SetLogger,
@@ -116,7 +131,7 @@ func (s *server) serve(corefile string) {
 
 // block is a server block with the real cache and kubernetes plugins.
 func block(podptr, kubernetesOption string) string {
-	return fmt.Sprintf(".:0 {\n BIND\n %s\n cache 30\n kubernetes cluster.local in-addr.arpa ip6.arpa {\n API\n ttl 30\n %s\n }\n}\n", podptr, kubernetesOption)
+	return fmt.Sprintf(".:0 {\n BIND\n %s\n count\n cache 30\n kubernetes cluster.local in-addr.arpa ip6.arpa {\n API\n ttl 30\n %s\n }\n}\n", podptr, kubernetesOption)
 }
 
 func (s *server) addr(network string) net.Addr {
@@ -147,13 +162,10 @@ func (s *server) want(name string, qtype uint16, want string) {
 func (s *server) hold(network, addr string) <-chan string {
 	s.t.Helper()
 	p, server, reply := running.plugins()[0], s.addr(network), make(chan string, 1)
-	eventually(s.t, "a starting member", func() bool { return p.view.StartingIn("db") })
+	eventually(s.t, "a starting member", func() bool { _, starting := p.view.Count(); return starting > 0 })
+	before := passedOn.Load()
 	go func() { reply <- exchange(server, addr, dns.TypePTR) }()
-	eventually(s.t, "a waiting query", func() bool {
-		p.shared.places.mu.Lock()
-		defer p.shared.places.mu.Unlock()
-		return p.shared.places.total > 0
-	})
+	eventually(s.t, "a waiting query", func() bool { return passedOn.Load() > before }) // the chain is asked when a hold begins
 	return reply
 }
 

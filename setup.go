@@ -1,6 +1,12 @@
 package podptr
 
 import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/stanza"
 
 	"github.com/coredns/caddy"
@@ -43,4 +49,67 @@ func parse(c *caddy.Controller) (o options, err error) {
 		return err
 	})
 	return o, err
+}
+
+// addHooks ties the plugin's use of an index to the life of its caddy instance.
+func (p *podPTR) addHooks(c *caddy.Controller, block *dnsserver.Config) {
+	c.OnFirstStartup(func() error {
+		p.readyBy = time.Now().Add(p.StartupTimeout)
+		return nil
+	})
+	c.OnStartup(func() error {
+		if err := p.start(block); err != nil {
+			return plugin.Error(pluginName, err)
+		}
+		return nil
+	})
+	// After a reload, whether it failed or not, caddy tells only the old instance.
+	// On SIGTERM, OnShutdown removes nothing, so podptr works on through lameduck.
+	c.OnRestartFailed(running.removeDiscarded)
+	c.OnShutdown(running.removeDiscarded)
+	c.OnFinalShutdown(func() error {
+		running.remove(p)
+		return nil
+	})
+}
+
+// start runs in OnStartup, when the block's other plugins are known. It does not wait for the API.
+func (p *podPTR) start(block *dnsserver.Config) error {
+	for _, warning := range chainWarnings(block.Handlers()) {
+		log.Warning(warning)
+	}
+	k := kubeplugin.In(block)
+	api := p.api
+	if api == nil {
+		var err error
+		if api, err = k.API(); err != nil {
+			return err
+		}
+	}
+	shared, err := running.add(p, api)
+	if err != nil {
+		return err
+	}
+	p.attach(shared, k)
+	// If the old instance has no podptr, no hook of ours has heard of an earlier reload's failure.
+	return running.removeDiscarded()
+}
+
+// chainWarnings names what in a block's chain of plugins defeats podptr.
+func chainWarnings(chain []plugin.Handler) []string {
+	var warnings, ahead []string
+	position := slices.IndexFunc(chain, func(h plugin.Handler) bool { return h.Name() == pluginName })
+	for i, h := range chain {
+		switch name := h.Name(); {
+		case name == "dnssec":
+			warnings = append(warnings, "This server block has dnssec, which does not sign podptr's answers: validating resolvers will reject them")
+		case i < position && (name == "cache" || name == "kubernetes"):
+			ahead = append(ahead, name)
+		}
+	}
+	if len(ahead) > 0 {
+		warnings = append(warnings, fmt.Sprintf("Compiled in behind %s, which can hide a new member: move podptr directly before cache in plugin.cfg and rebuild",
+			strings.Join(ahead, " and ")))
+	}
+	return warnings
 }

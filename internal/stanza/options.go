@@ -76,15 +76,9 @@ func (s Scope) Has(namespace, service string) bool {
 // Ranges is the addresses to serve. It keeps CIDRs whole: as reverse zones, a /17 would be 128.
 type Ranges []netip.Prefix
 
-// Contains reports whether addr is in one of the ranges.
-func (r Ranges) Contains(addr netip.Addr) bool {
-	return slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Contains(addr) })
+
+// Serves reports whether addr is in one of the ranges. No ranges at all mean every address.
+func (r Ranges) Serves(addr netip.Addr) bool {
+	return len(r) == 0 || slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-// Serves is like Contains, but no ranges at all mean every address.
-func (r Ranges) Serves(addr netip.Addr) bool { return len(r) == 0 || r.Contains(addr) }
-
-// Narrows reports whether the operator has named the pod network in addr's family.
-func (r Ranges) Narrows(addr netip.Addr) bool {
-	return slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Bits() > 0 && p.Addr().Is4() == addr.Is4() })
-}

@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
 	"github.com/miekg/dns"
@@ -34,9 +35,9 @@ func TestPlaces(t *testing.T) {
 				t.Errorf("%s: %d wait, want %d", who, got, want)
 			}
 		}
-		overflows := testutil.ToFloat64(waits[outcomeOverflow])
+		overflows := testutil.ToFloat64(waits[hold.Overflow])
 		want("a relay, for one address", r.held(otherNode, 70, func(int) string { return free }), 64)
-		if got := testutil.ToFloat64(waits[outcomeOverflow]) - overflows; got != 6 {
+		if got := testutil.ToFloat64(waits[hold.Overflow]) - overflows; got != 6 {
 			t.Errorf("counted %v overflows, want 6", got)
 		}
 		want("the same relay, for others", r.held(otherNode, 400, unusedAddress), 384-64)
@@ -72,9 +73,9 @@ func TestClientsOfANameDoNotCrowdOutAJoin(t *testing.T) {
 				waiting++
 			}
 		}
-		if waiting != maxHeldNames {
-			t.Errorf("%d wait, want %d", waiting, maxHeldNames)
+		if waiting != 128 {
+			t.Errorf("%d wait, want 128", waiting)
 		}
-		r.wantWait(peerNode, free, result{noReply, relayWait})
+		r.wantWait(peerNode, free, result{noReply, forwarderWait})
 	})
 }

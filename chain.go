@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/coredns/coredns/plugin"
@@ -42,8 +43,8 @@ func (q *clientQuery) header(ttl uint32) dns.RR_Header {
 	return dns.RR_Header{Name: q.question().Name, Rrtype: q.question().Qtype, Class: dns.ClassINET, Ttl: ttl}
 }
 
-// asker returns the source address, or the zero Addr for a transport without one.
-func (q *clientQuery) asker() netip.Addr {
+// client returns the source address, or the zero Addr for a transport without one.
+func (q *clientQuery) client() netip.Addr {
 	var addr netip.Addr
 	switch a := q.w.RemoteAddr().(type) {
 	case *net.UDPAddr:
@@ -109,4 +110,44 @@ func (q *clientQuery) passOn(ctx context.Context, change edit) (int, error) {
 		}
 	}
 	return result.rcode, result.err
+}
+
+// edit changes the reply of the plugins further down.
+type edit func(*dns.Msg)
+
+type editor struct {
+	dns.ResponseWriter
+	edit edit
+}
+
+// WriteMsg edits a copy, since the records may be a cache's or a zone's own.
+func (e *editor) WriteMsg(m *dns.Msg) error {
+	m = m.Copy()
+	e.edit(m)
+	return e.ResponseWriter.WriteMsg(m)
+}
+
+// nameExists turns NXDOMAIN into NODATA, or a resolver would take it to deny our records too
+// (RFC 8020). After a CNAME the code speaks of the target, and stays.
+func nameExists(m *dns.Msg) {
+	if m.Rcode != dns.RcodeNameError || len(m.Answer) > 0 {
+		return
+	}
+	m.Rcode = dns.RcodeSuccess
+	if !m.RecursionAvailable {
+		m.Authoritative = true // with neither bit, an empty reply reads as a lame referral
+	}
+}
+
+// shortLived keeps a cache in front from holding on to a reply that may be about to turn wrong.
+// A denial without an SOA is not cached at all (RFC 2308, section 5).
+func shortLived(m *dns.Msg, ttl uint32) {
+	if m.Rcode == dns.RcodeNameError {
+		m.Ns = slices.DeleteFunc(m.Ns, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeSOA })
+	}
+	for _, rr := range slices.Concat(m.Answer, m.Ns, m.Extra) {
+		if h := rr.Header(); h.Rrtype != dns.TypeOPT { // whose TTL field holds flags
+			h.Ttl = min(h.Ttl, ttl)
+		}
+	}
 }

@@ -24,7 +24,7 @@ func (r *rig) slowNext(d time.Duration) {
 }
 
 func TestTheChainWorksDuringAHold(t *testing.T) {
-	for upstream, want := range map[time.Duration]time.Duration{300 * time.Millisecond: relayWait, 3 * time.Second: 3 * time.Second} {
+	for upstream, want := range map[time.Duration]time.Duration{300 * time.Millisecond: forwarderWait, 3 * time.Second: 3 * time.Second} {
 		inBubble(t, upstream.String(), func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			r.slowNext(upstream)

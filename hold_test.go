@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
@@ -29,7 +30,8 @@ const (
 	unknown   = "203.0.113.1"
 	free      = "10.244.7.7"
 
-	fullWait = 4 * time.Second
+	fullWait      = 4 * time.Second
+	forwarderWait = 1800 * time.Millisecond
 )
 
 // startingRig has one etcd member that is starting.
@@ -54,7 +56,7 @@ func TestWhoWaits(t *testing.T) {
 		"fellow over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{noReply, fullWait}},
 		"neighbour":                 {"", client, free, result{noCache, fullWait}},
 		"neighbour, outside client": {"", client, "192.168.7.1", result{passed, 0}},
-		"fellow's node":             {"", peerNode, free, result{noReply, relayWait}},
+		"fellow's node":             {"", peerNode, free, result{noReply, forwarderWait}},
 		"fellow's node, private":    {"", peerNode, "10.245.0.1", result{passed, 0}},
 		"fellow, private address":   {"", peer, "100.64.0.1", result{passed, fullWait}},
 		"fellow, private IPv6":      {"", peer, "fd99::1", result{passed, fullWait}},
@@ -63,18 +65,18 @@ func TestWhoWaits(t *testing.T) {
 		"fellow, a node's address":  {"", peer, otherNode, result{passed, 0}},
 		"fellow, a cluster IP":      {"", peer, "10.244.255.1", result{passed, 0}},
 		"other pod":                 {"", stranger, free, result{noCache, 0}},
-		"node":                      {"", otherNode, free, result{noCache, relayWait}},
-		"forwarder":                 {"", forwarder, free, result{noCache, relayWait}},
-		"unknown asker":             {"", unknown, free, result{noCache, relayWait}},
+		"node":                      {"", otherNode, free, result{noCache, forwarderWait}},
+		"forwarder":                 {"", forwarder, free, result{noCache, forwarderWait}},
+		"unknown asker":             {"", unknown, free, result{noCache, forwarderWait}},
 		"relay, merely private":     {"", otherNode, "10.245.0.1", result{passed, 0}},
-		"listed forwarder":          {"{ forwarders web }", stranger, free, result{noCache, relayWait}},
+		"listed forwarder":          {"{ forwarders web }", stranger, free, result{noCache, forwarderWait}},
 		"default forwarders gone":   {"{ forwarders web }", forwarder, free, result{noCache, 0}},
-		"forwarder beside members":  {"{ forwarders db }", client, free, result{noCache, relayWait}},
+		"forwarder beside members":  {"{ forwarders db }", client, free, result{noCache, forwarderWait}},
 		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noReply, fullWait}},
 		"short wait":                {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
 		"no wait":                   {"{ wait 0 }", peer, free, result{noCache, 0}},
 		"excluded member":           {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
-		"CIDR replaces near":        {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, relayWait}},
+		"CIDR replaces near":        {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, forwarderWait}},
 		"outside the CIDR":          {"192.0.2.0/25", peer, free, result{passed, 0}},
 		"CIDR replaces private":     {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
 		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noReply, fullWait}},
@@ -124,7 +126,7 @@ func TestNodeOfTheJoinerAloneIsNoFellowsNode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		r.apply(fixture.With(joiner, fixture.OnNode(otherNode)))
-		r.wantWait(otherNode, free, result{noCache, relayWait})
+		r.wantWait(otherNode, free, result{noCache, forwarderWait})
 	})
 }
 
@@ -149,13 +151,13 @@ func TestWaitForAName(t *testing.T) {
 	})
 	inBubble(t, "once for each asker and start", func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
-		ptrTimeouts, timeouts := testutil.ToFloat64(waits[outcomeTimeout]), testutil.ToFloat64(nameWaits[outcomeTimeout])
+		ptrTimeouts, timeouts := testutil.ToFloat64(waits[hold.Timeout]), testutil.ToFloat64(nameWaits[hold.Timeout])
 		want(t, ask(r, peer, name, dns.TypeA), result{passed, time.Second})
 		want(t, ask(r, peer, name, dns.TypeAAAA), result{passed, 0})
 		want(t, ask(r, client, name, dns.TypeA), result{passed, time.Second})
 		r.apply(fixture.Member("db", "etcd", "etcd-1"))
 		want(t, ask(r, peer, name, dns.TypeA), result{passed, time.Second})
-		if testutil.ToFloat64(waits[outcomeTimeout]) != ptrTimeouts || testutil.ToFloat64(nameWaits[outcomeTimeout]) != timeouts+3 {
+		if testutil.ToFloat64(waits[hold.Timeout]) != ptrTimeouts || testutil.ToFloat64(nameWaits[hold.Timeout]) != timeouts+3 {
 			t.Error("want three time-outs among the waits for names, and none among the others")
 		}
 	})
@@ -195,34 +197,34 @@ func TestHowAWaitEnds(t *testing.T) {
 	for name, tc := range map[string]struct {
 		event   func(scene)
 		want    result
-		outcome outcome
+		outcome hold.Outcome
 	}{
 		"member reports": {
-			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, free)) }, result{ptrTo("etcd-1.etcd.db"), time.Second}, outcomeMember,
+			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, free)) }, result{ptrTo("etcd-1.etcd.db"), time.Second}, hold.Member,
 		},
 		"other pod reports": {
-			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, outcomeOther,
+			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, hold.Other,
 		},
 		"terminating pod reports": {
-			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, fullWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, fullWait}, hold.Timeout,
 		},
 		"member reports another address": {
-			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, outcomeSettled,
+			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, hold.Settled,
 		},
 		"member changes but still starts": {
-			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, fullWait}, outcomeTimeout,
+			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, fullWait}, hold.Timeout,
 		},
-		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, outcomeSettled},
-		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, outcomeSettled},
+		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, hold.Settled},
+		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, hold.Settled},
 		"only another namespace still starts": {
 			func(s scene) {
 				s.apply(fixture.Headless("web", "cache"), fixture.Member("web", "cache", "cache-0"))
 				s.api.Delete(s.joiner)
 			},
-			result{noCache, time.Second}, outcomeSettled,
+			result{noCache, time.Second}, hold.Settled,
 		},
-		"request cancelled": {func(s scene) { s.cancel() }, result{noCache, time.Second}, outcomeAborted},
-		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{noCache, time.Second}, outcomeAborted},
+		"request cancelled": {func(s scene) { s.cancel() }, result{noCache, time.Second}, hold.Aborted},
+		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{noCache, time.Second}, hold.Aborted},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, joiner := startingRig(t, "podptr")
@@ -274,7 +276,7 @@ func TestReusedAddress(t *testing.T) {
 
 		time.Sleep(time.Minute) // its grace period
 		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), fullWait})
-		r.wantWait(free, "10.244.7.8", result{noCache, relayWait}) // who asks from there is no longer known
+		r.wantWait(free, "10.244.7.8", result{noCache, forwarderWait}) // who asks from there is no longer known
 
 		done := r.send(t.Context(), peer, free)
 		r.apply(fixture.WithAddrs(joiner, free))
