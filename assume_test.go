@@ -25,7 +25,7 @@ func assumedAs(members ...string) string {
 
 func TestAssume(t *testing.T) {
 	const otherPeer = "10.244.0.20"
-	// A second etcd, which is starting too and has a fellow of its own.
+	// A second etcd, which is starting too and has an etcd peer of its own.
 	otherEtcd := func() []fakeapi.Object {
 		return []fakeapi.Object{
 			fixture.With(fixture.Headless("app", "store"), fixture.ForEtcd),
@@ -43,25 +43,25 @@ func TestAssume(t *testing.T) {
 		from, addr string
 		want       result
 	}{
-		"fellow":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
-		"fellow's node":                {"assume db", alone, peerNode, free, result{joiner, forwarderWait}},
-		"other relay":                  {"assume db", alone, forwarder, free, result{joiner, forwarderWait}},
-		"neighbour":                    {"assume db", alone, client, free, result{noCache, fullWait}},
-		"other pod":                    {"assume db", alone, stranger, free, result{noCache, 0}},
-		"a pod's address":              {"assume db", alone, peer, stranger, result{passed, 0}},
-		"a node's address":             {"assume db", alone, peer, otherNode, result{passed, 0}},
-		"far from the pods":            {"assume db", alone, peer, "100.64.0.1", result{passed, fullWait}},
-		"another Service":              {"assume db/other", alone, peer, free, result{noReply, fullWait}},
-		"excluded":                     {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
-		"short wait":                   {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
-		"fellow gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
-		"its node gets only its own":   {"assume db app", otherEtcd, peerNode, free, result{joiner, forwarderWait}},
-		"relay gets all":               {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
-		"relay, one is not assumed":    {"assume db", otherEtcd, forwarder, free, result{noCache, forwarderWait}},
-		"fellow, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
-		"fellow of the other":          {"assume db", otherEtcd, otherPeer, free, result{noReply, fullWait}},
-		"relay, the other is no etcd":  {"assume db", noEtcd, forwarder, free, result{joiner, forwarderWait}},
-		"assume makes an etcd Service": {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
+		"etcd peer":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
+		"peer's node":                     {"assume db", alone, peerNode, free, result{joiner, forwarderWait}},
+		"other forwarder":                 {"assume db", alone, forwarder, free, result{joiner, forwarderWait}},
+		"same namespace":                  {"assume db", alone, client, free, result{noCache, fullWait}},
+		"other pod":                       {"assume db", alone, stranger, free, result{noCache, 0}},
+		"a pod's address":                 {"assume db", alone, peer, stranger, result{passed, 0}},
+		"a node's address":                {"assume db", alone, peer, otherNode, result{passed, 0}},
+		"far from the pods":               {"assume db", alone, peer, "100.64.0.1", result{passed, fullWait}},
+		"another Service":                 {"assume db/other", alone, peer, free, result{truncated, fullWait}},
+		"excluded":                        {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
+		"short wait":                      {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
+		"etcd peer gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
+		"its node gets only its own":      {"assume db app", otherEtcd, peerNode, free, result{joiner, forwarderWait}},
+		"forwarder gets all":              {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
+		"forwarder, one is not assumed":   {"assume db", otherEtcd, forwarder, free, result{refused, forwarderWait}},
+		"etcd peer, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
+		"etcd peer of the other":          {"assume db", otherEtcd, otherPeer, free, result{truncated, fullWait}},
+		"forwarder, the other is no etcd": {"assume db", noEtcd, forwarder, free, result{joiner, forwarderWait}},
+		"assume makes an etcd Service":    {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
 		"aliases": {
 			"assume db\n alias svc db", alone, peer, free,
 			result{"NOERROR aa 0 PTR etcd-1.etcd.db.svc.cluster.local. 0 PTR etcd-1.etcd.db.svc. |", fullWait},
@@ -93,7 +93,7 @@ func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 		r.wantWait(peer, "10.244.7.8", result{passed, 0})
 		r.api.SetFaults(fakeapi.Faults{Down: true})
 		synctest.Wait()
-		r.wantWait(peer, free, result{noCache, 0})
+		r.wantWait(peer, free, result{noCache, fullWait})
 		r.api.SetFaults(fakeapi.Faults{})
 		time.Sleep(5 * time.Second)
 		r.apply(fixture.WithAddrs(joiner, "10.244.7.9"))
@@ -108,5 +108,14 @@ func TestAssumeNamesTheLatestFive(t *testing.T) {
 			r.apply(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i)))
 		}
 		r.wantWait(peer, free, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), fullWait})
+	})
+}
+
+func TestAssumeDoesNotWaitForADeadUpstream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr { assume db }")
+		r.slowNext(time.Minute)
+		r.wantWait(peerNode, free, result{assumedAs("etcd-1.etcd.db"), forwarderWait})
+		time.Sleep(time.Minute)
 	})
 }

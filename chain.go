@@ -1,20 +1,19 @@
 package podptr
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"net"
-	"net/netip"
 	"slices"
-	"strings"
+
+	"github.com/podptr/podptr/internal/hold"
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/metadata"
-	"github.com/coredns/coredns/plugin/metrics"
 	"github.com/coredns/coredns/plugin/metrics/vars"
 	"github.com/coredns/coredns/plugin/pkg/nonwriter"
-	"github.com/coredns/coredns/plugin/pkg/transport"
 
 	"github.com/miekg/dns"
 )
@@ -25,12 +24,14 @@ type clientQuery struct {
 	msg  *dns.Msg
 	next plugin.Handler
 
-	early chan chainResult // set once askNextEarly has been called
+	asked *chainRun // set once askNext has been called
 }
 
-// chainResult is all that the rest of the chain has done about a query.
-type chainResult struct {
-	reply    *dns.Msg // nil if it wrote none
+// chainRun is the work of the rest of the chain on a query, in a goroutine of its own.
+type chainRun struct {
+	// done gets a summary of the reply and is then closed. The other fields are set before that.
+	done     chan hold.Reply
+	reply    *dns.Msg // nil if the chain wrote none
 	rcode    int
 	err      error
 	metadata map[string]metadata.Func
@@ -43,22 +44,16 @@ func (q *clientQuery) header(ttl uint32) dns.RR_Header {
 	return dns.RR_Header{Name: q.question().Name, Rrtype: q.question().Qtype, Class: dns.ClassINET, Ttl: ttl}
 }
 
-// client returns the source address, or the zero Addr for a transport without one.
-func (q *clientQuery) client() netip.Addr {
-	var addr netip.Addr
+// traits returns what decides about a hold. Its Client is the zero Addr for a transport without addresses.
+func (q *clientQuery) traits() hold.Query {
+	traits := hold.Query{EDNS: q.msg.IsEdns0() != nil}
 	switch a := q.w.RemoteAddr().(type) {
 	case *net.UDPAddr:
-		addr = a.AddrPort().Addr()
+		traits.Client = a.AddrPort().Addr().Unmap()
 	case *net.TCPAddr:
-		addr = a.AddrPort().Addr()
+		traits.Client, traits.TCP = a.AddrPort().Addr().Unmap(), true
 	}
-	return addr.Unmap()
-}
-
-// overPlainDNS reports whether a query came over UDP or TCP. The servers for HTTPS, QUIC and gRPC need a reply.
-func overPlainDNS(ctx context.Context) bool {
-	scheme, _, found := strings.Cut(metrics.WithServer(ctx), "://")
-	return !found || scheme == transport.DNS
+	return traits
 }
 
 func (q *clientQuery) answer(records []dns.RR) error {
@@ -68,27 +63,46 @@ func (q *clientQuery) answer(records []dns.RR) error {
 	return q.w.WriteMsg(m)
 }
 
-// askNextEarly has the rest of the chain work while the query is held, so that the two delays do not add up.
-// The chain may outlive the handler, so it gets its own copy of the request and of the metadata.
-func (q *clientQuery) askNextEarly(ctx context.Context) {
-	if values := metadata.ValueFuncs(ctx); values != nil {
-		ctx = metadata.ContextWithMetadata(ctx)
-		maps.Copy(metadata.ValueFuncs(ctx), values)
-	}
-	q.early = make(chan chainResult, 1)
-	go runChain(ctx, q.next, nonwriter.New(q.w), q.msg.Copy(), q.early)
+func (q *clientQuery) refuse() error {
+	m := new(dns.Msg).SetRcode(q.msg, dns.RcodeRefused)
+	truncate(m)
+	return q.w.WriteMsg(m)
 }
 
-func runChain(ctx context.Context, next plugin.Handler, w *nonwriter.Writer, r *dns.Msg, done chan<- chainResult) {
+// askNext starts the rest of the chain on the query, unless it has been, and keeps its reply from the client.
+// The chain may outlive the handler, so it gets its own copy of the request and of the metadata.
+func (q *clientQuery) askNext(ctx context.Context) <-chan hold.Reply {
+	if q.asked == nil {
+		if values := metadata.ValueFuncs(ctx); values != nil {
+			ctx = metadata.ContextWithMetadata(ctx)
+			maps.Copy(metadata.ValueFuncs(ctx), values)
+		}
+		q.asked = &chainRun{done: make(chan hold.Reply, 1)}
+		go q.asked.run(ctx, q.next, nonwriter.New(q.w), q.msg.Copy())
+	}
+	return q.asked.done
+}
+
+func (c *chainRun) run(ctx context.Context, next plugin.Handler, w *nonwriter.Writer, r *dns.Msg) {
+	defer close(c.done)
 	defer func() { // the server's own recovery does not cover this goroutine
 		if cause := recover(); cause != nil {
 			vars.Panic.Inc()
 			log.Errorf("Recovered from a panic in a later plugin: %v", cause)
-			done <- chainResult{rcode: dns.RcodeServerFailure, err: plugin.Error(pluginName, fmt.Errorf("panic in a later plugin: %v", cause))}
+			c.rcode, c.err = dns.RcodeServerFailure, plugin.Error(pluginName, fmt.Errorf("panic in a later plugin: %v", cause))
 		}
 	}()
-	rcode, err := plugin.NextOrFailure(pluginName, next, ctx, w, r)
-	done <- chainResult{reply: w.Msg, rcode: rcode, err: err, metadata: metadata.ValueFuncs(ctx)}
+	c.rcode, c.err = plugin.NextOrFailure(pluginName, next, ctx, w, r)
+	c.reply, c.metadata = w.Msg, metadata.ValueFuncs(ctx)
+	if m := c.reply; m != nil {
+		c.done <- hold.Reply{HasAnswer: len(m.Answer) > 0, Final: m.Rcode == dns.RcodeSuccess || m.Rcode == dns.RcodeNameError}
+	}
+}
+
+// nextAnswers waits for the rest of the chain, and reports whether it has an answer.
+func (q *clientQuery) nextAnswers(ctx context.Context) bool {
+	<-q.askNext(ctx)
+	return q.asked.reply != nil && len(q.asked.reply.Answer) > 0
 }
 
 // passOn gives the client what the rest of the chain says, after change unless that is nil.
@@ -97,22 +111,20 @@ func (q *clientQuery) passOn(ctx context.Context, change edit) (int, error) {
 	if change != nil {
 		w = &editor{w, change}
 	}
-	if q.early == nil {
+	if q.asked == nil {
 		return plugin.NextOrFailure(pluginName, q.next, ctx, w, q.msg)
 	}
-	result := <-q.early
-	for label, value := range result.metadata {
+	<-q.asked.done
+	for label, value := range q.asked.metadata {
 		metadata.SetValueFunc(ctx, label, value)
 	}
-	if result.reply != nil {
-		if err := w.WriteMsg(result.reply); result.err == nil {
-			result.err = err
-		}
+	if q.asked.reply == nil {
+		return q.asked.rcode, q.asked.err
 	}
-	return result.rcode, result.err
+	return q.asked.rcode, cmp.Or(q.asked.err, w.WriteMsg(q.asked.reply))
 }
 
-// edit changes the reply of the plugins further down.
+// edit changes a reply on its way to the client.
 type edit func(*dns.Msg)
 
 type editor struct {
@@ -126,6 +138,9 @@ func (e *editor) WriteMsg(m *dns.Msg) error {
 	e.edit(m)
 	return e.ResponseWriter.WriteMsg(m)
 }
+
+// truncate has a resolver ask again over TCP.
+func truncate(m *dns.Msg) { m.Truncated = true }
 
 // nameExists turns NXDOMAIN into NODATA, or a resolver would take it to deny our records too
 // (RFC 8020). After a CNAME the code speaks of the target, and stays.

@@ -28,7 +28,7 @@ func TestTheChainWorksDuringAHold(t *testing.T) {
 		inBubble(t, upstream.String(), func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			r.slowNext(upstream)
-			r.wantWait(otherNode, free, result{noCache, want})
+			r.wantWait(otherNode, free, result{refused, want})
 		})
 	}
 }
@@ -37,9 +37,8 @@ func TestDeadUpstreamDoesNotDelayAMember(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		r.slowNext(time.Minute)
-		r.wantWait(peer, free, result{noReply, fullWait})
-		r.reportAfter(time.Second, joiner, free)
-		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), time.Second})
+		r.reportAfter(2*fullWait, joiner, free) // the hold lasts until the chain has replied
+		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), 2 * fullWait})
 		time.Sleep(time.Minute)
 	})
 }
@@ -75,6 +74,19 @@ func TestAllThatTheChainDidDuringAHoldCounts(t *testing.T) {
 		code, err := serve(t, t.Context(), func(context.Context, dns.ResponseWriter, *dns.Msg) (int, error) { panic("bug") })
 		if code != dns.RcodeServerFailure || err == nil {
 			t.Errorf("got %d, %v; want SERVFAIL and an error", code, err)
+		}
+	})
+}
+
+func TestAFailureThatTheChainLeftUnwritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		r.next = plugin.HandlerFunc(func(context.Context, dns.ResponseWriter, *dns.Msg) (int, error) { return dns.RcodeServerFailure, nil })
+		r.wantWait(tunnel, free, result{refused, forwarderWait}) // a node cache would keep SERVFAIL
+
+		w := dnstest.NewRecorder(&udpClient{addr: peer})
+		if code, _ := r.ServeDNS(t.Context(), w, goQuery(free)); code != dns.RcodeServerFailure || w.Msg != nil {
+			t.Errorf("got %d and the reply %v, want the server to write SERVFAIL, after which Go asks again", code, w.Msg)
 		}
 	})
 }

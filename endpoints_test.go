@@ -5,8 +5,12 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
+
+	"github.com/coredns/coredns/core/dnsserver"
+	"github.com/coredns/coredns/plugin/test"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
@@ -84,12 +88,12 @@ func TestHandMadeEndpoint(t *testing.T) {
 		from     string
 		want     result
 	}{
-		"fellow":                 {true, peer, result{noCache, fullWait}},
-		"fellow's node":          {true, peerNode, result{noCache, forwarderWait}},
-		"other relay":            {true, otherNode, result{noCache, 0}},
-		"neighbour":              {true, client, result{noCache, 0}},
-		"left by a pod, fellow":  {false, peer, result{assumedAs("etcd-1.etcd.db"), fullWait}},
-		"left by a pod, another": {false, client, result{noCache, fullWait}},
+		"etcd peer":                {true, peer, result{noCache, fullWait}},
+		"peer's node":              {true, peerNode, result{noCache, forwarderWait}},
+		"other forwarder":          {true, otherNode, result{noCache, forwarderWait}},
+		"same namespace":           {true, client, result{noCache, 0}},
+		"left by a pod, etcd peer": {false, peer, result{assumedAs("etcd-1.etcd.db"), fullWait}},
+		"left by a pod, another":   {false, client, result{noCache, fullWait}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr { assume db }")
@@ -102,4 +106,34 @@ func TestHandMadeEndpoint(t *testing.T) {
 			r.wantWait(tc.from, free, tc.want)
 		})
 	}
+}
+
+func TestWithoutTheKubernetesPluginAStaleIndexYieldsToTheChain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		r.attach(r.shared, kubeplugin.In(&dnsserver.Config{}))
+		const ours, theirs = "NOERROR aa 5 A " + peer + " |", "NOERROR ra 30 A 10.244.0.77 | 30 SOA"
+		moved := func() { r.nextReplies(dns.RcodeSuccess, test.A(etcd0+" 30 IN A 10.244.0.77")) }
+		moved()
+		r.want(etcd0, dns.TypeA, ours)
+
+		r.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchFails, Agent: pluginName})
+		synctest.Wait()
+		r.want(etcd0, dns.TypeA, theirs)
+		r.nextReplies(dns.RcodeSuccess, test.PTR(reverseOf(peer)+" 30 IN PTR new.example.org."))
+		r.want(peer, dns.TypePTR, "NOERROR ra 30 PTR new.example.org. | 30 SOA")
+		for _, rcode := range []int{dns.RcodeNameError, dns.RcodeServerFailure} {
+			r.nextReplies(rcode)
+			r.want(etcd0, dns.TypeA, ours)
+			r.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
+		}
+
+		// The watch is back, and brings the address before it counts as healthy.
+		r.nextHasAName()
+		r.api.Apply(fixture.WithAddrs(joiner, free))
+		r.api.SetFaults(fakeapi.Faults{})
+		if got := <-r.send(t.Context(), peer, free); got.reply != ptrTo("etcd-1.etcd.db") || r.shared.index.Healthy() {
+			t.Errorf("got %v, with the watch healthy: %t", got, r.shared.index.Healthy())
+		}
+	})
 }

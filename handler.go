@@ -12,20 +12,23 @@ import (
 
 // verdict is what becomes of a query. With the zero verdict, it is passed on untouched.
 type verdict struct {
-	answer  []dns.RR // podptr's own
-	noReply bool     // the client is to ask again
-	edit    edit     // otherwise: a change to the reply of the next plugin
+	answer []dns.RR    // podptr's own
+	edit   edit        // without one: a change to the reply of the next plugin
+	change hold.Change // what makes the client ask again, after a hold
 }
 
 // ServeDNS implements plugin.Handler.
 func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
 	q := clientQuery{w: w, msg: r, next: p.next}
 	v := p.decide(ctx, &q)
-	switch {
-	case v.answer != nil:
+	switch v.change {
+	case hold.Refuse:
+		return dns.RcodeSuccess, q.refuse() // a plugin that returns REFUSED has the server write a second reply
+	case hold.Truncate:
+		q.w = &editor{w, truncate}
+	}
+	if v.answer != nil {
 		return dns.RcodeSuccess, q.answer(v.answer)
-	case v.noReply:
-		return dns.RcodeSuccess, nil
 	}
 	return q.passOn(ctx, v.edit)
 }
@@ -59,19 +62,19 @@ func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 		}
 		return verdict{edit: nameExists}
 	case !known.Pending:
-		return verdict{answer: p.pointersTo(ctx, q, addr)}
+		return verdict{answer: p.unlessOutdated(ctx, q, hold.None, p.pointersTo(ctx, q, addr))}
 	}
+	return p.aboutFreeAddress(ctx, q, addr)
+}
 
-	// A starting member may already be using the address.
-	held := p.waiter.ForAddress(ctx, hold.Query{Client: q.client(), PlainDNS: overPlainDNS(ctx)}, addr, func() { q.askNextEarly(ctx) })
-	countHold(waits, held)
-	switch {
-	case held.Assumed != nil:
+// aboutFreeAddress decides on a PTR query for an address that a starting member may already be using.
+func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
+	held := p.waiter.ForAddress(ctx, q.traits(), addr, func() <-chan hold.Reply { return q.askNext(ctx) })
+	countHold(held)
+	if held.Assumed != nil {
 		return verdict{answer: p.assumedPointers(q, addr, held.Assumed)}
-	case held.NoReply:
-		return verdict{noReply: true}
 	}
-	v := verdict{answer: p.pointersTo(ctx, q, addr)}
+	v := verdict{answer: p.unlessOutdated(ctx, q, held.Outcome, p.pointersTo(ctx, q, addr)), change: held.Change}
 	if p.waiter.NearPod(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}
@@ -81,13 +84,24 @@ func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 // aboutName decides on a query for what may be a member's name, given as HOSTNAME.SERVICE.NAMESPACE.
 func (p *podPTR) aboutName(ctx context.Context, q *clientQuery, name string) verdict {
 	member, addrs := p.addressesOf(name)
-	qtype := q.question().Qtype
+	qtype, outcome := q.question().Qtype, hold.None
 	if member.Name != "" && len(addrs) == 0 && (qtype == dns.TypeA || qtype == dns.TypeAAAA) {
-		countHold(nameWaits, p.waiter.ForName(ctx, q.client(), member, func() { q.askNextEarly(ctx) }))
+		outcome = p.waiter.ForName(ctx, q.traits().Client, member, func() <-chan hold.Reply { return q.askNext(ctx) })
+		countNameHold(outcome)
 		member, addrs = p.addressesOf(name)
 	}
 	if len(addrs) == 0 || !p.shared.index.Healthy() && p.nameIsOutdated(member, addrs) {
 		return verdict{}
 	}
-	return verdict{answer: addressRecords(q.header(p.TTL), addrs), edit: nameExists}
+	return verdict{answer: p.unlessOutdated(ctx, q, outcome, addressRecords(q.header(p.TTL), addrs)), edit: nameExists}
+}
+
+// unlessOutdated returns answer, or nil if the rest of the chain knows better. That is so if it has an
+// answer while the watch is broken and there is no kubernetes plugin to compare the index with.
+// What a member has reported during the query's own hold is news, and always stands.
+func (p *podPTR) unlessOutdated(ctx context.Context, q *clientQuery, outcome hold.Outcome, answer []dns.RR) []dns.RR {
+	if answer == nil || outcome == hold.Member || p.kubernetes.Present() || p.shared.index.Healthy() || !q.nextAnswers(ctx) {
+		return answer
+	}
+	return nil
 }

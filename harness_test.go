@@ -39,8 +39,9 @@ const (
 	passed  = "NXDOMAIN ra | 30 SOA"
 	noData  = "NOERROR ra | 30 SOA"
 	noCache = "NXDOMAIN ra |"
-
-	noReply = "no reply"
+	// After these two, Go's resolver asks again.
+	truncated = "NXDOMAIN tc ra |"
+	refused   = "REFUSED tc |"
 )
 
 func startRig(tb testing.TB, stanza string, api *fakeapi.Server) *rig {
@@ -135,12 +136,18 @@ func query(name string, qtype uint16) *dns.Msg {
 	return new(dns.Msg).SetQuestion(name, qtype)
 }
 
+// goQuery is a PTR query as Go's resolver sends it, with EDNS.
+func goQuery(addr string) *dns.Msg { return query(addr, dns.TypePTR).SetEdns0(1232, false) }
+
 // summary is a reply's code, flags, answers and authority on one line, in order.
 func summary(m *dns.Msg) string {
 	if m == nil {
-		return noReply
+		return "no reply"
 	}
 	parts := []string{dns.RcodeToString[m.Rcode]}
+	if m.Truncated {
+		parts = append(parts, "tc")
+	}
 	if m.Authoritative {
 		parts = append(parts, "aa")
 	}
@@ -188,9 +195,9 @@ type result struct {
 	after time.Duration
 }
 
-// send starts a PTR query, and returns once it is answered or waiting.
+// send starts a PTR query of Go's, and returns once it is answered or waiting.
 func (r *rig) send(ctx context.Context, from, addr string) <-chan result {
-	return r.sendQuery(ctx, from, query(addr, dns.TypePTR))
+	return r.sendQuery(ctx, from, goQuery(addr))
 }
 
 func (r *rig) sendQuery(ctx context.Context, from string, req *dns.Msg) <-chan result {

@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// The askers, and a free address near them.
+// The clients, and a free address near them.
 const (
-	peer      = "10.244.0.2" // a fellow
+	peer      = "10.244.0.2" // an etcd peer
 	client    = "10.244.0.3" // no member, but in the members' namespace
 	stranger  = "10.244.0.4"
 	forwarder = "10.244.0.5"
@@ -30,7 +30,7 @@ const (
 	unknown   = "203.0.113.1"
 	free      = "10.244.7.7"
 
-	fullWait      = 4 * time.Second
+	fullWait      = 4500 * time.Millisecond
 	forwarderWait = 1800 * time.Millisecond
 )
 
@@ -52,35 +52,36 @@ func TestWhoWaits(t *testing.T) {
 		stanza, from, addr string
 		want               result
 	}{
-		"fellow":                    {"", peer, free, result{noReply, fullWait}},
-		"fellow over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{noReply, fullWait}},
-		"neighbour":                 {"", client, free, result{noCache, fullWait}},
-		"neighbour, outside client": {"", client, "192.168.7.1", result{passed, 0}},
-		"fellow's node":             {"", peerNode, free, result{noReply, forwarderWait}},
-		"fellow's node, private":    {"", peerNode, "10.245.0.1", result{passed, 0}},
-		"fellow, private address":   {"", peer, "100.64.0.1", result{passed, fullWait}},
-		"fellow, private IPv6":      {"", peer, "fd99::1", result{passed, fullWait}},
-		"fellow, public address":    {"", peer, "192.0.2.1", result{passed, 0}},
-		"fellow, a pod's address":   {"", peer, stranger, result{passed, 0}},
-		"fellow, a node's address":  {"", peer, otherNode, result{passed, 0}},
-		"fellow, a cluster IP":      {"", peer, "10.244.255.1", result{passed, 0}},
-		"other pod":                 {"", stranger, free, result{noCache, 0}},
-		"node":                      {"", otherNode, free, result{noCache, forwarderWait}},
-		"forwarder":                 {"", forwarder, free, result{noCache, forwarderWait}},
-		"unknown asker":             {"", unknown, free, result{noCache, forwarderWait}},
-		"relay, merely private":     {"", otherNode, "10.245.0.1", result{passed, 0}},
-		"listed forwarder":          {"{ forwarders web }", stranger, free, result{noCache, forwarderWait}},
-		"default forwarders gone":   {"{ forwarders web }", forwarder, free, result{noCache, 0}},
-		"forwarder beside members":  {"{ forwarders db }", client, free, result{noCache, forwarderWait}},
-		"member beside forwarders":  {"{ forwarders db }", peer, free, result{noReply, fullWait}},
-		"short wait":                {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
-		"no wait":                   {"{ wait 0 }", peer, free, result{noCache, 0}},
-		"excluded member":           {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
-		"CIDR replaces near":        {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, forwarderWait}},
-		"outside the CIDR":          {"192.0.2.0/25", peer, free, result{passed, 0}},
-		"CIDR replaces private":     {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
-		"CIDR of the other family":  {"fd00:1::/64 in-addr.arpa", peer, free, result{noReply, fullWait}},
-		"whole family narrows none": {"in-addr.arpa ip6.arpa", otherNode, "192.0.2.1", result{passed, 0}},
+		"etcd peer":                      {"", peer, free, result{truncated, fullWait}},
+		"etcd peer over IPv6":            {"", "fd00:1::2", "fd00:1:0:7::7", result{truncated, fullWait}},
+		"same namespace":                 {"", client, free, result{noCache, fullWait}},
+		"same namespace, outside client": {"", client, "192.168.7.1", result{passed, 0}},
+		"peer's node":                    {"", peerNode, free, result{refused, forwarderWait}},
+		"peer's node, private":           {"", peerNode, "10.245.0.1", result{passed, 0}},
+		"etcd peer, private address":     {"", peer, "100.64.0.1", result{passed, fullWait}},
+		"etcd peer, private IPv6":        {"", peer, "fd99::1", result{passed, fullWait}},
+		"etcd peer, public address":      {"", peer, "192.0.2.1", result{passed, 0}},
+		"etcd peer, a pod's address":     {"", peer, stranger, result{passed, 0}},
+		"etcd peer, a node's address":    {"", peer, otherNode, result{passed, 0}},
+		"etcd peer, a cluster IP":        {"", peer, "10.244.255.1", result{passed, 0}},
+		"other pod":                      {"", stranger, free, result{noCache, 0}},
+		"node":                           {"", otherNode, free, result{refused, forwarderWait}},
+		"forwarder":                      {"", forwarder, free, result{refused, forwarderWait}},
+		"unknown client":                 {"", unknown, free, result{refused, forwarderWait}},
+		"forwarder, merely private":      {"", otherNode, "10.245.0.1", result{passed, 0}},
+		"listed forwarder":               {"{ forwarders web }", stranger, free, result{refused, forwarderWait}},
+		"default forwarders gone":        {"{ forwarders web }", forwarder, free, result{noCache, 0}},
+		"forwarder beside members":       {"{ forwarders db }", client, free, result{refused, forwarderWait}},
+		"member beside forwarders":       {"{ forwarders db }", peer, free, result{truncated, fullWait}},
+		"short wait":                     {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
+		"longest wait":                   {"{ wait 5s }", peer, free, result{truncated, fullWait}},
+		"no wait":                        {"{ wait 0 }", peer, free, result{noCache, 0}},
+		"excluded member":                {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
+		"CIDR replaces near":             {"192.0.2.0/25", otherNode, "192.0.2.1", result{refused, forwarderWait}},
+		"outside the CIDR":               {"192.0.2.0/25", peer, free, result{passed, 0}},
+		"CIDR replaces private":          {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
+		"CIDR of the other family":       {"fd00:1::/64 in-addr.arpa", peer, free, result{truncated, fullWait}},
+		"whole family narrows none":      {"in-addr.arpa ip6.arpa", otherNode, "192.0.2.1", result{passed, 0}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr "+tc.stanza)
@@ -97,9 +98,9 @@ func TestWhatMakesAnEtcdService(t *testing.T) {
 		containers []corev1.Container
 		want       string
 	}{
-		"port":           {port(corev1.ServicePort{Port: 2380}), nil, noReply},
-		"target port":    {port(corev1.ServicePort{Port: 80, TargetPort: intstr.FromInt32(2380)}), nil, noReply},
-		"container port": {nil, declaring, noReply},
+		"port":           {port(corev1.ServicePort{Port: 2380}), nil, truncated},
+		"target port":    {port(corev1.ServicePort{Port: 80, TargetPort: intstr.FromInt32(2380)}), nil, truncated},
+		"container port": {nil, declaring, truncated},
 		"other port":     {port(corev1.ServicePort{Port: 2379}), nil, noCache},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -122,11 +123,14 @@ func TestUnscheduledMemberDelaysNobody(t *testing.T) {
 	})
 }
 
-func TestNodeOfTheJoinerAloneIsNoFellowsNode(t *testing.T) {
+func TestNoJoinIsAtStakeUntilAMemberHasAnAddress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, joiner := startingRig(t, "podptr")
-		r.apply(fixture.With(joiner, fixture.OnNode(otherNode)))
+		r, _ := startingRig(t, "podptr")
+		first := fixture.Member("db", "etcd", "etcd-0")
+		r.apply(first)
 		r.wantWait(otherNode, free, result{noCache, forwarderWait})
+		r.apply(fixture.WithAddrs(first, peer))
+		r.wantWait(otherNode, free, result{refused, forwarderWait})
 	})
 }
 
@@ -149,7 +153,7 @@ func TestWaitForAName(t *testing.T) {
 		want(t, a, result{"NOERROR aa 5 A " + free + " |", behind})
 		want(t, aaaa, result{noData, behind})
 	})
-	inBubble(t, "once for each asker and start", func(t *testing.T) {
+	inBubble(t, "once for each client and start", func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		ptrTimeouts, timeouts := testutil.ToFloat64(waits[hold.Timeout]), testutil.ToFloat64(nameWaits[hold.Timeout])
 		want(t, ask(r, peer, name, dns.TypeA), result{passed, time.Second})
@@ -206,13 +210,13 @@ func TestHowAWaitEnds(t *testing.T) {
 			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, hold.Other,
 		},
 		"terminating pod reports": {
-			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noReply, fullWait}, hold.Timeout,
+			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{truncated, fullWait}, hold.Timeout,
 		},
 		"member reports another address": {
 			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, hold.Settled,
 		},
 		"member changes but still starts": {
-			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noReply, fullWait}, hold.Timeout,
+			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{truncated, fullWait}, hold.Timeout,
 		},
 		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, hold.Settled},
 		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, hold.Settled},
@@ -224,7 +228,8 @@ func TestHowAWaitEnds(t *testing.T) {
 			result{noCache, time.Second}, hold.Settled,
 		},
 		"request cancelled": {func(s scene) { s.cancel() }, result{noCache, time.Second}, hold.Aborted},
-		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{noCache, time.Second}, hold.Aborted},
+		"server stops":      {func(s scene) { s.shared.stop() }, result{refused, time.Second}, hold.Aborted},
+		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{truncated, fullWait}, hold.Timeout},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, joiner := startingRig(t, "podptr")
@@ -253,16 +258,17 @@ func TestStartingEndsAfterTenMinutes(t *testing.T) {
 	})
 }
 
-func TestNoWaitWhileTheWatchIsBroken(t *testing.T) {
+func TestNoHoldBeginsOnceTheWatchHasBeenBrokenForTenSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		r.api.SetFaults(fakeapi.Faults{Down: true})
-		synctest.Wait()
+		time.Sleep(9 * time.Second)
+		r.wantWait(peer, "10.244.7.8", result{truncated, fullWait})
 		r.wantWait(peer, free, result{noCache, 0})
 		r.wantWait(peer, peer, result{ptrTo("etcd-0.etcd.db"), 0})
 		r.api.SetFaults(fakeapi.Faults{})
 		time.Sleep(5 * time.Second)
-		r.wantWait(peer, free, result{noReply, fullWait})
+		r.wantWait(peer, free, result{truncated, fullWait})
 	})
 }
 
@@ -276,7 +282,7 @@ func TestReusedAddress(t *testing.T) {
 
 		time.Sleep(time.Minute) // its grace period
 		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), fullWait})
-		r.wantWait(free, "10.244.7.8", result{noCache, forwarderWait}) // who asks from there is no longer known
+		r.wantWait(free, "10.244.7.8", result{refused, forwarderWait}) // who asks from there is no longer known
 
 		done := r.send(t.Context(), peer, free)
 		r.apply(fixture.WithAddrs(joiner, free))

@@ -53,13 +53,18 @@ func init() {
 	prometheus.MustRegister(gauges{})
 }
 
-// countHold counts a query that was to be held, by its outcome.
-func countHold(byOutcome map[hold.Outcome]prometheus.Counter, r hold.Result) {
-	if r.Outcome != "" {
-		byOutcome[r.Outcome].Inc()
+func countHold(r hold.Result) {
+	if r.Outcome != hold.None {
+		waits[r.Outcome].Inc()
 	}
-	if r.Held {
+	if r.Took != nil {
 		waitDuration.Observe(r.Took.Seconds())
+	}
+}
+
+func countNameHold(outcome hold.Outcome) {
+	if outcome != hold.None {
+		nameWaits[outcome].Inc()
 	}
 }
 

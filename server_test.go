@@ -178,7 +178,7 @@ func eventually(tb testing.TB, what string, ok func() bool) {
 	}
 }
 
-// etcdObjects has one member, and a pod with the address that tests ask from, which makes them its neighbours.
+// etcdObjects has one member, and a pod with the address that tests ask from, which puts them in its namespace.
 func etcdObjects() []fakeapi.Object {
 	return []fakeapi.Object{
 		fixture.Namespace("db"), fixture.Headless("db", "etcd"),
@@ -217,6 +217,13 @@ func TestMemberOfTwoServicesHasOnePTR(t *testing.T) {
 
 	s.serve(block("podptr { exclude db/etcd }", ""))
 	s.want(peer, dns.TypePTR, "NOERROR aa 30 PTR 10-244-0-2.clients.db.svc.cluster.local. |")
+}
+
+func TestMembersAreServedInSpiteOfNoendpoints(t *testing.T) {
+	s := newServer(t, etcdObjects()...)
+	s.serve(block("podptr", "noendpoints"))
+	s.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
+	s.want(etcd0, dns.TypeA, "NOERROR aa 5 A "+peer+" |")
 }
 
 func TestHiddenServicesHaveNoMembers(t *testing.T) {

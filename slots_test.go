@@ -2,6 +2,7 @@ package podptr
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,7 +26,7 @@ func (r *rig) held(from string, n int, addr func(i int) string) (waiting int) {
 
 func unusedAddress(i int) string { return fmt.Sprintf("10.244.%d.%d", 8+i/256, i%256) }
 
-func TestPlaces(t *testing.T) {
+func TestSlots(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		r.apply(fixture.Pod("db", "third", "10.244.0.9"))
@@ -36,14 +37,14 @@ func TestPlaces(t *testing.T) {
 			}
 		}
 		overflows := testutil.ToFloat64(waits[hold.Overflow])
-		want("a relay, for one address", r.held(otherNode, 70, func(int) string { return free }), 64)
-		if got := testutil.ToFloat64(waits[hold.Overflow]) - overflows; got != 6 {
-			t.Errorf("counted %v overflows, want 6", got)
+		want("a forwarder, for one address", r.held(otherNode, 70, func(int) string { return free }), 1+64)
+		if got := testutil.ToFloat64(waits[hold.Overflow]) - overflows; got != 5 {
+			t.Errorf("counted %v overflows, want 5", got)
 		}
-		want("the same relay, for others", r.held(otherNode, 400, unusedAddress), 384-64)
-		want("another relay", r.held(unknown, 1, unusedAddress), 0)
-		want("a fellow", r.held(peer, 70, unusedAddress), 64)
-		want("a neighbour", r.held(client, 70, unusedAddress), 64)
+		want("the same forwarder, for others", r.held(otherNode, 400, unusedAddress), 384-65)
+		want("another forwarder", r.held(unknown, 1, unusedAddress), 0)
+		want("an etcd peer", r.held(peer, 70, unusedAddress), 64)
+		want("a same namespace", r.held(client, 70, unusedAddress), 64)
 		want("the 513th", r.held("10.244.0.9", 1, unusedAddress), 0)
 		time.Sleep(fullWait)
 		synctest.Wait()
@@ -52,15 +53,53 @@ func TestPlaces(t *testing.T) {
 	})
 }
 
+// every calls f in a goroutine of its own, at this interval until the test ends.
+func every(t *testing.T, interval time.Duration, f func(n int)) {
+	var calls sync.WaitGroup
+	calls.Go(func() {
+		for n := 0; t.Context().Err() == nil; n++ {
+			calls.Go(func() { f(n) })
+			time.Sleep(interval)
+		}
+	})
+	t.Cleanup(calls.Wait)
+}
+
+// wantJoins has ten members join from behind a node cache, each with an address that is this late.
+func (r *rig) wantJoins(late time.Duration) {
+	r.tb.Helper()
+	for i := range 10 {
+		time.Sleep(2017 * time.Millisecond) // in step with no other client
+		joiner, addr := fixture.Member("db", "etcd", fmt.Sprint("joiner-", i)), fmt.Sprint("10.244.7.", i)
+		r.apply(joiner)
+		r.reportAfter(late, joiner, addr)
+		if got, want := goLookup(peerNode, addr, r), (result{ptrTo(joiner.Name + ".etcd.db"), late}); got != want {
+			r.tb.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
 func TestLogShipperDoesNotCrowdOutAJoin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, joiner := startingRig(t, "podptr")
-		for i := range 500 { // 100 a second, behind the fellow's node cache
-			r.send(t.Context(), peerNode, unusedAddress(i))
-			time.Sleep(10 * time.Millisecond)
+		r, _ := startingRig(t, "podptr")
+		every(t, 10*time.Millisecond, func(n int) { goLookup(peerNode, unusedAddress(n), r) })
+		time.Sleep(10 * time.Second)
+		r.wantJoins(time.Second)
+	})
+}
+
+// In a hosted control plane, the members of many etcd clusters restart together. Each redials ten times a second.
+func TestRestartingMembersDoNotCrowdOutAJoin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		for i := range 60 {
+			namespace, node := fmt.Sprint("tenant-", i), fmt.Sprint("192.168.0.", 1+i%10)
+			r.apply(fixture.With(fixture.Headless(namespace, "etcd"), fixture.ForEtcd), fixture.Member(namespace, "etcd", "restarting"),
+				fixture.With(fixture.Member(namespace, "etcd", "running", fmt.Sprint("10.244.1.", i)), fixture.OnNode(node)))
+			every(t, 100*time.Millisecond, func(int) { goLookup(node, unusedAddress(i), r) })
 		}
-		r.reportAfter(time.Second, joiner, free)
-		r.wantWait(peerNode, free, result{ptrTo("etcd-1.etcd.db"), time.Second})
+		time.Sleep(5 * time.Second)
+		r.wantJoins(3 * time.Second)
 	})
 }
 
@@ -76,6 +115,6 @@ func TestClientsOfANameDoNotCrowdOutAJoin(t *testing.T) {
 		if waiting != 128 {
 			t.Errorf("%d wait, want 128", waiting)
 		}
-		r.wantWait(peerNode, free, result{noReply, forwarderWait})
+		r.wantWait(peerNode, free, result{refused, forwarderWait})
 	})
 }

@@ -19,6 +19,7 @@ type health struct {
 	changed func()
 
 	synced, healthy atomic.Bool
+	unhealthySince  atomic.Pointer[time.Time] // set before healthy turns false
 
 	// mu guards the rest, and every status.
 	mu       sync.Mutex
@@ -48,7 +49,9 @@ type status struct {
 }
 
 func newHealth(log Logger, server string, changed func()) *health {
-	return &health{log: log, server: server, changed: changed, logged: map[cause]bool{}}
+	h := &health{log: log, server: server, changed: changed, logged: map[cause]bool{}}
+	h.unhealthySince.Store(new(time.Now()))
+	return h
 }
 
 func (h *health) track(resource string) *status {
@@ -67,9 +70,13 @@ func (h *health) update(change func()) {
 	for _, s := range h.statuses {
 		healthy = healthy && s.watching
 	}
-	if h.healthy.Swap(healthy) == healthy {
+	if h.healthy.Load() == healthy {
 		return
 	}
+	if !healthy {
+		h.unhealthySince.Store(new(time.Now()))
+	}
+	h.healthy.Store(healthy)
 	h.changed()
 	switch {
 	case !healthy:
@@ -116,7 +123,7 @@ func (s *status) fail(err error) {
 func (h *health) warn(resource string, c cause, err error) {
 	meanwhile := "every query is passed on"
 	if h.synced.Load() {
-		meanwhile = "no query waits, and the last known members are served unless the kubernetes plugin knows better"
+		meanwhile = "the last known members are served unless another plugin knows better, and after a few seconds no query is held"
 	}
 	remedy := "check that the API server is up and can be reached from here"
 	switch c {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/client-go/rest"
 )
@@ -20,10 +21,10 @@ type Logger interface {
 
 // Index is a compact copy of what the membership rule needs of every pod and Service.
 //
-// It is safe for concurrent use. Its content depends only on the objects it has seen last, not
-// on the order of their events. Each event is applied atomically; a relist is applied object by
-// object, so that it never stalls a reader. Until Synced, the content is incomplete. While the
-// API server is away, and after Run has returned, it keeps the last known state.
+// It is safe for concurrent use. Apart from the times of starts, its content depends only on the
+// objects it has seen last, not on the order of their events. Each event is applied atomically; a
+// relist is applied object by object, so that it never stalls a reader. Until Synced, the content is
+// incomplete. While the API server is away, and after Run has returned, it keeps the last known state.
 type Index struct {
 	health  *health
 	sources []*source
@@ -42,6 +43,8 @@ type Index struct {
 
 	// startsVersion grows with each change that outdates a startSummary.
 	startsVersion uint64
+	// podsListed says that the first list of pods is in, so that any later start is seen to begin.
+	podsListed bool
 }
 
 // New returns an index of the cluster that config leads to. It makes no request before Run.
@@ -92,6 +95,14 @@ func (ix *Index) Synced() bool { return ix.health.synced.Load() }
 
 // Healthy reports whether the index is current: both watches work, and no list is under way.
 func (ix *Index) Healthy() bool { return ix.health.healthy.Load() }
+
+// UnhealthyFor returns how long Healthy has been false, or 0 while it is true.
+func (ix *Index) UnhealthyFor() time.Duration {
+	if ix.Healthy() {
+		return 0
+	}
+	return time.Since(*ix.health.unhealthySince.Load())
+}
 
 // drop removes v from the list at m[key], and the key with its last value.
 func drop[K, V comparable](m map[K][]V, key K, v V) {

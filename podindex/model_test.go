@@ -109,7 +109,9 @@ func (m model) Ties(addr netip.Addr) (t Ties) {
 		t.Neighbour = t.Neighbour || asks && m.StartingIn(p.Namespace)
 		s := m.members[p]
 		anotherStarts := slices.ContainsFunc(m.pods, func(q *corev1.Pod) bool { return m.members[q] == s && m.isStarting(q) })
-		if (asks || runsOn(p, addr)) && len(p.Status.PodIPs) > 0 && anotherStarts && m.isEtcd(s) {
+		isPeer := len(p.Status.PodIPs) > 0 && anotherStarts && m.isEtcd(s)
+		t.JoinAtStake = t.JoinAtStake || isPeer
+		if isPeer && (asks || runsOn(p, addr)) {
 			t.FellowIn = append(t.FellowIn, Service{s.Namespace, s.Name})
 		}
 	}

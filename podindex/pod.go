@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	"github.com/podptr/podptr/internal/membership"
@@ -43,6 +44,8 @@ type candidate struct {
 	// The index's own state, guarded by Index.mu. All else in a record never changes.
 	group  *group
 	member bool
+	// sawStart is when the index saw the pod begin to wait for an address. It is zero if it did not.
+	sawStart time.Time
 }
 
 // candidateFacts is what the pod itself says.

@@ -174,7 +174,7 @@ func everything(r reader) map[string]string {
 		addr := netip.MustParseAddr(s)
 		out[s] = fmt.Sprintf("%+v near=%v hostsPeer=%v", r.Lookup(addr), r.NearPod(addr), r.HostsPeer(addr))
 		ties := r.Ties(addr)
-		out[s] += fmt.Sprintf(" holders=%v fellowIn=%s neighbour=%v", r.Holders(addr), asSet(ties.FellowIn), ties.Neighbour)
+		out[s] += fmt.Sprintf(" holders=%v fellowIn=%s neighbour=%v joinAtStake=%v", r.Holders(addr), asSet(ties.FellowIn), ties.Neighbour, ties.JoinAtStake)
 	}
 	for _, namespace := range namespaces {
 		out["starting in "+namespace] = fmt.Sprint(r.StartingIn(namespace))

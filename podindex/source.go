@@ -58,8 +58,8 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 	}
 
 	pods, services := &source{resource: "pods", fieldSelector: unfinished}, &source{resource: "services"}
-	inform(pods, &corev1.Pod{}, podRecord, ix.replacePod)
-	inform(services, &corev1.Service{}, serviceRecord, ix.replaceService)
+	inform(pods, &corev1.Pod{}, podRecord, ix.replacePod, ix.markPodsListed)
+	inform(services, &corev1.Service{}, serviceRecord, ix.replaceService, func() {})
 	sources := []*source{pods, services}
 	for _, s := range sources {
 		s.transport, s.status = transport, ix.health.track(s.resource)
@@ -71,11 +71,11 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 	return sources, nil
 }
 
-// inform gives s its informer.
-func inform[O object, R record[R]](s *source, example O, recordOf func(O) R, replace func(old, next R)) {
+// inform gives s its informer, which calls listed each time that it has handled a whole list.
+func inform[O object, R record[R]](s *source, example O, recordOf func(O) R, replace func(old, next R), listed func()) {
 	s.example, s.marked = example, make(chan struct{}, 1)
 	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
-	inf := newInformer(lw, example, recordOf, replace, func() { signal(s.marked) })
+	inf := newInformer(lw, example, recordOf, replace, func() { listed(); signal(s.marked) })
 	s.informer, s.transform = inf, inf.transform
 }
 

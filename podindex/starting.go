@@ -1,6 +1,7 @@
 package podindex
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -20,11 +21,34 @@ type start struct {
 	expiry *time.Timer
 }
 
+func (ix *Index) markPodsListed() {
+	ix.mu.Lock()
+	defer ix.mu.Unlock()
+	ix.podsListed = true
+}
+
+// awaitsAddress reports whether p, which may be nil, is starting if it is a member and its time is not up.
+func (p *pod) awaitsAddress() bool {
+	return p != nil && p.candidate != nil && p.candidate.bound && p.addrs == ipPair{}
+}
+
+// timeStart notes in next, the record that follows old, when its start began by our own clock.
+// The API server's timestamps serve only for the first list, since its clock may be far from ours.
+func (ix *Index) timeStart(old, next *pod) {
+	switch {
+	case !next.awaitsAddress():
+	case old.awaitsAddress() && old.uid == next.uid:
+		next.candidate.sawStart = old.candidate.sawStart
+	case ix.podsListed && !next.terminating:
+		next.candidate.sawStart = time.Now()
+	}
+}
+
 // beginStart is called for each new record of a member without an address. A known UID continues its start.
 func (ix *Index) beginStart(p *pod) {
 	c, g := p.candidate, p.candidate.group
-	// The cap guards against a control plane whose clock is ahead of ours.
-	left := min(time.Until(time.Unix(c.scheduled, 0).Add(maxStart)), maxStart)
+	began := cmp.Or(c.sawStart, time.Unix(c.scheduled, 0))
+	left := min(time.Until(began.Add(maxStart)), maxStart) // capped for a control plane whose clock is ahead of ours
 	if !c.bound || left <= 0 {
 		return
 	}
@@ -69,9 +93,10 @@ type startSummary struct {
 	version uint64 // the index's startsVersion
 	expires time.Time
 
-	groups     map[*group]struct{}
-	namespaces map[string]bool
-	latestEtcd uint64 // the number of the latest start in an etcd Service among the groups
+	groups      map[*group]struct{}
+	namespaces  map[string]bool
+	latestEtcd  uint64 // the number of the latest start in an etcd Service among the groups
+	joinAtStake bool   // one of those also has a member with an address
 }
 
 // summaryCache spares each question a walk over all starting members, of which a filter may hide thousands.
@@ -100,6 +125,7 @@ func (v View) starts() *startSummary {
 		s.groups[g], s.namespaces[g.key.Namespace] = struct{}{}, true
 		if v.isEtcd(g) {
 			s.latestEtcd = max(s.latestEtcd, g.latestStart)
+			s.joinAtStake = s.joinAtStake || g.addressed > 0
 		}
 	}
 	s.expires, v.cache.latest = time.Now().Add(summaryLifetime), s

@@ -9,10 +9,10 @@ import (
 
 // Ties is what the pod or node at an address has to do with the members that are starting.
 //
-// A fellow is a member, with an address, of an etcd Service in which another member is starting.
+// An etcd peer is a member, with an address, of an etcd Service in which another member is starting.
 // Starts are numbered in the order in which they began.
 type Ties struct {
-	// FellowIn lists the Services in which the pod is a fellow, or in which the node runs one.
+	// FellowIn lists the Services in which the pod is an etcd peer, or in which the node runs one.
 	FellowIn []Service
 	// Neighbour says that the pod is in a namespace where a member is starting.
 	Neighbour bool
@@ -20,6 +20,8 @@ type Ties struct {
 	LatestOwnStart uint64
 	// LatestEtcdStart is the latest start in any etcd Service.
 	LatestEtcdStart uint64
+	// JoinAtStake says that there is an etcd peer anywhere in the view.
+	JoinAtStake bool
 }
 
 // Ties considers only the Services in which a member is starting now.
@@ -28,7 +30,7 @@ func (v View) Ties(addr netip.Addr) Ties {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
 	starts := v.starts()
-	t := Ties{LatestEtcdStart: starts.latestEtcd}
+	t := Ties{LatestEtcdStart: starts.latestEtcd, JoinAtStake: starts.joinAtStake}
 	belongsTo := func(g *group, withAddress bool) {
 		if !starts.has(g) {
 			return
@@ -94,6 +96,8 @@ func (v View) StartOf(m Member) (number uint64) {
 
 // StartingIn reports whether a member in namespace is starting: it was bound to a node less than
 // ten minutes ago, and has no address yet.
+//
+// Deprecated: Use Ties, whose Neighbour says this of a pod's namespace.
 func (v View) StartingIn(namespace string) bool {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
@@ -101,6 +105,8 @@ func (v View) StartingIn(namespace string) bool {
 }
 
 // HostsPeer reports whether addr is a node that runs a member in a namespace where one is starting.
+//
+// Deprecated: Use Ties.
 func (v View) HostsPeer(addr netip.Addr) bool {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()

@@ -7,6 +7,7 @@ type group struct {
 	pods        map[*pod]struct{}
 	members     int
 	etcdMembers int // those that declare etcd's peer port
+	addressed   int // those that have an address
 	starts      map[uid]*start
 	latestStart uint64 // the number of the start that began last
 }
@@ -29,6 +30,7 @@ func (ix *Index) replacePod(old, next *pod) {
 	ix.mu.Lock()
 	defer ix.mu.Unlock()
 	if next != nil {
+		ix.timeStart(old, next)
 		ix.addPod(next)
 	}
 	if old != nil {
@@ -111,7 +113,7 @@ func (ix *Index) replaceService(old, next *service) {
 }
 
 func (ix *Index) setService(g *group, h *headless) {
-	ix.changePorts(g, func() { g.service = h })
+	ix.changeGroup(g, func() { g.service = h })
 	for p := range g.pods {
 		ix.review(p)
 	}
@@ -157,9 +159,14 @@ func (ix *Index) setMember(p *pod, member bool) {
 	}
 	ix.notify(subject{name: c.name})
 	g.members += delta
-	if c.etcdPort {
-		ix.changePorts(g, func() { g.etcdMembers += delta })
-	}
+	ix.changeGroup(g, func() {
+		if c.etcdPort {
+			g.etcdMembers += delta
+		}
+		if hasAddress {
+			g.addressed += delta
+		}
+	})
 	for a := range p.hostAddrs.Value().all() {
 		count(ix.nodes[a].members, g, delta)
 		if hasAddress {
@@ -168,10 +175,10 @@ func (ix *Index) setMember(p *pod, member bool) {
 	}
 }
 
-// changePorts makes a change to g, and outdates the summaries of starts if g becomes or stops being an etcd Service.
-func (ix *Index) changePorts(g *group, change func()) {
-	before := g.declaresEtcd()
-	if change(); len(g.starts) > 0 && g.declaresEtcd() != before {
+// changeGroup makes a change to g, and outdates the summaries of starts if it alters what they say of g.
+func (ix *Index) changeGroup(g *group, change func()) {
+	wasEtcd, hadAddress := g.declaresEtcd(), g.addressed > 0
+	if change(); len(g.starts) > 0 && (g.declaresEtcd() != wasEtcd || g.addressed > 0 != hadAddress) {
 		ix.startsVersion++
 	}
 }

@@ -77,6 +77,8 @@ func (v View) Lookup(addr netip.Addr) Address {
 
 // Concerns is a cheaper test than Lookup, for the many addresses that have nothing to do
 // with members. If it is false, Lookup would give no Member and not Pending.
+//
+// Deprecated: Use Lookup, which is about as cheap.
 func (v View) Concerns(addr netip.Addr) bool {
 	v.ix.mu.RLock()
 	p := v.ix.owners[ipOf(addr)]

@@ -12,7 +12,7 @@ const maxAssumed = 5
 // assumed returns the starting members to name for an address that no hold has seen reported.
 // It returns nil where the assume option does not apply.
 func (w *Waiter) assumed(now assessment) []podindex.Member {
-	if !now.mayAssume {
+	if !now.mayAssume() || !w.index.Healthy() {
 		return nil
 	}
 	members := slices.DeleteFunc(assumedFor(now.peerIn, w.View.StartingEtcd(), w.Assumes), func(m podindex.Member) bool { return !w.HasName(m) })

@@ -1,7 +1,6 @@
 package hold
 
 import (
-	"maps"
 	"net/netip"
 	"sync"
 	"time"
@@ -14,12 +13,6 @@ const (
 	historyTTL = 10 * time.Minute
 	// maxRemembered entries take about 2 MiB.
 	maxRemembered = 8192
-
-	// ignoreWindow is how long after a client's first query its holds may end without a reply. Go and
-	// glibc ask again after 5 s and give up after 10, so the hold of the second try ends with a reply.
-	ignoreWindow = 8 * time.Second
-	// maxIgnored is the number of addresses about which one client may be going without replies.
-	maxIgnored = 16
 )
 
 // key is one client's interest in one address, or in one member's name.
@@ -29,96 +22,71 @@ type key struct {
 	name   string
 }
 
-// entry is what has come of a key.
+// entry is what has come of the holds for one key.
 type entry struct {
 	latestStart      uint64    // when a later start begins, the entry no longer says anything
 	first            time.Time // when the first hold began
 	lastUnsuccessful time.Time
-	unsuccessful     int  // unsuccessful holds, of which those that overlap count once
+	unsuccessful     int  // holds that ran out or were settled; those that overlap count once
 	ranOut           bool // a hold has lasted to its deadline
 }
 
 // history remembers holds, so that an address that nobody is about to report does not delay its client again and again.
 type history struct {
-	// mu guards the rest.
-	mu      sync.Mutex
+	mu      sync.Mutex // guards entries
 	entries *simplelru.LRU[key, *entry]
-	ignored *simplelru.LRU[netip.Addr, map[netip.Addr]time.Time] // by client and address, the end of the ignoreWindow
 }
 
 func newHistory() *history {
-	// These fail only for a size below 1.
-	entries, _ := simplelru.NewLRU[key, *entry](maxRemembered, nil)
-	ignored, _ := simplelru.NewLRU[netip.Addr, map[netip.Addr]time.Time](maxHeld, nil)
-	return &history{entries: entries, ignored: ignored}
+	entries, _ := simplelru.NewLRU[key, *entry](maxRemembered, nil) // fails only for a size below 1
+	return &history{entries: entries}
 }
 
 // recall returns the zero entry if there is none, or if it is older than historyTTL or than latestStart.
-func (h *history) recall(a key, latestStart uint64) entry {
+func (h *history) recall(k key, latestStart uint64) entry {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if p := h.currentLocked(a, latestStart); p != nil {
-		return *p
+	if e := h.currentLocked(k, latestStart); e != nil {
+		return *e
 	}
 	return entry{}
 }
 
-func (h *history) currentLocked(a key, latestStart uint64) *entry {
-	p, ok := h.entries.Get(a)
-	if !ok || p.latestStart < latestStart || time.Since(p.first) >= historyTTL && time.Since(p.lastUnsuccessful) >= historyTTL {
+func (h *history) currentLocked(k key, latestStart uint64) *entry {
+	e, ok := h.entries.Get(k)
+	if !ok || e.latestStart < latestStart || time.Since(e.first) >= historyTTL && time.Since(e.lastUnsuccessful) >= historyTTL {
 		return nil
 	}
-	return p
+	return e
 }
 
 // open notes that a hold begins, and returns when the first one did.
-func (h *history) open(a key, latestStart uint64, began time.Time) (first time.Time) {
+func (h *history) open(k key, latestStart uint64, began time.Time) (first time.Time) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p := h.currentLocked(a, latestStart)
-	if p == nil {
-		p = &entry{latestStart: latestStart, first: began}
-		h.entries.Add(a, p)
+	e := h.currentLocked(k, latestStart)
+	if e == nil {
+		e = &entry{latestStart: latestStart, first: began}
+		h.entries.Add(k, e)
 	}
-	return p.first
+	return e.first
 }
 
 // close notes how a hold has ended.
-func (h *history) close(a key, began time.Time, result Outcome) {
+func (h *history) close(k key, began time.Time, outcome Outcome) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p, ok := h.entries.Get(a)
-	if !ok || began.Before(p.first) { // the hold belongs to an entry that has been forgotten
+	e, ok := h.entries.Get(k)
+	if !ok || began.Before(e.first) { // the hold belongs to an entry that has been forgotten
 		return
 	}
-	switch result {
+	switch outcome {
 	case Member, Other:
-		h.entries.Remove(a)
-	case Timeout, Settled:
-		p.ranOut = p.ranOut || result == Timeout
-		if !began.Before(p.lastUnsuccessful) {
-			p.unsuccessful, p.lastUnsuccessful = p.unsuccessful+1, time.Now()
+		h.entries.Remove(k)
+	case Timeout, Assumed, Settled:
+		e.ranOut = e.ranOut || outcome != Settled
+		if !began.Before(e.lastUnsuccessful) {
+			e.unsuccessful, e.lastUnsuccessful = e.unsuccessful+1, time.Now()
 		}
 	}
-}
-
-// ignore reports whether a hold that ran out at deadline may end without a reply, and if so counts it.
-func (h *history) ignore(a key, deadline time.Time) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	p, ok := h.entries.Get(a)
-	if !ok || deadline.Sub(p.first) > ignoreWindow {
-		return false
-	}
-	windows, ok := h.ignored.Get(a.client)
-	if !ok {
-		windows = map[netip.Addr]time.Time{}
-		h.ignored.Add(a.client, windows)
-	}
-	maps.DeleteFunc(windows, func(addr netip.Addr, end time.Time) bool { return addr == a.addr || end.Before(deadline) })
-	if len(windows) >= maxIgnored {
-		return false
-	}
-	windows[a.addr] = p.first.Add(ignoreWindow)
-	return true
 }

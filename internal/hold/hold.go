@@ -8,14 +8,14 @@ package hold
 import (
 	"context"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/podptr/podptr/podindex"
 )
 
-// nameWait covers a replica that is a moment behind another, and leaves etcd half of the 2 s that a dial may take.
-const nameWait = time.Second
+// shortBreak is how long after a break of the watch holds may still begin. A connection that was reset
+// is usually back at once, and then brings the address that a hold is waiting for.
+const shortBreak = 10 * time.Second
 
 // State is what all server blocks with one index share, across reloads too.
 type State struct {
@@ -54,150 +54,53 @@ type Waiter struct {
 
 // Query is what the rules need to know of a query.
 type Query struct {
-	Client netip.Addr
-	// PlainDNS says that it came over UDP or TCP.
-	PlainDNS bool
+	Client    netip.Addr
+	EDNS, TCP bool
 }
 
-// assessment is the policy's view of a PTR query for a free address, at one moment.
-type assessment struct {
-	terms
-	role        role
-	peerIn      []podindex.Service
-	latestStart uint64 // the latest start that gives the client a fresh history
-	ranOut      bool   // an earlier hold of this client for this address ran out
+// Reply is what they need to know of the reply that the client would get. The zero Reply is a failure.
+type Reply struct {
+	HasAnswer bool
+	// Final says that its code is NOERROR or NXDOMAIN, after which a resolver does not ask again.
+	Final bool
 }
 
-func (w *Waiter) assess(k key) assessment {
-	s := situation{near: w.NearPod(k.addr), private: w.private(k.addr)}
-	if !s.near && !s.private {
-		return assessment{role: otherPod}
-	}
-	ties := w.View.Ties(k.client)
-	s.role = roleOf(w.View.Lookup(k.client), ties, w.Forwarders)
-	latestStart := ties.LatestOwnStart
-	if rules[s.role].forwards {
-		latestStart = max(latestStart, ties.LatestEtcdStart)
-	}
-	earlier := w.history.recall(k, latestStart)
-	s.unsuccessful, s.handMade = earlier.unsuccessful, w.HandMade(k.addr)
-	return assessment{terms: termsFor(s, w.Wait), role: s.role, peerIn: ties.FellowIn, latestStart: latestStart, ranOut: earlier.ranOut}
-}
+// AskChain is called when a hold begins. It has the rest of the plugin chain work on the query meanwhile,
+// so that the two delays do not add up.
+type AskChain func() <-chan Reply
 
-// ForAddress holds a PTR query for a free address, if the rules allow. It calls askChain when the hold begins.
-func (w *Waiter) ForAddress(ctx context.Context, q Query, addr netip.Addr, askChain func()) Result {
-	if w.Wait == 0 || !w.index.Healthy() {
-		return Result{}
-	}
-	k := key{client: q.Client, addr: addr}
-	now := w.assess(k)
-	if now.ranOut {
-		if members := w.assumed(now); members != nil {
-			return Result{Outcome: Assumed, Assumed: members}
-		}
-	}
-	if now.hold == 0 {
-		return Result{}
-	}
-	slot := addressSlot(k, rules[now.role].forwards)
-	if !w.slots.take(slot) {
-		return Result{Outcome: Overflow}
-	}
-	defer w.slots.leave(slot)
+func (w *Waiter) mayHold() bool { return w.Wait > 0 && w.index.UnhealthyFor() < shortBreak }
 
-	began := time.Now()
-	deadline := began.Add(now.hold)
-	w.history.open(k, now.latestStart, began)
-	changed, stop := w.index.Notify(addr)
-	defer stop()
-	askChain()
-	r := Result{Held: true, Outcome: w.await(ctx, deadline, changed, func() Outcome { return w.addressOutcome(k) })}
-	r.Took = time.Since(began)
-	w.history.close(k, began, r.Outcome)
-	if r.Outcome != Timeout {
-		return r
+func (s *State) stopping() bool {
+	select {
+	case <-s.stopped:
+		return true
+	default:
+		return false
 	}
-
-	now = w.assess(k)
-	if r.Assumed = w.assumed(now); r.Assumed != nil {
-		r.Outcome = Assumed
-		return r
-	}
-	// A terminating member of the same Service may still show the address, and its name passes etcd's check.
-	hasGoodName := slices.ContainsFunc(w.Holders(addr), func(h podindex.Holder) bool { return slices.Contains(now.peerIn, serviceOf(h.Member)) })
-	r.NoReply = now.mayIgnore && !hasGoodName && q.PlainDNS && w.history.ignore(k, deadline)
-	return r
-}
-
-// addressOutcome says whether a hold for an address is over, and why.
-func (w *Waiter) addressOutcome(k key) Outcome {
-	// Read the client's role first. In the other order, an event between the two reads would end the hold as Settled, not Member.
-	role := roleOf(w.View.Lookup(k.client), w.View.Ties(k.client), w.Forwarders)
-	switch known := w.View.Lookup(k.addr); {
-	case !known.Free && known.Member.Name != "":
-		return Member
-	case !known.Free:
-		return Other
-	case !known.Pending || role == otherPod:
-		return Settled
-	}
-	return stillWaiting
-}
-
-// ForName holds an A or AAAA query for a member that is starting. Whoever has just had the member's PTR
-// from one replica may come to confirm it at another, which has not yet heard of the address.
-func (w *Waiter) ForName(ctx context.Context, client netip.Addr, m podindex.Member, askChain func()) Result {
-	start := w.View.StartOf(m)
-	if start == 0 || w.Wait == 0 || !w.index.Healthy() {
-		return Result{}
-	}
-	// All queries of one client share one deadline, so its A and AAAA queries are held together, and only once.
-	k, now := key{client: client, name: m.Name}, time.Now()
-	deadline := w.nameHistory.open(k, start, now).Add(min(nameWait, w.Wait))
-	if !now.Before(deadline) {
-		return Result{}
-	}
-	slot := nameSlot(k)
-	if !w.slots.take(slot) {
-		return Result{Outcome: Overflow}
-	}
-	defer w.slots.leave(slot)
-
-	changed, stop := w.index.NotifyMember(m)
-	defer stop()
-	askChain()
-	return Result{Outcome: w.await(ctx, deadline, changed, func() Outcome {
-		starting := w.View.StartOf(m) != 0
-		if _, addrs := w.View.Addresses(m.Name); len(addrs) > 0 {
-			return Member
-		} else if !starting {
-			return Settled
-		}
-		return stillWaiting
-	})}
 }
 
 // await blocks until check, which is called after each signal on changed, has an outcome.
-func (w *Waiter) await(ctx context.Context, deadline time.Time, changed <-chan struct{}, check func() Outcome) Outcome {
-	timer := time.NewTimer(time.Until(deadline))
-	defer timer.Stop()
-	for ranOut := false; ; {
-		switch result := check(); {
-		case result != stillWaiting:
-			return result
-		case !w.index.Healthy():
-			return Aborted
-		case ranOut:
-			return Timeout
+// If something arrives on end before that, it returns Timeout and what has arrived.
+func await[T any](ctx context.Context, s *State, end <-chan T, changed <-chan struct{}, check func() Outcome) (Outcome, T) {
+	var arrived T
+	for ended := false; ; {
+		switch outcome := check(); {
+		case outcome == Member || outcome == Other:
+			return outcome, arrived
+		case s.stopping() || ctx.Err() != nil: // before Settled, since stopping ends all starts
+			return Aborted, arrived
+		case outcome != None:
+			return outcome, arrived
+		case ended:
+			return Timeout, arrived
 		}
 		select {
+		case arrived = <-end:
+			ended = true
 		case <-changed:
-		case <-timer.C:
-			ranOut = true
 		case <-ctx.Done():
-			return Aborted
-		case <-w.stopped:
-			return Aborted
+		case <-s.stopped:
 		}
 	}
 }

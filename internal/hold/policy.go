@@ -7,52 +7,40 @@ import (
 	"github.com/podptr/podptr/podindex"
 )
 
-// This file decides who waits for a free address while a member is starting. It reads no clock and
-// no index; hold.go does the holding. docs/behaviour.md has the same table in words.
+// This file has the rules for a PTR query about a free address while a member is starting: who is
+// held, for how long, and how the reply then changes. It reads no clock and no index.
 
 // role is the kind of client. The first that fits is the client's.
 type role int
 
 const (
 	etcdPeer      role = iota // a member of an etcd Service in which another is starting, and likely to be checking it
-	peersNode                 // a node that runs an etcd peer, whose queries a node cache sends from the node's address
-	forwarder                 // anybody else who may speak for pods: a node, a forwarder or an unknown address
+	forwarder                 // whoever may ask on behalf of pods: a node, an unknown address or a pod of the forwarders option
 	sameNamespace             // a pod in a namespace where a member is starting
 	otherPod
 )
 
-// forwarderWait leaves a forwarder, which gives each try 2 s, the time to receive the reply.
-const forwarderWait = 1800 * time.Millisecond
-
-const maxWait, fullWait = 5 * time.Second, 4 * time.Second
-
-// rule is a row of the table of clients.
-type rule struct {
-	longest         time.Duration // of one hold, unless the wait option is lower
-	anyPrivate      bool          // held for any private address, and not only near a pod
-	maxUnsuccessful int           // unsuccessful holds after which it is no longer held for that address; 0 for never
-	joinAtStake     bool          // a miss probably costs an etcd member its join
-	forwards        bool          // it speaks for many pods
-}
-
-var rules = map[role]rule{
-	etcdPeer:      {longest: maxWait, anyPrivate: true, joinAtStake: true},
-	peersNode:     {longest: forwarderWait, joinAtStake: true, forwards: true},
-	forwarder:     {longest: forwarderWait, maxUnsuccessful: 3, forwards: true},
-	sameNamespace: {longest: maxWait, maxUnsuccessful: 1},
-	otherPod:      {},
-}
+const (
+	// maxWait leaves a resolver, which gives each try 5 s, the time to receive the reply.
+	// Two such holds also end before the 10 s after which a joining etcd member gives up.
+	maxWait = 4500 * time.Millisecond
+	// forwarderWait does the same for a forwarder, which gives each try 2 s.
+	forwarderWait = 1800 * time.Millisecond
+	// minWaitToStretch is the lowest wait option with which a client is made to ask again.
+	// An operator who sets less wants replies sooner, not later.
+	minWaitToStretch = 4 * time.Second
+	// forwarderRetries is how often Go's resolver can be made to ask again: over TCP, and then both ways in its second attempt.
+	forwarderRetries = 3
+)
 
 // roleOf classifies the source address of a query.
 func roleOf(source podindex.Address, ties podindex.Ties, forwarders []string) role {
-	isPod := source.Namespace != "" && !source.Free // a terminating pod may have passed its address on
-	isForwarder := source.Member.Name == "" && slices.Contains(forwarders, source.Namespace)
-	switch hasPeer := len(ties.FellowIn) > 0; {
-	case hasPeer && isPod:
+	switch {
+	case source.Namespace == "" || source.Free: // a terminating pod may have passed its address on
+		return forwarder
+	case len(ties.FellowIn) > 0:
 		return etcdPeer
-	case hasPeer:
-		return peersNode
-	case !isPod || isForwarder:
+	case source.Member.Name == "" && slices.Contains(forwarders, source.Namespace):
 		return forwarder
 	case ties.Neighbour:
 		return sameNamespace
@@ -60,37 +48,63 @@ func roleOf(source podindex.Address, ties podindex.Ties, forwarders []string) ro
 	return otherPod
 }
 
-// situation is what is known of a PTR query for a free address.
+// situation is all that the rules go by.
 type situation struct {
+	Query
 	role         role
-	near         bool // the address is probably in the pod network
-	private      bool // it could be the first of a new block of the pod network
-	handMade     bool // it has an endpoint that is no pod's
-	unsuccessful int  // this client's unsuccessful holds for it
+	wait         time.Duration // the option
+	joinAtStake  bool          // some etcd Service has both a starting member and one with an address
+	near         bool          // the address is probably in the pod network
+	private      bool          // it could be the first of a new block of the pod network
+	handMade     bool          // it has an endpoint that is no pod's
+	unsuccessful int           // the client's holds for it that were unsuccessful before this query came
 }
 
-// terms is what may be done with a query.
-type terms struct {
-	hold time.Duration // 0 for not at all
-
-	// If a hold runs out:
-	mayAssume bool // answer with the names of the starting members that the assume option covers
-	mayIgnore bool // send no reply, so that the resolver asks again; NXDOMAIN is final, and SERVFAIL is cached
+// mayCostAJoin reports whether the query may be etcd's check of a member that is joining.
+func (s situation) mayCostAJoin() bool {
+	return s.role == etcdPeer || s.role == forwarder && s.joinAtStake
 }
 
-func termsFor(s situation, wait time.Duration) terms {
-	r := rules[s.role]
-	inReach := s.near || s.private && r.anyPrivate
-	somebodyElses := s.handMade && !r.joinAtStake
-	noLongerHeld := r.maxUnsuccessful > 0 && s.unsuccessful >= r.maxUnsuccessful
+// likelyAPods reports whether the address is likely to turn out a pod's.
+func (s situation) likelyAPods() bool { return s.near && !s.handMade }
 
-	var t terms
-	if inReach && !somebodyElses && !noLongerHeld {
-		t.hold = min(wait, r.longest)
+// holdTime returns how long the query is held, or 0.
+func (s situation) holdTime() time.Duration {
+	var held bool
+	longest := maxWait
+	switch s.role {
+	case etcdPeer:
+		held = s.near || s.private
+	case forwarder:
+		held, longest = s.near && s.joinAtStake || s.likelyAPods() && s.unsuccessful < 3, forwarderWait
+	case sameNamespace:
+		held = s.likelyAPods() && s.unsuccessful < 1
 	}
-	if likelyAPods := s.near && !s.handMade; likelyAPods {
-		t.mayAssume = r.joinAtStake || r.forwards
-		t.mayIgnore = r.joinAtStake && wait >= fullWait // who lowers wait wants replies sooner, not later
+	if !held {
+		return 0
 	}
-	return t
+	return min(s.wait, longest)
+}
+
+// mayAssume reports whether the assume option may answer once a hold has run out.
+func (s situation) mayAssume() bool {
+	return s.likelyAPods() && (s.role == etcdPeer || s.role == forwarder)
+}
+
+// change returns how the reply changes after a hold that ran out, or that the server's stop has ended.
+//
+// The TC bit has Go's resolver ask again over TCP, with a fresh timeout, and no cache keeps such a reply.
+// Only queries with EDNS get it: Go's have that, while glibc's do not, and glibc hangs where TCP is dropped.
+func (s situation) change(reply Reply, stopping bool) Change {
+	switch {
+	case !s.mayCostAJoin() || !s.EDNS || !s.likelyAPods() || s.wait < minWaitToStretch:
+		return Unchanged
+	case stopping:
+		return Refuse
+	case s.role == forwarder && s.unsuccessful < forwarderRetries && !reply.HasAnswer:
+		return Refuse
+	case s.unsuccessful == 0 && reply.Final && (s.role == forwarder || !s.TCP): // a forwarder's own client may be on UDP
+		return Truncate
+	}
+	return Unchanged
 }

@@ -23,11 +23,11 @@ func TestRoles(t *testing.T) {
 	}{
 		"etcd peer":                  {member, withPeer, nil, etcdPeer},
 		"etcd peer among forwarders": {member, withPeer, []string{"db"}, etcdPeer},
-		"etcd peer's node":           {node, withPeer, nil, peersNode},
+		"etcd peer's node":           {node, withPeer, nil, forwarder},
 		"other node":                 {node, podindex.Ties{}, nil, forwarder},
 		"unknown address":            {podindex.Address{Free: true}, podindex.Ties{}, nil, forwarder},
 		"terminating pod's address":  {podindex.Address{Namespace: "db", Free: true}, podindex.Ties{}, nil, forwarder},
-		"forwarder":                  {pod, nextDoor, []string{"db"}, forwarder},
+		"pod among forwarders":       {pod, nextDoor, []string{"db"}, forwarder},
 		"member among forwarders":    {member, nextDoor, []string{"db"}, sameNamespace},
 		"member of another Service":  {member, nextDoor, nil, sameNamespace},
 		"pod in the namespace":       {pod, nextDoor, nil, sameNamespace},
@@ -39,49 +39,67 @@ func TestRoles(t *testing.T) {
 	}
 }
 
-// TestTableOfClients has the rows of docs/behaviour.md, with a column for each kind of address.
-func TestTableOfClients(t *testing.T) {
-	const long, short = 4 * time.Second, 1800 * time.Millisecond
-	var (
-		never    = terms{}
-		held     = func(d time.Duration) terms { return terms{hold: d} }
-		helped   = func(d time.Duration) terms { return terms{hold: d, mayAssume: true, mayIgnore: true} }
-		forwards = terms{hold: short, mayAssume: true}
-	)
+// TestWhoIsHeld has the rows of docs/behaviour.md, with a column for each kind of address.
+func TestWhoIsHeld(t *testing.T) {
+	const long, short = 4500 * time.Millisecond, 1800 * time.Millisecond
 	columns := []situation{
 		{near: true, private: true}, {private: true}, {}, {near: true, handMade: true},
 		{near: true, unsuccessful: 1}, {near: true, unsuccessful: 2}, {near: true, unsuccessful: 3},
 	}
-	for client, row := range map[role][]terms{
-		// near, private, public, hand-made, then near after one, two and three unsuccessful
-		etcdPeer:      {helped(long), held(long), never, held(long), helped(long), helped(long), helped(long)},
-		peersNode:     {helped(short), never, never, held(short), helped(short), helped(short), helped(short)},
-		forwarder:     {forwards, never, never, never, forwards, forwards, {mayAssume: true}},
-		sameNamespace: {held(long), never, never, never, never, never, never},
-		otherPod:      {never, never, never, never, never, never, never},
+	for _, row := range []struct {
+		role        role
+		joinAtStake bool
+		want        []time.Duration // near, private, public, hand-made, then near after one, two and three unsuccessful holds
+	}{
+		{etcdPeer, true, []time.Duration{long, long, 0, long, long, long, long}},
+		{forwarder, true, []time.Duration{short, 0, 0, short, short, short, short}},
+		{forwarder, false, []time.Duration{short, 0, 0, 0, short, short, 0}},
+		{sameNamespace, true, []time.Duration{long, 0, 0, 0, 0, 0, 0}},
+		{otherPod, true, []time.Duration{0, 0, 0, 0, 0, 0, 0}},
 	} {
 		for i, s := range columns {
-			s.role = client
-			if got := termsFor(s, fullWait); got != row[i] {
-				t.Errorf("%+v: got %+v, want %+v", s, got, row[i])
+			s.role, s.joinAtStake = row.role, row.joinAtStake
+			for _, s.wait = range []time.Duration{5 * time.Second, 3 * time.Second, time.Second} {
+				if got, want := s.holdTime(), min(row.want[i], s.wait); got != want {
+					t.Errorf("%+v: got %v, want %v", s, got, want)
+				}
 			}
 		}
 	}
 }
 
-func TestWaitOptionBoundsTheTerms(t *testing.T) {
-	for _, tc := range []struct {
-		client role
-		wait   time.Duration
-		want   terms
+func TestHowTheReplyChanges(t *testing.T) {
+	replies := []Reply{{Final: true}, {HasAnswer: true, Final: true}, {}}
+	type changes [4]Change // for a denial, a name, a failure, and when the server stops
+	never := changes{}
+	for name, tc := range map[string]struct {
+		role role
+		edit func(*situation)
+		want changes
 	}{
-		{etcdPeer, 5 * time.Second, terms{hold: 5 * time.Second, mayAssume: true, mayIgnore: true}},
-		{etcdPeer, 3 * time.Second, terms{hold: 3 * time.Second, mayAssume: true}},
-		{peersNode, 3 * time.Second, terms{hold: forwarderWait, mayAssume: true}},
-		{peersNode, time.Second, terms{hold: time.Second, mayAssume: true}},
+		"etcd peer":                  {etcdPeer, func(*situation) {}, changes{Truncate, Truncate, Unchanged, Refuse}},
+		"etcd peer, over TCP":        {etcdPeer, func(s *situation) { s.TCP = true }, changes{3: Refuse}},
+		"etcd peer, second hold":     {etcdPeer, func(s *situation) { s.unsuccessful = 1 }, changes{3: Refuse}},
+		"forwarder":                  {forwarder, func(*situation) {}, changes{Refuse, Truncate, Refuse, Refuse}},
+		"forwarder, over TCP":        {forwarder, func(s *situation) { s.TCP = true }, changes{Refuse, Truncate, Refuse, Refuse}},
+		"forwarder, third hold":      {forwarder, func(s *situation) { s.unsuccessful = 2 }, changes{Refuse, Unchanged, Refuse, Refuse}},
+		"forwarder, fourth hold":     {forwarder, func(s *situation) { s.unsuccessful = 3 }, changes{3: Refuse}},
+		"forwarder, no join":         {forwarder, func(s *situation) { s.joinAtStake = false }, never},
+		"pod in the same namespace":  {sameNamespace, func(*situation) {}, never},
+		"no EDNS":                    {forwarder, func(s *situation) { s.EDNS = false }, never},
+		"address only private":       {etcdPeer, func(s *situation) { s.near, s.private = false, true }, never},
+		"hand-made endpoint":         {etcdPeer, func(s *situation) { s.handMade = true }, never},
+		"wait 4s, the least that is": {etcdPeer, func(s *situation) { s.wait = 4 * time.Second }, changes{Truncate, Truncate, Unchanged, Refuse}},
+		"wait 3s":                    {forwarder, func(s *situation) { s.wait = 3 * time.Second }, never},
 	} {
-		if got := termsFor(situation{role: tc.client, near: true}, tc.wait); got != tc.want {
-			t.Errorf("role %d, wait %v: got %+v, want %+v", tc.client, tc.wait, got, tc.want)
+		s := situation{Query: Query{EDNS: true}, role: tc.role, wait: maxWait, joinAtStake: true, near: true}
+		tc.edit(&s)
+		got := changes{3: s.change(Reply{}, true)}
+		for i, reply := range replies {
+			got[i] = s.change(reply, false)
+		}
+		if got != tc.want {
+			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}
 	}
 }

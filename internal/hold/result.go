@@ -6,30 +6,37 @@ import (
 	"github.com/podptr/podptr/podindex"
 )
 
+// Result is what became of a PTR query. With the zero Result, it was not held and its reply stays as it is.
+type Result struct {
+	Outcome Outcome
+	// Took is how long the query was held. It is nil if the outcome was known at once.
+	Took *time.Duration
+	// Assumed has the members to answer with, if that is the outcome.
+	Assumed []podindex.Member
+	Change  Change
+}
+
 // Outcome is how a hold ended, and a value of the metrics' outcome label.
 type Outcome string
 
-// stillWaiting is the outcome of a hold that has not ended.
-const stillWaiting Outcome = ""
-
 // The outcomes.
 const (
+	None     Outcome = ""         // there was no hold, or it has not ended
 	Member   Outcome = "member"   // a member reported the address
 	Other    Outcome = "other"    // another pod, a node or a Service did
 	Settled  Outcome = "settled"  // no member that the client may wait for is starting any more
 	Timeout  Outcome = "timeout"  // the time ran out
 	Assumed  Outcome = "assumed"  // it ran out, now or earlier, and the assume option gave the answer
-	Aborted  Outcome = "aborted"  // the request was cancelled, the watch broke or the server stopped
-	Overflow Outcome = "overflow" // too many queries were waiting for this one to begin
+	Aborted  Outcome = "aborted"  // the request was cancelled or the server stopped
+	Overflow Outcome = "overflow" // there was no slot for the hold
 )
 
-// Result is what became of a query. With the zero Result, it was not to be held.
-type Result struct {
-	Outcome Outcome
-	Held    bool // false if the outcome was known at once
-	Took    time.Duration
-	// Assumed has the members to answer with, for the outcome of that name.
-	Assumed []podindex.Member
-	// NoReply says that the client is to ask again.
-	NoReply bool
-}
+// Change is what is done to a reply so that the client asks again.
+type Change int
+
+// The changes.
+const (
+	Unchanged Change = iota
+	Truncate         // set the TC bit, and keep the records
+	Refuse           // send REFUSED with the TC bit instead
+)

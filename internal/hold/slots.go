@@ -5,70 +5,85 @@ import (
 	"sync"
 )
 
-const (
-	// maxHeld bounds memory, at about 25 KiB a query.
-	maxHeld = 512
-	// maxHeldShared is for forwarders and for holds of names together, and keeps the rest for pods that ask for themselves.
-	maxHeldShared = 384
-	// maxHeldNames keeps the many clients of a restarting member from taking the forwarders' slots.
-	maxHeldNames = 128
-	// maxHeldAlike is for one pod, for one address behind one forwarder, and for one client's holds of names.
-	maxHeldAlike = 64
+// pool is a number of slots. A held query takes one slot in each of several pools.
+type pool struct {
+	name string
+	size int
+	of   key // set where each client, or each client and address, has a pool of its own
+}
+
+var (
+	// allHolds bounds memory, at about 25 KiB a query.
+	allHolds = pool{name: "all", size: 512}
+	// forwardersAndNames keeps the rest for pods that ask for themselves.
+	forwardersAndNames = pool{name: "forwarders and names", size: 384}
+
+	// These three keep room for the first query about an address, which is the one that a join depends on.
+	// Members that redial, clients of a restarting member and scans of the pod network would otherwise take it.
+	furtherQueries = pool{name: "further", size: 128} // the client is already held for the address
+	retries        = pool{name: "retries", size: 128} // a forwarder has been held for it without success
+	names          = pool{name: "names", size: 128}
 )
 
-// slot is what a held query takes. Equal slots count against maxHeldAlike.
-type slot struct {
-	client netip.Addr
-	addr   netip.Addr // only for a forwarder, behind which a busy pod must not crowd out a join
-	shared bool
-	name   bool
-}
+// perClient is the most that one client may take of a kind of slot.
+const perClient = 64
 
-func addressSlot(a key, forwards bool) slot {
-	if forwards {
-		return slot{client: a.client, addr: a.addr, shared: true}
-	}
-	return slot{client: a.client}
+func ownPool(name string, client netip.Addr) pool {
+	return pool{name: name, size: perClient, of: key{client: client}}
 }
-
-func nameSlot(a key) slot { return slot{client: a.client, shared: true, name: true} }
 
 // slots limits how many queries are held at a time.
 type slots struct {
-	// mu guards the rest.
-	mu                   sync.Mutex
-	total, shared, names int
-	alike                map[slot]int
+	mu    sync.Mutex // guards taken
+	taken map[pool]int
 }
 
-func newSlots() *slots { return &slots{alike: map[slot]int{}} }
+func newSlots() *slots { return &slots{taken: map[pool]int{}} }
 
-// take reports whether there was room. leave gives the slot back.
-func (s *slots) take(p slot) bool {
+// forAddress takes the slots for a PTR query. It returns the function that gives them back, or nil if there is no room.
+func (s *slots) forAddress(k key, r role, retry bool) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.total >= maxHeld || p.shared && s.shared >= maxHeldShared || p.name && s.names >= maxHeldNames || s.alike[p] >= maxHeldAlike {
-		return false
+	pools, first := []pool{allHolds}, pool{name: "first", size: 1, of: k}
+	if r == forwarder {
+		pools = append(pools, forwardersAndNames)
 	}
-	s.addLocked(p, +1)
-	return true
+	switch {
+	case s.taken[first] > 0:
+		pools = append(pools, furtherQueries, pool{name: "further", size: perClient, of: k})
+	case r != forwarder: // a forwarder has no limit of its own, or a busy pod behind it would crowd out a join
+		pools = append(pools, first, ownPool("addresses", k.client))
+	case retry:
+		pools = append(pools, first, retries)
+	default:
+		pools = append(pools, first)
+	}
+	return s.takeLocked(pools...)
 }
 
-func (s *slots) leave(p slot) {
+// forName is forAddress for an A or AAAA query.
+func (s *slots) forName(client netip.Addr) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.addLocked(p, -1)
+	return s.takeLocked(allHolds, forwardersAndNames, names, ownPool("names", client))
 }
 
-func (s *slots) addLocked(p slot, n int) {
-	s.total += n
-	if p.shared {
-		s.shared += n
+func (s *slots) takeLocked(pools ...pool) (release func()) {
+	for _, p := range pools {
+		if s.taken[p] >= p.size {
+			return nil
+		}
 	}
-	if p.name {
-		s.names += n
+	for _, p := range pools {
+		s.taken[p]++
 	}
-	if s.alike[p] += n; s.alike[p] == 0 {
-		delete(s.alike, p)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for _, p := range pools {
+			if s.taken[p]--; s.taken[p] == 0 {
+				delete(s.taken, p)
+			}
+		}
 	}
 }

@@ -39,7 +39,7 @@ func endpointsIn(endpointSlices []*object.Endpoints) iter.Seq[endpoint] {
 }
 
 func (k Plugin) endpointsAt(addr netip.Addr) (found []endpoint) {
-	if k.APIConn == nil {
+	if !k.Present() {
 		return nil
 	}
 	text := addr.String()
@@ -53,7 +53,7 @@ func (k Plugin) endpointsAt(addr netip.Addr) (found []endpoint) {
 
 // AddressesOf returns the addresses that the plugin has for a member's name.
 func (k Plugin) AddressesOf(m podindex.Member) (addrs []netip.Addr) {
-	if k.APIConn == nil {
+	if !k.Present() {
 		return nil
 	}
 	service := object.EndpointsKey(m.Service, m.Namespace)
@@ -91,7 +91,7 @@ func (k Plugin) Contradicts(h podindex.Holder, addr netip.Addr) bool {
 // PointerNames returns the names with which the plugin would answer a PTR query.
 func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg) (names []string) {
 	state := request.Request{Req: r}
-	if k.APIConn == nil || plugin.Zones(k.Zones).Matches(state.Name()) == "" {
+	if !k.Present() || plugin.Zones(k.Zones).Matches(state.Name()) == "" {
 		return nil
 	}
 	services, _ := k.Reverse(ctx, state, false, plugin.Options{}) // the error says that there are none

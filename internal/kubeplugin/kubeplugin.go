@@ -25,6 +25,9 @@ func In(block *dnsserver.Config) Plugin {
 	return Plugin{kubernetes.New(nil)}
 }
 
+// Present reports whether the block has the plugin.
+func (k Plugin) Present() bool { return k.APIConn != nil }
+
 // Domain returns the cluster domain.
 func (k Plugin) Domain() string {
 	for _, zone := range k.Zones {
@@ -40,7 +43,7 @@ func (k Plugin) Domain() string {
 // Label filters can be learnt only from the plugin's caches. Those are empty after a reload and up
 // to a minute behind after an outage, so they are asked only if there is such a filter.
 func (k Plugin) Exposed() func(namespace, service string) bool {
-	if k.APIConn == nil {
+	if !k.Present() {
 		return func(string, string) bool { return true }
 	}
 	byService, byNamespace := k.hasSelector("labelSelector"), k.hasSelector("namespaceLabelSelector")

@@ -12,8 +12,8 @@ import (
 
 const (
 	// DefaultWait stays under the 5 s after which resolvers ask again.
-	DefaultWait = 4 * time.Second
-	// MaxWait is also the grace that a stopping server gives its handlers.
+	DefaultWait = 4500 * time.Millisecond
+	// MaxWait is the highest value that parses. No query is held for longer than DefaultWait.
 	MaxWait = 5 * time.Second
 	// defaultTTL is the kubernetes plugin's, and the least that a default cache in front honours.
 	defaultTTL = 5

@@ -47,7 +47,7 @@ func TestParse(t *testing.T) {
 	} {
 		t.Run(stanza, func(t *testing.T) {
 			want := Options{
-				Wait: 4 * time.Second, TTL: 5, Addresses: "published", StartupTimeout: 30 * time.Second,
+				Wait: 4500 * time.Millisecond, TTL: 5, Addresses: "published", StartupTimeout: 30 * time.Second,
 				Forwarders: []string{"kube-system", "openshift-dns"},
 				Namespaces: Scope{}, Exclude: Scope{}, Assume: Scope{}, Aliases: map[membership.AliasForm]Scope{},
 			}

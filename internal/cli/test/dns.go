@@ -18,8 +18,6 @@ import (
 
 const (
 	defaultDomain = "cluster.local"
-	// resolverRetry is how long etcd's resolver waits for a reply before it asks again.
-	resolverRetry = 5 * time.Second
 )
 
 // clusterDNS is what the test needs to know from the Corefile.
@@ -70,11 +68,11 @@ func readCorefile(ctx context.Context, client kubernetes.Interface) (*corefile.F
 
 // patience is how late a joining member's address may be reported for podptr still to name it.
 func (d clusterDNS) patience() time.Duration {
-	if d.options.Wait < stanza.DefaultWait {
+	if d.options.Wait < 4*time.Second {
 		return d.options.Wait
 	}
-	// podptr leaves the first query unanswered, and holds the resolver's second as well.
-	return resolverRetry + d.options.Wait
+	// podptr has the resolver ask again, and holds that query as well.
+	return 2 * min(d.options.Wait, stanza.DefaultWait)
 }
 
 // checkServes fails if podptr's options leave out the test's Service, whose members would then be

@@ -27,7 +27,7 @@ func TestPrepare(t *testing.T) {
 		{name: "stock", patience: 9},
 		{name: "podptr", stanza: "podptr", patience: 9},
 		{name: "short wait", stanza: "podptr {\nwait 1500ms\n}", patience: 1.5},
-		{name: "long wait", stanza: "podptr {\nwait 5s\n}", patience: 10},
+		{name: "long wait", stanza: "podptr {\nwait 5s\n}", patience: 9},
 		{name: "listed namespace", stanza: "podptr {\nnamespaces db\n}", namespace: "db", patience: 9},
 		{name: "other Service excluded", stanza: "podptr {\nexclude db/etcd\n}", namespace: "db", patience: 9},
 		{name: "unlisted namespace", stanza: "podptr {\nnamespaces db\n}", err: `"namespaces" leaves out namespace podptr-test-`},
