@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -43,8 +44,7 @@ var phases = []struct {
 // life reports the most memory that each server has had by the end of each phase.
 func (b *bench) life(ctx context.Context) error {
 	const compared = 2 // stock and podptr
-	members, others := b.queries()
-	queries, err := shuffledFile(append(members, others...))
+	queries, err := shuffledFile(slices.Concat(b.queries()))
 	if err != nil {
 		return err
 	}

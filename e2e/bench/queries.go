@@ -33,11 +33,15 @@ func (b *bench) queryCost(ctx context.Context) error {
 		}
 	}
 
-	members, others := b.queries()
+	published, ready, others := b.queries()
 	for _, load := range []struct {
 		name, title string
 		queries     []string
-	}{{"members", "member PTRs", members}, {"others", "queries that are not podptr's", others}} {
+	}{
+		{"published", "PTRs of members whose Service publishes unready addresses", published},
+		{"ready", "PTRs of ready members whose Service does not", ready},
+		{"others", "queries that are not podptr's", others},
+	} {
 		var file string
 		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
 		for round := -1; round < *rounds; round++ { // round -1 only fills the caches
@@ -114,12 +118,17 @@ func memberName(w synth.Workload, pod string) string {
 	return fmt.Sprintf("%s.%s.%s.svc.cluster.local.", pod, w.Name(), w.Namespace())
 }
 
-// queries returns every member's PTR, and the usual rest: Services, search-path misses, other pods' PTRs and outside names.
-func (b *bench) queries() (members, others []string) {
+// queries returns every member's PTR, by whether its Service publishes unready addresses, and the usual rest:
+// Services, search-path misses, other pods' PTRs and outside names.
+func (b *bench) queries() (published, ready, others []string) {
 	for w := range synth.Workload(b.pods / synth.Replicas) {
 		if w.Headless() {
+			members := &ready
+			if w.Published() {
+				members = &published
+			}
 			for replica := range synth.Replicas {
-				members = append(members, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
+				*members = append(*members, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
 			}
 			continue
 		}
@@ -129,7 +138,7 @@ func (b *bench) queries() (members, others []string) {
 			probe.PTR(w.Addr(0)).Question[0].Name+" PTR",
 			fmt.Sprint("host-", int(w)%100, ".example.org. A"))
 	}
-	return members, others
+	return published, ready, others
 }
 
 var perfResult = regexp.MustCompile(`(?s)Queries completed:\s+(\d+).*Queries per second:\s+([\d.]+)`)

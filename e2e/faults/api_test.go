@@ -39,7 +39,7 @@ func TestAPIServerAway(t *testing.T) {
 				return nft(ctx, "table inet hole { chain in { type filter hook input priority 0; ip daddr "+lab.NodeIPv4+" tcp dport 6443 drop; }; }")
 			},
 			func(ctx context.Context, _ *lab.Cluster) error { return nft(ctx, "delete table inet hole") },
-			7 * time.Second,
+			10 * time.Second, // for which holds may still begin
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -59,7 +59,7 @@ func TestAPIServerAway(t *testing.T) {
 			time.Sleep(tc.away)
 			rig.Check(t, peer.Expect(probe.PTR("10.250.0.9"), nameOf("old")), peer.Expect(probe.PTR("10.250.0.4"), "NXDOMAIN"))
 			if n := rig.Metric(t, probe.Held, d); n != 0 {
-				t.Errorf("%v queries waited while the watch was known to be broken", n)
+				t.Errorf("%v queries were held although the watch had long been broken", n)
 			}
 			if page, err := probe.Get(d, "8181", "/ready"); page != "OK" {
 				t.Errorf("not ready during the outage: %q, %v", page, err)

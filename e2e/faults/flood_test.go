@@ -19,7 +19,7 @@ import (
 
 const (
 	floodRate   = 5000
-	floodRelays = 10 // enough to fill every place that relays may take
+	floodSources = 10 // enough to fill every slot that forwarders may take
 )
 
 // flood sends PTR queries for free addresses near the peer's.
@@ -29,7 +29,7 @@ func (f *flood) start(t *testing.T, d *lab.CoreDNS) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
 	var conns []*dns.Conn
-	for range floodRelays {
+	for range floodSources {
 		socket, err := (&net.Dialer{LocalAddr: &net.UDPAddr{IP: net.ParseIP(rig.NewAddress(t))}}).Dial("udp", d.Addr+":53")
 		rig.Check(t, err)
 		conn := &dns.Conn{Conn: socket}
@@ -54,7 +54,7 @@ func (f *flood) start(t *testing.T, d *lab.CoreDNS) (stop func()) {
 		for ; ctx.Err() == nil; <-pace.C {
 			for range batch {
 				n := f.sent.Add(1)
-				_ = conns[n%floodRelays].WriteMsg(probe.PTR(fmt.Sprintf("10.250.%d.%d", 1+n/256%255, n%256))) // fails once closed
+				_ = conns[n%floodSources].WriteMsg(probe.PTR(fmt.Sprintf("10.250.%d.%d", 1+n/256%255, n%256))) // fails once closed
 			}
 			query := probe.A(fmt.Sprint("after-", f.sent.Load(), ".example.org."))
 			if err := (probe.Client{Server: d.Addr}).Expect(query, "NXDOMAIN"); err != nil {

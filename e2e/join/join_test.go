@@ -11,6 +11,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/join/internal/scenario"
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/rig"
 )
 
 var (
@@ -21,6 +22,7 @@ var (
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Etcd: older})
 	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Node: true}))
+	lab.Must(0, rig.CreateClusterDNSPod(context.Background(), cluster))
 	lab.Must(0, flag.Set("test.parallel", "3")) // joins mostly wait for the kubelet
 	m.Run()
 }

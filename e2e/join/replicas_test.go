@@ -22,7 +22,7 @@ func startClusterDNS(t *testing.T, corefile lab.Corefile) clusterDNS {
 
 // behindNodeCache returns d as the pods of a node with NodeLocal DNSCache reach it.
 func (d clusterDNS) behindNodeCache(t *testing.T) clusterDNS {
-	d.addr = rig.Forwarder(t, d.addr, cluster.NodeIP())
+	d.addr = rig.Forwarder{Source: cluster.NodeIP()}.Start(t, d.addr)
 	return d
 }
 

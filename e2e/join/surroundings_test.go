@@ -17,9 +17,10 @@ import (
 	"github.com/podptr/podptr/e2e/synth"
 )
 
+const madeUp = "made-up.example.net."
+
 // A node cache would keep a cloud's made-up name for the joiner's address.
 func TestMadeUpNamesBehindANodeCache(t *testing.T) {
-	const madeUp = "made-up.example.net."
 	upstream := (&rig.Upstream{EveryPTR: madeUp}).Start(t)
 	t.Run("podptr", func(t *testing.T) {
 		d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream}).behindNodeCache(t)
@@ -48,7 +49,7 @@ func TestExactSANs(t *testing.T) {
 	t.Run("stock", func(t *testing.T) { startClusterDNS(t, lab.Corefile{}).someExit(t, exact(t), 3) })
 }
 
-// The shipper and the seed share a node cache, so podptr sees them as one asker.
+// The shipper and the seed share a node cache, so podptr sees them as one client.
 func TestBesideALogShipper(t *testing.T) {
 	const joins = 10
 	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t)}).behindNodeCache(t)
@@ -83,13 +84,13 @@ func shipLogs(t *testing.T, server string) {
 	})
 }
 
-// A forwarder that is no node is struck out for an address after three holds in vain. That must
-// not cost the member who gets the address next.
+// While no join is at stake, a forwarder is no longer held for an address after three unsuccessful holds.
+// That must not cost the member who gets the address next.
 func TestAddressAskedAboutBefore(t *testing.T) {
 	ctx, namespace, source := t.Context(), rig.Namespace(t), rig.NewAddress(t)
 	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t)})
-	etcd := scenario.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: rig.Forwarder(t, d.addr, source)})
-	// Only while some member is starting are there holds, and so strikes.
+	etcd := scenario.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: rig.Forwarder{Source: source}.Start(t, d.addr)})
+	// Only while some member is starting are there holds.
 	rig.Check(t, synth.CreateService(ctx, cluster.Client, synth.Headless(namespace, "other", 80)),
 		synth.Create(ctx, cluster.Client, synth.Member(namespace, "other", "stuck")))
 	addressOf := func(member string) netip.Addr {
@@ -103,7 +104,7 @@ func TestAddressAskedAboutBefore(t *testing.T) {
 	for range joins {
 		next = next.Next() // the lab gives out addresses in order
 		rig.AwaitMetric(t, probe.Starting, 1, d.replicas...)
-		strikeOut(t, d, source, next.String())
+		useUpHolds(t, d, source, next.String())
 		result, err := etcd.Join(ctx)
 		rig.Check(t, err)
 		rig.Check(t, result.Err())
@@ -114,8 +115,8 @@ func TestAddressAskedAboutBefore(t *testing.T) {
 	t.Logf("%s: %d of %d joined on their first start", t.Name(), joins, joins)
 }
 
-// strikeOut asks each replica about addr four times, of which it must hold just three.
-func strikeOut(t *testing.T, d clusterDNS, from, addr string) {
+// useUpHolds asks each replica about addr four times, of which it must hold just three.
+func useUpHolds(t *testing.T, d clusterDNS, from, addr string) {
 	before := rig.Metric(t, probe.Waits("timeout"), d.replicas...)
 	var group errgroup.Group
 	for _, replica := range d.replicas {
@@ -130,6 +131,6 @@ func strikeOut(t *testing.T, d clusterDNS, from, addr string) {
 	}
 	rig.Check(t, group.Wait())
 	if got, want := rig.Metric(t, probe.Waits("timeout"), d.replicas...)-before, 3*len(d.replicas); int(got) != want {
-		t.Fatalf("%v holds were in vain, want %d", got, want)
+		t.Fatalf("%v holds were unsuccessful, want %d", got, want)
 	}
 }

@@ -30,6 +30,8 @@ type Corefile struct {
 	Kubeconfig string
 	// Upstream defaults to [UpstreamIP].
 	Upstream string
+	// Lameduck defaults to 5 s.
+	Lameduck time.Duration
 }
 
 func (f Corefile) String() string {
@@ -37,7 +39,7 @@ func (f Corefile) String() string {
     bind %s
     errors
     health %s {
-        lameduck 5s
+        lameduck %s
     }
     ready %s
     %s
@@ -59,7 +61,7 @@ func (f Corefile) String() string {
     reload
     loadbalance
 }
-`, f.Addr, net.JoinHostPort(f.Addr, "8080"), net.JoinHostPort(f.Addr, "8181"), f.Podptr,
+`, f.Addr, net.JoinHostPort(f.Addr, "8080"), cmp.Or(f.Lameduck, 5*time.Second), net.JoinHostPort(f.Addr, "8181"), f.Podptr,
 		cmp.Or(f.Kubeconfig, AdminKubeconfig), cmp.Or(f.Kubernetes, "pods insecure"),
 		net.JoinHostPort(f.Addr, "9153"), cmp.Or(f.Upstream, UpstreamIP))
 }

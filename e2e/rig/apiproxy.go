@@ -62,10 +62,13 @@ func NewAPIProxy(t *testing.T, cluster *lab.Cluster, pause func(*http.Request)) 
 	return p
 }
 
+// Reset breaks the open connections, and accepts new ones at once.
+func (p *APIProxy) Reset() { p.server.CloseClientConnections() }
+
 // Throttle ends the open watches, and answers every later request with 429.
 func (p *APIProxy) Throttle() {
 	p.throttled.Store(true)
-	p.server.CloseClientConnections()
+	p.Reset()
 }
 
 type pausingBody struct {

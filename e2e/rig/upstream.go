@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"context"
 	"net"
 	"sync"
 	"testing"
@@ -21,7 +22,7 @@ type Upstream struct {
 	// EveryPTR is its name for every address, if set. A cloud's resolver makes up such names.
 	EveryPTR string
 
-	asked sync.Map // of names
+	arrivals sync.Map // by name
 }
 
 // Start serves UDP and TCP, and returns the address.
@@ -39,15 +40,28 @@ func (u *Upstream) Start(t *testing.T) string {
 }
 
 // AskedAbout reports whether a PTR query for addr has arrived.
-func (u *Upstream) AskedAbout(addr string) bool {
-	_, asked := u.asked.Load(probe.PTR(addr).Question[0].Name)
-	return asked
+func (u *Upstream) AskedAbout(addr string) bool { return u.arrival(probe.PTR(addr)).Err() != nil }
+
+// Asked returns a channel that is closed when a PTR query for addr has arrived.
+func (u *Upstream) Asked(addr string) <-chan struct{} { return u.arrival(probe.PTR(addr)).Done() }
+
+// arrival is a context that ends with the first query for a name.
+type arrival struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func (u *Upstream) arrival(query *dns.Msg) arrival {
+	var a arrival
+	a.Context, a.end = context.WithCancel(context.Background())
+	known, _ := u.arrivals.LoadOrStore(query.Question[0].Name, a)
+	return known.(arrival)
 }
 
 // ServeDNS implements dns.Handler.
 func (u *Upstream) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	q := query.Question[0]
-	u.asked.Store(q.Name, true)
+	u.arrival(query).end()
 	if u.Silent {
 		return
 	}
@@ -62,5 +76,5 @@ func (u *Upstream) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 			Ns:  "ns.invalid.", Mbox: "hostmaster.invalid.", Minttl: 3600,
 		}}
 	}
-	_ = w.WriteMsg(reply) // fails if the asker has given up
+	_ = w.WriteMsg(reply) // fails if the client has given up
 }

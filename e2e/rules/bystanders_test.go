@@ -37,7 +37,7 @@ func TestUnusedAddressesBehindANodeCache(t *testing.T) {
 
 			upstream := &rig.Upstream{Delay: 300 * time.Millisecond}
 			d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)})
-			client := probe.Client{Server: rig.Forwarder(t, d.Addr, node)}
+			client := probe.Client{Server: rig.Forwarder{Source: node}.Start(t, d.Addr)}
 			var group errgroup.Group
 			for i := range queries {
 				query := probe.PTR(n.addr(100 + i))

@@ -21,6 +21,7 @@ var cluster *lab.Cluster
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{})
 	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Controllers: true}))
+	lab.Must(0, rig.CreateClusterDNSPod(context.Background(), cluster))
 	lab.Must(0, flag.Set("test.parallel", "8")) // the tests mostly wait
 	m.Run()
 }

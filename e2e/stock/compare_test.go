@@ -53,7 +53,7 @@ func (p *pair) compare(w world, r *rand.Rand) {
 	group.SetLimit(40)
 	for i := range exchanges {
 		e := &exchanges[i]
-		// With more over TCP, closed connections would use up the askers' ports.
+		// With more over TCP, closed connections would use up the clients' ports.
 		e.query, e.client = w.query(r), probe.Client{From: pick(r, clientAddr, clientAddr, blockedAddr), TCP: r.IntN(4) == 0}
 		group.Go(func() (err error) {
 			if e.stock, err = e.ask(p.stock); err == nil {
@@ -111,15 +111,18 @@ func (p *pair) judge(e exchange) (kind string, ok bool) {
 	case p.mayHold[name] && q.Qtype == dns.TypePTR:
 		shortLived := capTTLs(e.stock)
 		shortLived.Ns = nil
+		if e.ours.Truncated && e.query.IsEdns0() != nil && e.client.From != clientAddr {
+			return "asked to ask again", e.ours.Rcode == dns.RcodeRefused && len(e.stock.Answer) == 0 || same(truncated(shortLived), e.ours)
+		}
 		return "short-lived", same(shortLived, e.ours)
 	}
 	return kindOf(name, e.stock), same(e.stock, e.ours)
 }
 
 // publishedAddrs returns the addresses of the member that name stands for, if its Service publishes them.
-func (p *pair) publishedAddrs(name, asker string) []string {
+func (p *pair) publishedAddrs(name, client string) []string {
 	suffixes := []string{domain}
-	if p.name != "autopath" || asker == clientAddr { // autopath knows the search path of pods alone
+	if p.name != "autopath" || client == clientAddr { // autopath knows the search path of pods alone
 		suffixes = append(suffixes, p.searchSuffix)
 	}
 	for _, suffix := range suffixes {

@@ -33,6 +33,12 @@ func capTTLs(reply *dns.Msg) *dns.Msg {
 	return reply
 }
 
+func truncated(reply *dns.Msg) *dns.Msg {
+	reply = reply.Copy()
+	reply.Truncated = true
+	return reply
+}
+
 // kindOf names the feature that a reply to a query for name shows.
 func kindOf(name string, reply *dns.Msg) string {
 	switch {

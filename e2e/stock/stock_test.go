@@ -92,7 +92,7 @@ func (p *pair) demand(more ...string) {
 	}
 }
 
-// One asker is a pod in the stuck member's namespace, and the other counts as a relay. Both are held.
+// One client is a pod in the stuck member's namespace, and the other counts as a forwarder. Both are held.
 func withAMemberStuck(t *testing.T, cluster *lab.Cluster, w world, r *rand.Rand) {
 	stuck := synth.Member("shown-a", "app0", "nobody") // a name that the queries have
 	rig.Check(t, synth.Create(t.Context(), cluster.Client, stuck))
@@ -103,7 +103,7 @@ func withAMemberStuck(t *testing.T, cluster *lab.Cluster, w world, r *rand.Rand)
 	rig.AwaitMetric(t, probe.Starting, 1, p.ours)
 	p.members, p.mayHold = w.members(everyService), w.free()
 	p.compare(w, r)
-	p.demand("short-lived")
+	p.demand("short-lived", "asked to ask again")
 	if rig.Metric(t, probe.Waits("timeout"), p.ours) == 0 {
 		t.Error("no query was held")
 	}

@@ -29,6 +29,9 @@ const (
 // Headless reports whether the pods are members.
 func (w Workload) Headless() bool { return w%10 == 0 }
 
+// Published reports whether a headless Service publishes pods that are not ready, as every other one does.
+func (w Workload) Published() bool { return w%20 == 0 }
+
 // Namespace is that of the pods and the Service.
 func (w Workload) Namespace() string { return fmt.Sprint("team-", int(w)/workloadsPerNamespace) }
 
@@ -92,6 +95,7 @@ func (w Workload) objects() (objects []Object) {
 		objects = append(objects, fixture.Namespace(w.Namespace()))
 	}
 	svc := fixture.Headless(w.Namespace(), w.Name())
+	svc.Spec.PublishNotReadyAddresses = w.Published()
 	if !w.Headless() {
 		svc = fixture.Service(w.Namespace(), w.Name(), nthAddr(96, 256+int(w)))
 		// Without this record, the API server would make it at start-up, and time out.
