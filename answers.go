@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/podptr/podptr/internal/membership"
 	"github.com/podptr/podptr/internal/stanza"
@@ -14,6 +15,9 @@ import (
 
 // maxNameLength is the 255 octets of RFC 1035, counted as text with the final dot.
 const maxNameLength = 254
+
+// endpointDelay is ample time for the kubernetes plugin to learn that a pod has become ready.
+const endpointDelay = 10 * time.Second
 
 // hasName reports whether m is a member whose name fits in DNS.
 func (p *podPTR) hasName(m podindex.Member) bool {
@@ -29,67 +33,73 @@ func (p *podPTR) holders(addr netip.Addr) []podindex.Holder {
 	})
 }
 
-// pointersTo returns the answer to a PTR query for addr, or nil if the address is no member's.
-func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr) []dns.RR {
-	holders := p.holders(addr)
+// pointersTo returns the answer to a PTR query for an address with these holders, or nil if there are none.
+func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, holders []podindex.Holder) []dns.RR {
 	if len(holders) == 0 {
 		return nil
 	}
-	var members []podindex.Member
-	for _, h := range holders {
-		members = append(members, h.Member)
+	answer := pointers{header: q.header(p.TTL)}
+	if h := &holders[0]; !h.Etcd && !p.surelyResolves(h) {
+		answer.add(p.confirmableNames(ctx, q, h)...)
 	}
-	return pointerRecords(q.header(p.TTL), append(p.confirmableNames(ctx, q, holders[0], addr), p.namesOf(members)...))
+	p.addNames(&answer, holders)
+	return answer.records
 }
 
 // assumedPointers answers for an address as if it were one of the starting members'.
 func (p *podPTR) assumedPointers(q *clientQuery, addr netip.Addr, starting []podindex.Member) []dns.RR {
-	for _, h := range p.holders(addr) { // a terminating member keeps the name that it would have had
-		starting = append(starting, h.Member)
+	var holders []podindex.Holder
+	for _, m := range starting {
+		holders = append(holders, podindex.Holder{Member: m})
 	}
-	return pointerRecords(q.header(0), p.namesOf(starting))
+	answer := pointers{header: q.header(0)}
+	p.addNames(&answer, append(holders, p.holders(addr)...)) // a terminating member keeps the name that it would have had
+	return answer.records
 }
 
-// confirmableNames returns the names to put before a member's own, if that does not resolve to addr yet.
+// surelyResolves reports whether h's name is known to lead back to the address, without asking the
+// kubernetes plugin. Asking would add a fifth to the cost of a query.
+func (p *podPTR) surelyResolves(h *podindex.Holder) bool {
+	longReady := func() bool { return !h.ReadySince.IsZero() && time.Since(h.ReadySince) > endpointDelay }
+	return h.InFamily && (p.servesAddresses(h.Member) || longReady() && p.shared.index.Healthy())
+}
+
+// confirmableNames returns the kubernetes plugin's names for the address, unless h's own is among them.
 // Databases and Java look the first PTR up again, and discard it if it does not lead back. etcd does not.
-func (p *podPTR) confirmableNames(ctx context.Context, q *clientQuery, h podindex.Holder, addr netip.Addr) []string {
-	if h.Etcd {
-		return nil
-	}
-	if _, served := p.addressesOf(h.Name); slices.Contains(served, addr) {
-		return nil
-	}
+func (p *podPTR) confirmableNames(ctx context.Context, q *clientQuery, h *podindex.Holder) []string {
 	names := p.kubernetes.PointerNames(ctx, q.msg)
-	// That plugin has the member's own name once the pod is ready.
 	if slices.Contains(names, h.Name+serviceSuffix(p.kubernetes.Domain())) {
 		return nil
 	}
 	return names
 }
 
-// namesOf returns the members' names and then their aliases. The order matters, because glibc and Java read only the first PTR.
-func (p *podPTR) namesOf(members []podindex.Member) []string {
-	var names []string
-	for _, m := range members {
-		names = append(names, m.Name+p.suffix)
+// addNames adds the members' names and then their aliases. The order matters, because glibc and Java read only the first PTR.
+func (p *podPTR) addNames(answer *pointers, members []podindex.Holder) {
+	for i := range members {
+		answer.add(members[i].Name + p.suffix)
+	}
+	if len(p.Aliases) == 0 {
+		return
 	}
 	for _, m := range members {
 		for _, form := range membership.AliasForms {
 			if p.Aliases[form].Has(m.Namespace, m.Service) {
-				names = append(names, form.Of(m.Name)+".")
+				answer.add(form.Of(m.Name) + ".")
 			}
 		}
 	}
-	return names
+}
+
+// servesAddresses reports whether the options give a member A and AAAA records.
+func (p *podPTR) servesAddresses(m podindex.Member) bool {
+	return p.Addresses == stanza.AddressesAll || p.Addresses == stanza.AddressesPublished && m.Published
 }
 
 // addressesOf returns the member with this name, if the options give it address records, and the addresses to serve.
 func (p *podPTR) addressesOf(name string) (podindex.Member, []netip.Addr) {
-	if p.Addresses == stanza.AddressesNone {
-		return podindex.Member{}, nil
-	}
 	member, addrs := p.view.Addresses(name)
-	if !p.hasName(member) || p.Addresses == stanza.AddressesPublished && !member.Published {
+	if !p.hasName(member) || !p.servesAddresses(member) {
 		return podindex.Member{}, nil
 	}
 	return member, slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !p.Ranges.Serves(addr) })
@@ -107,15 +117,18 @@ func (p *podPTR) nameIsOutdated(m podindex.Member, addrs []netip.Addr) bool {
 	})
 }
 
-// pointerRecords gives each name once.
-func pointerRecords(header dns.RR_Header, names []string) []dns.RR {
-	var records []dns.RR
-	for i, name := range names {
-		if !slices.Contains(names[:i], name) {
-			records = append(records, &dns.PTR{Hdr: header, Ptr: name})
+// pointers is the answer to a PTR query, which has each name once.
+type pointers struct {
+	header  dns.RR_Header
+	records []dns.RR
+}
+
+func (a *pointers) add(names ...string) {
+	for _, name := range names {
+		if !slices.ContainsFunc(a.records, func(rr dns.RR) bool { return rr.(*dns.PTR).Ptr == name }) {
+			a.records = append(a.records, &dns.PTR{Hdr: a.header, Ptr: name})
 		}
 	}
-	return records
 }
 
 // addressRecords returns the records of the header's type.

@@ -51,6 +51,22 @@ func TestPTRConfirmsForward(t *testing.T) {
 	}
 }
 
+// The pod is ready, and its own Service's EndpointSlice does not say so yet.
+func TestReadinessIsTrustedOnlyOnceEndpointsHaveHadTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const addr, stocksFirst = "10.244.0.2", "NOERROR aa 5 PTR 10-244-0-2.peers.db.svc.cluster.local. 5 PTR pg-0.pg.db.svc.cluster.local. |"
+		peers, member := fixture.Headless("db", "peers"), fixture.Member("db", "pg", "pg-0", addr)
+		member.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: member.CreationTimestamp}}
+		r := newRig(t, "podptr", fixture.With(fixture.Headless("db", "pg"), unpublished), peers, member, fixture.Slice(peers, member))
+		r.want(addr, dns.TypePTR, stocksFirst)
+		time.Sleep(endpointDelay + time.Second)
+		r.want(addr, dns.TypePTR, ptrTo("pg-0.pg.db"))
+		member.Status.Conditions[0].Status = corev1.ConditionFalse
+		r.apply(member)
+		r.want(addr, dns.TypePTR, stocksFirst)
+	})
+}
+
 func TestStaleIndexYields(t *testing.T) {
 	const before, after = "10.244.0.2", "10.244.0.7"
 	const ptr, a = "NOERROR aa 5 PTR " + etcd0 + " 5 PTR etcd-0.etcd.db.svc. |", "NOERROR aa 5 A " + before + " |"

@@ -52,19 +52,16 @@ func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
 
 // aboutAddress decides on a query for the reverse name of addr.
 func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
-	known := p.view.Lookup(addr)
+	holders, isPTR := p.holders(addr), q.question().Qtype == dns.TypePTR
 	switch {
-	case known.Member.Name == "" && !known.Pending:
+	case isPTR && (len(holders) == 0 || !holders[0].Live) && p.view.Lookup(addr).Pending:
+		return p.aboutFreeAddress(ctx, q, addr)
+	case len(holders) == 0:
 		return verdict{}
-	case q.question().Qtype != dns.TypePTR:
-		if len(p.holders(addr)) == 0 {
-			return verdict{}
-		}
+	case !isPTR:
 		return verdict{edit: nameExists}
-	case !known.Pending:
-		return verdict{answer: p.unlessOutdated(ctx, q, hold.None, p.pointersTo(ctx, q, addr))}
 	}
-	return p.aboutFreeAddress(ctx, q, addr)
+	return verdict{answer: p.unlessOutdated(ctx, q, hold.None, p.pointersTo(ctx, q, holders))}
 }
 
 // aboutFreeAddress decides on a PTR query for an address that a starting member may already be using.
@@ -74,7 +71,7 @@ func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr neti
 	if held.Assumed != nil {
 		return verdict{answer: p.assumedPointers(q, addr, held.Assumed)}
 	}
-	v := verdict{answer: p.unlessOutdated(ctx, q, held.Outcome, p.pointersTo(ctx, q, addr)), change: held.Change}
+	v := verdict{answer: p.unlessOutdated(ctx, q, held.Outcome, p.pointersTo(ctx, q, p.holders(addr))), change: held.Change}
 	if p.waiter.NearPod(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}

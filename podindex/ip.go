@@ -33,17 +33,20 @@ const (
 	v6
 )
 
+func familyOf(addr netip.Addr) int {
+	if addr.Unmap().Is4() {
+		return v4
+	}
+	return v6
+}
+
 // add keeps s if it is a usable address and the first of its family.
 func (p *ipPair) add(s string) {
 	addr, err := netip.ParseAddr(s)
 	if addr = addr.Unmap(); err != nil || addr.IsUnspecified() || addr.Zone() != "" {
 		return
 	}
-	family := v6
-	if addr.Is4() {
-		family = v4
-	}
-	if p[family] == (ip{}) {
+	if family := familyOf(addr); p[family] == (ip{}) {
 		p[family] = ipOf(addr)
 	}
 }

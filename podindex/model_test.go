@@ -94,9 +94,19 @@ func (m model) isEtcd(s *corev1.Service) bool {
 	return len(s.Spec.Ports) > 0 || slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool { return m.members[p] == s && len(p.Spec.Containers) > 0 })
 }
 
+func (m model) inFamily(p *corev1.Pod, addr netip.Addr) bool {
+	return slices.Contains(m.members[p].Spec.IPFamilies, map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()])
+}
+
 func (m model) Holders(addr netip.Addr) (holders []Holder) {
 	for _, p := range m.holders(addr) {
-		holders = append(holders, Holder{m.member(p), p.Name, m.isEtcd(m.members[p])})
+		h := Holder{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p), InFamily: m.inFamily(p, addr)}
+		for _, c := range p.Status.Conditions {
+			if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && p.DeletionTimestamp == nil {
+				h.ReadySince = time.Unix(c.LastTransitionTime.Unix(), 0)
+			}
+		}
+		holders = append(holders, h)
 	}
 	return holders
 }
@@ -149,8 +159,7 @@ func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
 		member = m.member(p)
 		for _, reported := range p.Status.PodIPs {
 			addr := netip.MustParseAddr(reported.IP)
-			family := map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()]
-			if slices.Contains(m.holders(addr), p) && slices.Contains(m.members[p].Spec.IPFamilies, family) {
+			if slices.Contains(m.holders(addr), p) && m.inFamily(p, addr) {
 				addrs = append(addrs, addr)
 			}
 		}
@@ -161,7 +170,7 @@ func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
 
 func (m model) isStarting(p *corev1.Pod) bool {
 	since := p.CreationTimestamp.Time
-	if len(p.Status.Conditions) > 0 {
+	if len(p.Status.Conditions) > 0 && p.Status.Conditions[0].Type == corev1.PodScheduled {
 		since = p.Status.Conditions[0].LastTransitionTime.Time
 	}
 	return m.members[p] != nil && p.Spec.NodeName != "" && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute

@@ -55,6 +55,7 @@ type candidateFacts struct {
 	bound     bool // to a node; until then the pod cannot send a packet
 	etcdPort  bool
 	scheduled int64 // Unix time
+	readyAt   int64 // Unix time since which it is ready and not terminating, or 0
 	staleAt   int64 // Unix time at which a terminating pod must have stopped, or 0 if nothing in it runs
 }
 
@@ -106,8 +107,12 @@ func newCandidate(full *corev1.Pod) *candidate {
 		scheduled: full.CreationTimestamp.Unix(),
 	}}
 	for _, cond := range full.Status.Conditions {
-		if cond.Type == corev1.PodScheduled && !cond.LastTransitionTime.IsZero() {
+		switch {
+		case cond.LastTransitionTime.IsZero():
+		case cond.Type == corev1.PodScheduled:
 			c.scheduled = cond.LastTransitionTime.Unix()
+		case cond.Type == corev1.PodReady && cond.Status == corev1.ConditionTrue && full.DeletionTimestamp == nil:
+			c.readyAt = cond.LastTransitionTime.Unix()
 		}
 	}
 	if full.DeletionTimestamp != nil && anyContainerRuns(&full.Status) {

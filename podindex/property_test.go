@@ -81,6 +81,10 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if g.oneIn(2) {
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: g.minutesAgo(14)}}
 	}
+	if g.oneIn(2) {
+		status := pick(g, []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse})
+		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: status, LastTransitionTime: g.minutesAgo(2)})
+	}
 	if g.oneIn(3) {
 		p.DeletionTimestamp = new(metav1.NewTime(g.minutesAgo(4).Add(2 * time.Minute)))
 	}

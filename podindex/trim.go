@@ -29,7 +29,7 @@ func podFields() fields {
 		},
 		3: { // status
 			1: nil, 5: nil, 12: nil, 16: nil, // phase, hostIP, podIPs, hostIPs
-			2: {1: nil, 4: nil},                                          // conditions: type, lastTransitionTime
+			2: {1: nil, 2: nil, 4: nil},                                  // conditions: type, status, lastTransitionTime
 			8: containerStatus, 10: containerStatus, 13: containerStatus, // of containers, init and ephemeral ones
 		},
 	}

@@ -1,6 +1,7 @@
 package podindex
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -92,6 +93,12 @@ type Holder struct {
 	Member
 	Pod  string // the name of its pod
 	Etcd bool   // whether its Service is an etcd Service
+	// Live says that its claim on the address is not stale; see Address.Free.
+	Live bool
+	// InFamily says that its Service has the address's family, without which the name does not lead to the address.
+	InFamily bool
+	// ReadySince is when its pod became ready, by the kubelet's clock. It is zero if the pod is not ready, or is terminating.
+	ReadySince time.Time
 }
 
 // Holders returns Lookup's Member, if any, and then each other member with a claim on addr that is not
@@ -100,8 +107,13 @@ func (v View) Holders(addr netip.Addr) []Holder {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
 	var holders []Holder
-	for _, p := range v.holders(ipOf(addr)) {
-		holders = append(holders, Holder{Member: memberOf(p), Pod: p.name(), Etcd: v.isEtcd(p.candidate.group)})
+	for p := range v.holders(ipOf(addr)) {
+		c := p.candidate
+		h := Holder{Member: memberOf(p), Pod: p.name(), Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p), InFamily: c.group.service.families[familyOf(addr)]}
+		if c.readyAt != 0 {
+			h.ReadySince = time.Unix(c.readyAt, 0)
+		}
+		holders = append(holders, h)
 	}
 	return holders
 }
@@ -128,7 +140,7 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 	var addrs []netip.Addr
 	for _, p := range pods {
 		for family, a := range p.addrs {
-			if p.candidate.group.service.families[family] && slices.Contains(v.holders(a), p) {
+			if p.candidate.group.service.families[family] && slices.Contains(slices.Collect(v.holders(a)), p) {
 				addrs = append(addrs, a.addr())
 			}
 		}
@@ -179,13 +191,19 @@ func (v View) isEtcd(g *group) bool {
 	return g.declaresEtcd() || v.namedEtcd(g.key.Namespace, g.key.Name)
 }
 
-func (v View) holders(a ip) []*pod {
-	pods := v.ix.claims(a)
-	if len(pods) == 0 || !v.isMember(pods[0]) {
-		return nil
+// holders yields the pods of Holders. It allocates only where several pods claim the address.
+func (v View) holders(a ip) iter.Seq[*pod] {
+	return func(yield func(*pod) bool) {
+		winner := v.ix.owners[a]
+		if winner == nil || !v.isMember(winner) || v.ix.reserved(a) || !yield(winner) || len(v.ix.otherClaims[a]) == 0 {
+			return
+		}
+		for _, p := range v.ix.claims(a)[1:] {
+			if v.isMember(p) && v.hasLiveClaim(p) && !yield(p) {
+				return
+			}
+		}
 	}
-	winner := pods[0]
-	return slices.DeleteFunc(pods, func(p *pod) bool { return p != winner && (!v.isMember(p) || !v.hasLiveClaim(p)) })
 }
 
 func memberOf(p *pod) Member {
