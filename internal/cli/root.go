@@ -10,8 +10,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/configure"
-	"github.com/podptr/podptr/internal/cli/connect"
 	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/test"
@@ -57,7 +57,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.AddFlags(root.PersistentFlags())
-	connector := connect.FromFlags(flags)
+	connector := cmdutil.ConnectorFor(flags)
 	root.AddCommand(
 		check.NewCommand(connector, streams),
 		test.NewCommand(connector, streams),

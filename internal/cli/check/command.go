@@ -20,14 +20,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/check/etcdlog"
-	"github.com/podptr/podptr/internal/cli/connect"
-	"github.com/podptr/podptr/internal/cli/exit"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/mounts"
-	"github.com/podptr/podptr/internal/cli/terminal"
 )
 
 func unchecked(err error) error {
-	return exit.Error{Code: exit.Unknown, Message: terminal.Escape(err.Error())}
+	return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: cmdutil.Escape(err.Error())}
 }
 
 // options is the command line.
@@ -39,7 +37,7 @@ type options struct {
 
 // NewCommand returns the check command. Its errors have an ExitCode method, and no text where the
 // report has said all.
-func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "check [SERVICE | statefulset/NAME]",
@@ -63,12 +61,12 @@ could not be checked.`,
   kubectl podptr check etcd -n db --log etcd-0.log`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(cmd, args); err != nil {
-				return exit.Usage(cmd, err)
+				return cmdutil.UsageError(cmd, err)
 			}
 			return run(cmd.Context(), o, connector, streams)
 		},
 	}
-	cmd.SetFlagErrorFunc(exit.Usage)
+	cmd.SetFlagErrorFunc(cmdutil.UsageError)
 	f := cmd.Flags()
 	f.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "check every etcd Service in the cluster")
 	f.StringVar(&o.cert, "cert", "", "the peer certificate's `FILE`, in PEM, DER or base64 (- for standard input)")
@@ -124,7 +122,7 @@ func hostPort(server string) (string, error) {
 	return net.JoinHostPort(cmp.Or(host, "localhost"), port), nil
 }
 
-func run(ctx context.Context, o options, connector connect.Connector, streams genericiooptions.IOStreams) error {
+func run(ctx context.Context, o options, connector cmdutil.Connector, streams genericiooptions.IOStreams) error {
 	result, err := investigate(ctx, o, connector, streams.In)
 	if err != nil {
 		return unchecked(err)
@@ -143,11 +141,11 @@ func run(ctx context.Context, o options, connector connect.Connector, streams ge
 // A result is the report on one Service, or the summary of several.
 type result interface {
 	text() string
-	// exit returns the exit.Error that the result calls for, or nil.
+	// exit returns the cmdutil.ExitError that the result calls for, or nil.
 	exit() error
 }
 
-func investigate(ctx context.Context, o options, connector connect.Connector, stdin io.Reader) (_ result, err error) {
+func investigate(ctx context.Context, o options, connector cmdutil.Connector, stdin io.Reader) (_ result, err error) {
 	c := checker{dns: o.dns}
 	// Local files first: a mistake in one should not wait for a cluster.
 	if c.given, err = o.readFiles(stdin); err != nil {
@@ -176,7 +174,7 @@ func investigate(ctx context.Context, o options, connector connect.Connector, st
 
 // Findings explains the refusals in log, which the caller has just seen among a Service's members.
 // Errors come first. An error means that it could not check.
-func Findings(ctx context.Context, cluster connect.Cluster, namespace, service string, log io.Reader) ([]Finding, error) {
+func Findings(ctx context.Context, cluster cmdutil.Cluster, namespace, service string, log io.Reader) ([]Finding, error) {
 	svc, err := findService(ctx, cluster.Client, namespace, service)
 	if err != nil {
 		return nil, err

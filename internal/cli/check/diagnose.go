@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // A diagnosis collects faults, so that each kind is told once for all members.
@@ -125,7 +125,7 @@ func (d *diagnosis) rows(m *member) []row {
 		slices.Sort(r.PTRs)
 		r.PTRs = slices.Compact(r.PTRs)
 		if len(sans) > 0 && !slices.Contains(sans, "") {
-			r.SAN = terminal.Escape(sans[0])
+			r.SAN = cmdutil.Escape(sans[0])
 		}
 		rows = append(rows, r)
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // code names a kind of finding. Each has a section in docs/troubleshooting.md.
@@ -105,7 +105,7 @@ func (f *fault) finding() Finding {
 
 func escapeLines(lines []string) string {
 	for i, line := range lines {
-		lines[i] = terminal.Escape(line)
+		lines[i] = cmdutil.Escape(line)
 	}
 	return strings.Join(lines, "\n")
 }

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
@@ -24,7 +24,7 @@ const (
 
 // A checker checks Services of one cluster.
 type checker struct {
-	connect.Cluster
+	cmdutil.Cluster
 	given given
 	dns   string // the server that --dns names, or ""
 }

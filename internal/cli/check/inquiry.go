@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -40,7 +40,7 @@ type inquiry struct {
 }
 
 func (in *inquiry) note(format string, args ...any) {
-	in.notes = appendNew(in.notes, terminal.Escape(fmt.Sprintf(format, args...)))
+	in.notes = appendNew(in.notes, cmdutil.Escape(fmt.Sprintf(format, args...)))
 }
 
 // appendNew appends those values that list does not have yet.

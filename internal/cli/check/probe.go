@@ -11,7 +11,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 	"github.com/podptr/podptr/internal/cli/check/peer"
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 const probeTimeout = 10 * time.Second
@@ -23,7 +23,7 @@ type probe struct {
 }
 
 // probePeerPorts asks the members' peer ports, which tell what etcd really serves, however it was configured.
-func (in *inquiry) probePeerPorts(ctx context.Context, dial replica.Dialer) []probe {
+func (in *inquiry) probePeerPorts(ctx context.Context, dial cmdutil.Dialer) []probe {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	probes := make([]probe, len(in.members))

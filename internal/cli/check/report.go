@@ -9,8 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/podptr/podptr/internal/cli/exit"
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // verdict is what etcd would make of a member.
@@ -57,7 +56,7 @@ func (r *report) count(s severity) (n int) {
 func (r *report) exit() error {
 	switch {
 	case r.count(severityError) > 0:
-		return exit.Error{Code: exit.Fault}
+		return cmdutil.ExitError{Code: cmdutil.ExitFault}
 	case r.incomplete != nil:
 		return unchecked(r.incomplete)
 	}
@@ -65,7 +64,7 @@ func (r *report) exit() error {
 }
 
 func writeJSON(w io.Writer, r result) error {
-	return terminal.WriteJSON(w, r)
+	return cmdutil.WriteJSON(w, r)
 }
 
 func (r *report) text() string {
@@ -106,7 +105,7 @@ func (f Finding) String() string {
 
 func cells(values ...string) string {
 	for i, value := range values {
-		values[i] = cmp.Or(terminal.Escape(value), "-")
+		values[i] = cmp.Or(cmdutil.Escape(value), "-")
 	}
 	return strings.Join(values, "\t")
 }

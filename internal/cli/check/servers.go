@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/mounts"
@@ -43,7 +43,7 @@ type server struct {
 	upstream *upstream
 }
 
-func (in *inquiry) findServers(ctx context.Context, c connect.Cluster, address string) error {
+func (in *inquiry) findServers(ctx context.Context, c cmdutil.Cluster, address string) error {
 	if address != "" {
 		in.servers = []*server{{name: address, dial: func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
@@ -75,7 +75,7 @@ func serverNames(servers []*server) string {
 }
 
 // dnsService returns the Service that the members ask: the one in their dnsConfig, or cluster DNS.
-func (in *inquiry) dnsService(ctx context.Context, c connect.Cluster) (*corev1.Service, error) {
+func (in *inquiry) dnsService(ctx context.Context, c cmdutil.Cluster) (*corev1.Service, error) {
 	switch spec := in.members[0].pod.Spec; {
 	case spec.DNSPolicy == corev1.DNSNone && spec.DNSConfig != nil && len(spec.DNSConfig.Nameservers) > 0:
 		nameserver := spec.DNSConfig.Nameservers[0]
@@ -90,7 +90,7 @@ func (in *inquiry) dnsService(ctx context.Context, c connect.Cluster) (*corev1.S
 }
 
 // serviceAt returns the Service with pods that has one of the addresses, or nil. An address may have a port.
-func serviceAt(ctx context.Context, c connect.Cluster, addresses ...string) *corev1.Service {
+func serviceAt(ctx context.Context, c cmdutil.Cluster, addresses ...string) *corev1.Service {
 	var addrs []netip.Addr
 	for _, address := range addresses {
 		if hostAndPort, err := hostPort(strings.TrimPrefix(address, "dns://")); err == nil {
@@ -115,7 +115,7 @@ func serviceAt(ctx context.Context, c connect.Cluster, addresses ...string) *cor
 }
 
 // describeReplicas returns the ready pods of a DNS Service.
-func (in *inquiry) describeReplicas(ctx context.Context, c connect.Cluster, service *corev1.Service) ([]*server, error) {
+func (in *inquiry) describeReplicas(ctx context.Context, c cmdutil.Cluster, service *corev1.Service) ([]*server, error) {
 	replicas, err := replica.List(ctx, c.Client, service)
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (in *inquiry) describeReplicas(ctx context.Context, c connect.Cluster, serv
 }
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.
-func (in *inquiry) describeReplica(ctx context.Context, c connect.Cluster, files *mounts.Reader, r replica.Replica) *server {
+func (in *inquiry) describeReplica(ctx context.Context, c cmdutil.Cluster, files *mounts.Reader, r replica.Replica) *server {
 	s := &server{name: r.Pod.Name, dial: r.DNS(c.Dial).Dial, namespace: r.Pod.Namespace, started: r.Pod.CreationTimestamp.Time, installed: installation.Owns(r.Pod)}
 	if config, err := replica.FindConfig(&r.Pod.Spec); err == nil {
 		s.configMap = config.ConfigMap

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podptr/podptr/internal/cli/exit"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // parallelChecks bounds the load on the API server, and on each DNS replica.
@@ -101,7 +101,7 @@ func (s *summary) exit() error {
 	}
 	switch {
 	case has(statusFailing):
-		return exit.Error{Code: exit.Fault}
+		return cmdutil.ExitError{Code: cmdutil.ExitFault}
 	case has(statusUnchecked):
 		return unchecked(errors.New("could not check every Service"))
 	}

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
 
@@ -27,7 +27,7 @@ func (in *inquiry) reverseRoute(s *server) (corefile.Route, bool) {
 }
 
 // findUpstreams follows the forwarding of the members' PTR queries one step, as to a standalone podptr.
-func (in *inquiry) findUpstreams(ctx context.Context, c connect.Cluster) {
+func (in *inquiry) findUpstreams(ctx context.Context, c cmdutil.Cluster) {
 	found := map[string]*upstream{} // by the addresses forwarded to
 	for _, s := range in.servers {
 		route, _ := in.reverseRoute(s)
@@ -39,7 +39,7 @@ func (in *inquiry) findUpstreams(ctx context.Context, c connect.Cluster) {
 	}
 }
 
-func (in *inquiry) describeUpstream(ctx context.Context, c connect.Cluster, addresses []string) *upstream {
+func (in *inquiry) describeUpstream(ctx context.Context, c cmdutil.Cluster, addresses []string) *upstream {
 	service := serviceAt(ctx, c, addresses...)
 	if service == nil {
 		return nil

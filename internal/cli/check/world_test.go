@@ -22,8 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/cli/connect"
-	"github.com/podptr/podptr/internal/cli/exit"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -221,7 +220,7 @@ func (w *world) dnsPod(service, name string, podptr bool) *corev1.Pod {
 }
 
 // connect serves the world.
-func (w *world) connect() (connect.Cluster, error) {
+func (w *world) connect() (cmdutil.Cluster, error) {
 	w.imports["Corefile"] = w.corefile
 	objects := append(slices.Clone(w.others), w.service, w.secret, fixture.Service("kube-system", "kube-dns", "10.96.0.10"),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "coredns"}, Data: w.imports})
@@ -254,7 +253,7 @@ func (w *world) connect() (connect.Cluster, error) {
 			}
 		}
 	})
-	return connect.Cluster{Client: client, Namespace: "db", Dial: func(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+	return cmdutil.Cluster{Client: client, Namespace: "db", Dial: func(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 		serve, ok := w.ports[fmt.Sprint(pod.Name, ":", port)]
 		if !ok {
 			return nil, errors.New("connection refused")
@@ -275,7 +274,7 @@ func (w *world) run(args ...string) (stdout, message string, code int) {
 	cmd := NewCommand(w.connect, genericiooptions.IOStreams{In: strings.NewReader(w.stdin), Out: &out, ErrOut: &out})
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs(append(args, w.args...))
-	var failure exit.Error
+	var failure cmdutil.ExitError
 	if err := cmd.ExecuteContext(w.t.Context()); err != nil && !errors.As(err, &failure) {
 		w.t.Fatalf("an error has no exit code: %v", err)
 	}

@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // NewCommand returns the configure command.
-func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "configure [--set LINE]... [--unset LINE]...",
 		Short: "Set and remove podptr's options, and try them before they go live",

@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/version"
 )
 
 // NewCommand returns the install command.
-func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install [--image REF]",
 		Short: "Replace cluster DNS with a CoreDNS that has podptr, or upgrade it",

@@ -18,6 +18,7 @@ import (
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/replica"
 )
@@ -28,7 +29,7 @@ const UseStandalone = `run podptr beside cluster DNS instead (deploy/standalone;
 // Cluster is the DNS of one cluster.
 type Cluster struct {
 	Client kubernetes.Interface
-	Dial   replica.Dialer
+	Dial   cmdutil.Dialer
 	Log    io.Writer // gets each step and warning
 
 	// Namespace and Service say where cluster DNS is, as far as the user has. Load fills in Namespace.

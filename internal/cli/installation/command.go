@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/podptr/podptr/internal/cli/connect"
-	"github.com/podptr/podptr/internal/cli/interrupt"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 const defaultTimeout = 3 * time.Minute
@@ -34,7 +33,7 @@ func AddFlags(cmd *cobra.Command, timeoutUsage string) *Flags {
 }
 
 // Run connects, and runs do until the time-out or a signal.
-func (f *Flags) Run(cmd *cobra.Command, connector connect.Connector, log io.Writer, do func(context.Context, *Cluster) error) error {
+func (f *Flags) Run(cmd *cobra.Command, connector cmdutil.Connector, log io.Writer, do func(context.Context, *Cluster) error) error {
 	if f.timeout <= 0 {
 		return fmt.Errorf("--timeout is %s, but must be positive", f.timeout)
 	}
@@ -52,7 +51,7 @@ func (f *Flags) Run(cmd *cobra.Command, connector connect.Connector, log io.Writ
 		}
 		c.Namespace, c.Service = namespace, name
 	}
-	ctx, cancel := interrupt.Context(cmd.Context(), f.timeout)
+	ctx, cancel := cmdutil.InterruptContext(cmd.Context(), f.timeout)
 	defer cancel()
 	return do(ctx, c)
 }

@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // NewCommand returns the status command.
-func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each DNS replica, and anything that is or will be wrong with them",

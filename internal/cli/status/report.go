@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // A Report is the state of cluster DNS. Its JSON is described in docs/install.md.
@@ -68,7 +68,7 @@ func (r *Report) Err() error {
 
 // WriteJSON writes the whole report.
 func (r *Report) WriteJSON(out io.Writer) error {
-	return terminal.WriteJSON(out, r)
+	return cmdutil.WriteJSON(out, r)
 }
 
 // WriteText writes all but the problems, which are for standard error.

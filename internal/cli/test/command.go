@@ -14,9 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/connect"
-	"github.com/podptr/podptr/internal/cli/exit"
-	"github.com/podptr/podptr/internal/cli/interrupt"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // defaultImage is from the etcd project's own registry.
@@ -30,7 +28,7 @@ type options struct {
 }
 
 // NewCommand returns the test command. Its errors have an ExitCode method.
-func NewCommand(connector connect.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	var o options
 	cmd := &cobra.Command{
 		Use:   "test",
@@ -51,12 +49,12 @@ not be tested.`,
   kubectl podptr test -n db --etcd-image registry.example.org/etcd:v3.6.16`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(cmd, args); err != nil {
-				return exit.Usage(cmd, err)
+				return cmdutil.UsageError(cmd, err)
 			}
 			return run(cmd.Context(), o, connector, streams)
 		},
 	}
-	cmd.SetFlagErrorFunc(exit.Usage)
+	cmd.SetFlagErrorFunc(cmdutil.UsageError)
 	f := cmd.Flags()
 	f.StringVar(&o.image, "etcd-image", defaultImage, "the `REF` of an image with etcd 3.4 or later on its PATH")
 	f.IntVar(&o.nodes, "nodes", 3, "join from up to `N` nodes other than the first member's")
@@ -85,8 +83,8 @@ func (o *options) complete(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func run(ctx context.Context, o options, connector connect.Connector, streams genericiooptions.IOStreams) error {
-	ctx, cancel := interrupt.Context(ctx, o.timeout)
+func run(ctx context.Context, o options, connector cmdutil.Connector, streams genericiooptions.IOStreams) error {
+	ctx, cancel := cmdutil.InterruptContext(ctx, o.timeout)
 	defer cancel()
 
 	t := &trial{options: o, progress: streams.Out, report: newReport()}
@@ -106,7 +104,7 @@ func run(ctx context.Context, o options, connector connect.Connector, streams ge
 		t.report.Error = err.Error()
 	}
 	if err := write(streams.Out); err != nil {
-		return exit.Error{Code: exit.Unknown, Message: err.Error()}
+		return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: err.Error()}
 	}
 	return t.report.exit()
 }

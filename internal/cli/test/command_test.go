@@ -11,12 +11,11 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/check"
-	"github.com/podptr/podptr/internal/cli/connect"
-	"github.com/podptr/podptr/internal/cli/exit"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 func exitCode(err error) int {
-	if failure, ok := errors.AsType[exit.Error](err); ok {
+	if failure, ok := errors.AsType[cmdutil.ExitError](err); ok {
 		return failure.Code
 	}
 	return 0
@@ -25,7 +24,7 @@ func exitCode(err error) int {
 // execute runs the command against a cluster that cannot be reached.
 func execute(args ...string) (stdout string, err error) {
 	streams, _, out, _ := genericiooptions.NewTestIOStreams()
-	cmd := NewCommand(func() (connect.Cluster, error) { return connect.Cluster{}, errors.New("no cluster") }, streams)
+	cmd := NewCommand(func() (cmdutil.Cluster, error) { return cmdutil.Cluster{}, errors.New("no cluster") }, streams)
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	cmd.SetArgs(args)
 	err = cmd.Execute()
@@ -49,8 +48,8 @@ func TestBadCommandLine(t *testing.T) {
 		t.Run(args, func(t *testing.T) {
 			stdout, err := execute(args)
 			wantError(t, err, want)
-			if exitCode(err) != exit.Unknown || stdout != "" {
-				t.Errorf("got exit code %d and output %q, want %d and none", exitCode(err), stdout, exit.Unknown)
+			if exitCode(err) != cmdutil.ExitUnknown || stdout != "" {
+				t.Errorf("got exit code %d and output %q, want %d and none", exitCode(err), stdout, cmdutil.ExitUnknown)
 			}
 		})
 	}
@@ -90,7 +89,7 @@ Passed: 1 of 1 new members joined on their first start.
 			name: "refused, and then interrupted",
 			report: report{Podptr: new(false), Patience: 9, Joins: []join{joined, refused}, Error: "interrupted",
 				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "Assume db/podptr-test-x7k2p-etcd."}}},
-			code: exit.Fault,
+			code: cmdutil.ExitFault,
 			text: `
 NODE    RESULT    ADDRESS REPORTED AFTER   PATIENCE LEFT WITH PODPTR
 node2   joined    0.8s                     8.2s of 9s
@@ -110,7 +109,7 @@ Failed: 1 of 2 new members met a refusal.
 		{
 			name:   "incomplete is no pass",
 			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Error: "its log ends:\n\x1b[2J"},
-			code:   exit.Unknown,
+			code:   cmdutil.ExitUnknown,
 			text: `
 NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
 node2   joined   0.8s                     8.2s of 9s

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // kinds are those that a run makes.
@@ -101,7 +101,7 @@ func (c *fakeCluster) newTrial(namespace string) (*trial, *bytes.Buffer) {
 	progress := new(bytes.Buffer)
 	return &trial{
 		options:   options{image: defaultImage, nodes: 3},
-		cluster:   connect.Cluster{Client: c, Namespace: namespace, NamespaceGiven: namespace != ""},
+		cluster:   cmdutil.Cluster{Client: c, Namespace: namespace, NamespaceGiven: namespace != ""},
 		progress:  progress,
 		report:    newReport(),
 		workspace: newWorkspace(c, namespace),

@@ -9,8 +9,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/internal/cli/check"
-	"github.com/podptr/podptr/internal/cli/exit"
-	"github.com/podptr/podptr/internal/cli/terminal"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // result is how a join ended.
@@ -67,15 +66,15 @@ func (r *report) refused() (n int) {
 func (r *report) exit() error {
 	switch {
 	case r.refused() > 0:
-		return exit.Error{Code: exit.Fault, Message: printable(r.Error)}
+		return cmdutil.ExitError{Code: cmdutil.ExitFault, Message: printable(r.Error)}
 	case r.Error != "":
-		return exit.Error{Code: exit.Unknown, Message: "could not test: " + printable(r.Error)}
+		return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: "could not test: " + printable(r.Error)}
 	}
 	return nil
 }
 
 func (r *report) writeJSON(w io.Writer) error {
-	return terminal.WriteJSON(w, r)
+	return cmdutil.WriteJSON(w, r)
 }
 
 func (r *report) writeText(w io.Writer) error {
@@ -129,7 +128,7 @@ func (r *report) writeSummary(b *bytes.Buffer) {
 func printable(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
-		lines[i] = terminal.Escape(line)
+		lines[i] = cmdutil.Escape(line)
 	}
 	return strings.Join(lines, "\n")
 }

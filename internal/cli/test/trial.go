@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/check"
-	"github.com/podptr/podptr/internal/cli/connect"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/etcdjoin"
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/poll"
@@ -21,7 +21,7 @@ import (
 // A trial is one run of the command.
 type trial struct {
 	options  options
-	cluster  connect.Cluster
+	cluster  cmdutil.Cluster
 	progress io.Writer
 	report   *report
 

@@ -1,5 +1,4 @@
-// Package interrupt lets a command that changes a cluster clean up when it is told to stop.
-package interrupt
+package cmdutil
 
 import (
 	"context"
@@ -10,9 +9,9 @@ import (
 	"time"
 )
 
-// Context ends after timeout or at the first signal, with a cause that says which. A second signal
-// ends the process.
-func Context(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+// InterruptContext lets a command clean up when it is told to stop. The context ends after timeout or at
+// the first signal, with a cause that says which. A second signal ends the process.
+func InterruptContext(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe must not stop the work half-way
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)

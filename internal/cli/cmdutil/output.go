@@ -1,5 +1,4 @@
-// Package terminal prints the commands' reports: as JSON, or as text that is safe for a terminal.
-package terminal
+package cmdutil
 
 import (
 	"encoding/json"

@@ -1,5 +1,5 @@
-// Package connect is the one way in which every command reaches a cluster.
-package connect
+// Package cmdutil is what all commands share: the way to a cluster, signals, exit codes and output.
+package cmdutil
 
 import (
 	"errors"
@@ -8,14 +8,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the credentials that kubectl accepts
-
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // Cluster is the way to the API server and, through it, to pods.
 type Cluster struct {
 	Client kubernetes.Interface
-	Dial   replica.Dialer
+	Dial   Dialer
 	// Namespace is the one that -n names, or else the kubeconfig context's.
 	Namespace string
 	// NamespaceGiven says that Namespace comes from -n.
@@ -25,8 +23,8 @@ type Cluster struct {
 // A Connector reaches a cluster. A command calls it once its own arguments have proved sound.
 type Connector func() (Cluster, error)
 
-// FromFlags returns a Connector that follows kubectl's flags and kubeconfig.
-func FromFlags(flags *genericclioptions.ConfigFlags) Connector {
+// ConnectorFor returns a Connector that follows kubectl's flags and kubeconfig.
+func ConnectorFor(flags *genericclioptions.ConfigFlags) Connector {
 	return func() (Cluster, error) {
 		loader := flags.ToRawKubeConfigLoader()
 		raw, err := loader.RawConfig()
@@ -50,6 +48,6 @@ func FromFlags(flags *genericclioptions.ConfigFlags) Connector {
 		if err != nil {
 			return Cluster{}, err
 		}
-		return Cluster{Client: client, Dial: replica.PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
+		return Cluster{Client: client, Dial: PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
 	}
 }
