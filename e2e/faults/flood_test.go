@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	floodRate   = 5000
+	floodRate    = 5000
 	floodSources = 10 // enough to fill every slot that forwarders may take
 )
 

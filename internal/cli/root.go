@@ -13,8 +13,8 @@ import (
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/install"
+	"github.com/podptr/podptr/internal/cli/jointest"
 	"github.com/podptr/podptr/internal/cli/status"
-	"github.com/podptr/podptr/internal/cli/test"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/version"
 )
@@ -60,7 +60,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 	connector := cmdutil.ConnectorFor(flags)
 	root.AddCommand(
 		check.NewCommand(connector, streams),
-		test.NewCommand(connector, streams),
+		jointest.NewCommand(connector, streams),
 		install.NewCommand(connector, streams),
 		configure.NewCommand(connector, streams),
 		uninstall.NewCommand(connector, streams),

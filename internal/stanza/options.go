@@ -76,9 +76,7 @@ func (s Scope) Has(namespace, service string) bool {
 // Ranges is the addresses to serve. It keeps CIDRs whole: as reverse zones, a /17 would be 128.
 type Ranges []netip.Prefix
 
-
 // Serves reports whether addr is in one of the ranges. No ranges at all mean every address.
 func (r Ranges) Serves(addr netip.Addr) bool {
 	return len(r) == 0 || slices.ContainsFunc(r, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
-

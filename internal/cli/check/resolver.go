@@ -11,7 +11,7 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 const (
@@ -25,13 +25,13 @@ const (
 // the error, so that callers check once, at the end.
 type resolver struct {
 	server  *server
-	client  replica.DNSClient
+	client  clusterdns.DNSClient
 	replies map[dns.Question]*dns.Msg
 	err     error
 }
 
 func newResolver(s *server) *resolver {
-	return &resolver{server: s, client: replica.DNSClient{Server: s.name, Dial: s.dial}, replies: map[dns.Question]*dns.Msg{}}
+	return &resolver{server: s, client: clusterdns.DNSClient{Server: s.name, Dial: s.dial}, replies: map[dns.Question]*dns.Msg{}}
 }
 
 func (r *resolver) close() { r.client.Close() }

@@ -12,11 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/mounts"
-	"github.com/podptr/podptr/internal/cli/replica"
 	"github.com/podptr/podptr/internal/stanza"
 )
 
@@ -86,7 +86,7 @@ func (in *inquiry) dnsService(ctx context.Context, c cmdutil.Cluster) (*corev1.S
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
 		in.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
 	}
-	return replica.FindService(ctx, c.Client, "", "")
+	return clusterdns.FindService(ctx, c.Client, "", "")
 }
 
 // serviceAt returns the Service with pods that has one of the addresses, or nil. An address may have a port.
@@ -116,7 +116,7 @@ func serviceAt(ctx context.Context, c cmdutil.Cluster, addresses ...string) *cor
 
 // describeReplicas returns the ready pods of a DNS Service.
 func (in *inquiry) describeReplicas(ctx context.Context, c cmdutil.Cluster, service *corev1.Service) ([]*server, error) {
-	replicas, err := replica.List(ctx, c.Client, service)
+	replicas, err := clusterdns.ListReplicas(ctx, c.Client, service)
 	if err != nil {
 		return nil, err
 	}
@@ -133,9 +133,9 @@ func (in *inquiry) describeReplicas(ctx context.Context, c cmdutil.Cluster, serv
 }
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.
-func (in *inquiry) describeReplica(ctx context.Context, c cmdutil.Cluster, files *mounts.Reader, r replica.Replica) *server {
+func (in *inquiry) describeReplica(ctx context.Context, c cmdutil.Cluster, files *mounts.Reader, r clusterdns.Replica) *server {
 	s := &server{name: r.Pod.Name, dial: r.DNS(c.Dial).Dial, namespace: r.Pod.Namespace, started: r.Pod.CreationTimestamp.Time, installed: installation.Owns(r.Pod)}
-	if config, err := replica.FindConfig(&r.Pod.Spec); err == nil {
+	if config, err := clusterdns.FindConfig(&r.Pod.Spec); err == nil {
 		s.configMap = config.ConfigMap
 	}
 	var file *corefile.File

@@ -11,8 +11,8 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 type wrongAnswerError struct{ error }
@@ -21,7 +21,7 @@ type wrongAnswerError struct{ error }
 func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)) }
 
 // CheckAnswer has a replica resolve a name that it can know only from the API server.
-func (c *Cluster) CheckAnswer(ctx context.Context, r replica.Replica, svc *corev1.Service, f *corefile.File) error {
+func (c *Cluster) CheckAnswer(ctx context.Context, r clusterdns.Replica, svc *corev1.Service, f *corefile.File) error {
 	question, qtype, want := svc.Name+"."+svc.Namespace+".svc."+f.Domain(), dns.TypeA, svc.Spec.ClusterIP
 	if addr, _ := netip.ParseAddr(want); addr.Is6() {
 		qtype = dns.TypeAAAA
@@ -47,7 +47,7 @@ func (c *Cluster) CheckAnswer(ctx context.Context, r replica.Replica, svc *corev
 }
 
 // checkPodptr makes sure that a replica's podptr has synced, if the Corefile lets it say.
-func (c *Cluster) checkPodptr(ctx context.Context, r replica.Replica, f *corefile.File) error {
+func (c *Cluster) checkPodptr(ctx context.Context, r clusterdns.Replica, f *corefile.File) error {
 	if f.MetricsPort() == 0 {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (c *Cluster) checkPodptr(ctx context.Context, r replica.Replica, f *corefil
 }
 
 // AwaitAnswers waits until each replica, which runs the Corefile f, does its job.
-func (c *Cluster) AwaitAnswers(ctx context.Context, svc *corev1.Service, f *corefile.File, list ...replica.Replica) error {
+func (c *Cluster) AwaitAnswers(ctx context.Context, svc *corev1.Service, f *corefile.File, list ...clusterdns.Replica) error {
 	for _, r := range list {
 		err := await(ctx, func() error {
 			if err := c.CheckAnswer(ctx, r, svc, f); err != nil || !f.HasPodptr() {

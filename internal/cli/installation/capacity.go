@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -92,11 +92,11 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	if err != nil {
 		return capacity{}, err
 	}
-	ready, err := replica.List(ctx, c.Client, s.Service)
+	ready, err := clusterdns.ListReplicas(ctx, c.Client, s.Service)
 	if err != nil {
 		return capacity{}, err
 	}
-	ready = slices.DeleteFunc(ready, func(r replica.Replica) bool { return !r.Ready() })
+	ready = slices.DeleteFunc(ready, func(r clusterdns.Replica) bool { return !r.Ready() })
 
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()

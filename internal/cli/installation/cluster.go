@@ -18,9 +18,9 @@ import (
 	appsv1client "k8s.io/client-go/kubernetes/typed/apps/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // UseStandalone ends each refusal that has no simpler remedy.
@@ -62,7 +62,7 @@ func (c *Cluster) pods() corev1client.PodInterface { return c.Client.CoreV1().Po
 
 // A Source is the configuration of a CoreDNS Deployment.
 type Source struct {
-	replica.Config
+	clusterdns.Config
 	Corefile *corefile.File
 	object   *corev1.ConfigMap
 }
@@ -70,13 +70,13 @@ type Source struct {
 // ReadSource follows a Deployment behind svc to its Corefile.
 func (c *Cluster) ReadSource(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) (Source, error) {
 	pod := &d.Spec.Template.Spec
-	if _, err := replica.FindConfig(pod); err != nil {
+	if _, err := clusterdns.FindConfig(pod); err != nil {
 		return Source{}, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w; %s", d.Namespace, d.Name, err, UseStandalone)
 	}
-	config, cm, err := replica.ReadConfig(ctx, c.Client, d.Namespace, pod)
+	config, cm, err := clusterdns.ReadConfig(ctx, c.Client, d.Namespace, pod)
 	if err != nil {
 		return Source{}, fmt.Errorf("reading the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
-	f, err := config.Parse(cm, replica.DNSPort(svc, pod))
+	f, err := config.Parse(cm, clusterdns.DNSPort(svc, pod))
 	return Source{config, f, cm}, err
 }

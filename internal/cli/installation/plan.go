@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // sampleSize pods are enough to see which ranges a cluster's pods are in.
@@ -32,7 +32,7 @@ func (c *Cluster) takeCensus(ctx context.Context, svc *corev1.Service) (census, 
 		result.count += *page.RemainingItemCount
 	}
 	// A whole page can be host-network pods.
-	serving, err := replica.List(ctx, c.Client, svc)
+	serving, err := clusterdns.ListReplicas(ctx, c.Client, svc)
 	if err != nil {
 		return census{}, err
 	}
@@ -81,7 +81,7 @@ func (c *Cluster) Plan(ctx context.Context, s *State) (*Plan, error) {
 
 	var previous *corefile.File
 	if s.ConfigMap != nil {
-		if previous, err = stock.Parse(s.ConfigMap, replica.DNSPort(s.Service, &s.Stock.Spec.Template.Spec)); err != nil {
+		if previous, err = stock.Parse(s.ConfigMap, clusterdns.DNSPort(s.Service, &s.Stock.Spec.Template.Spec)); err != nil {
 			return nil, fmt.Errorf("%w; correct it with: kubectl -n %s edit configmap %s", err, c.Namespace, Name)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/podstatus"
 )
 
@@ -18,8 +18,8 @@ const AnnotationRevision = "deployment.kubernetes.io/revision"
 
 // AwaitRollout waits until all pods of a Deployment are of its present template
 // and ready, and returns them.
-func (c *Cluster) AwaitRollout(ctx context.Context, svc *corev1.Service, deployment string) ([]replica.Replica, error) {
-	var current []replica.Replica
+func (c *Cluster) AwaitRollout(ctx context.Context, svc *corev1.Service, deployment string) ([]clusterdns.Replica, error) {
+	var current []clusterdns.Replica
 	err := await(ctx, func() error {
 		d, err := c.deployments().Get(ctx, deployment, metav1.GetOptions{})
 		if err != nil {
@@ -52,7 +52,7 @@ func (c *Cluster) AwaitRollout(ctx context.Context, svc *corev1.Service, deploym
 
 // currentReplicas returns the pods of d's newest ReplicaSet. Labels cannot tell:
 // stock's selector matches podptr's pods too.
-func (c *Cluster) currentReplicas(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) ([]replica.Replica, error) {
+func (c *Cluster) currentReplicas(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) ([]clusterdns.Replica, error) {
 	sets, err := c.Client.AppsV1().ReplicaSets(c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
 	if err != nil {
 		return nil, err
@@ -63,6 +63,6 @@ func (c *Cluster) currentReplicas(ctx context.Context, svc *corev1.Service, d *a
 	if i < 0 {
 		return nil, nil
 	}
-	all, err := replica.List(ctx, c.Client, svc)
-	return slices.DeleteFunc(all, func(r replica.Replica) bool { return !metav1.IsControlledBy(r.Pod, &sets.Items[i]) }), err
+	all, err := clusterdns.ListReplicas(ctx, c.Client, svc)
+	return slices.DeleteFunc(all, func(r clusterdns.Replica) bool { return !metav1.IsControlledBy(r.Pod, &sets.Items[i]) }), err
 }

@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podptr/podptr/internal/cli/access"
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // defaultReplicas is kubeadm's number, for when stock is at 0 and nothing recorded what it had.
@@ -57,11 +57,11 @@ func Replicas(d *appsv1.Deployment) int32 {
 
 // Load finds cluster DNS, makes sure that the user has the permissions there, and reads its state.
 func (c *Cluster) Load(ctx context.Context, needs []access.Permission) (*State, error) {
-	svc, findErr := replica.FindService(ctx, c.Client, c.Namespace, c.Service)
+	svc, findErr := clusterdns.FindService(ctx, c.Client, c.Namespace, c.Service)
 	switch {
 	case findErr == nil:
 		c.Namespace = svc.Namespace
-	case errors.Is(findErr, replica.ErrNoService):
+	case errors.Is(findErr, clusterdns.ErrNoService):
 		return nil, fmt.Errorf("%w; name it with --service NAMESPACE/NAME", findErr)
 	case !apierrors.IsForbidden(findErr):
 		return nil, findErr

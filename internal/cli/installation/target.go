@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/replica"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -22,7 +22,7 @@ type Target struct {
 	ConfigMap  *corev1.ConfigMap
 	Deployment *appsv1.Deployment
 	Corefile   *corefile.File
-	config     replica.Config
+	config     clusterdns.Config
 }
 
 // Container returns the container that runs CoreDNS.
@@ -31,7 +31,7 @@ func (t *Target) Container() *corev1.Container {
 }
 
 // newTarget completes d, so that it rolls out pods with the Corefile f in cm.
-func newTarget(cm *corev1.ConfigMap, d *appsv1.Deployment, f *corefile.File, config replica.Config) *Target {
+func newTarget(cm *corev1.ConfigMap, d *appsv1.Deployment, f *corefile.File, config clusterdns.Config) *Target {
 	d.Spec.Paused = false
 	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, annotationConfig, contentHash(cm, config.Key, f.String()))
 	return &Target{cm, d, f, config}
@@ -55,7 +55,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 		d = p.cloneStock()
 	}
 	pod := &d.Spec.Template.Spec
-	config, err := replica.FindConfig(pod)
+	config, err := clusterdns.FindConfig(pod)
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
@@ -126,7 +126,7 @@ func (p *Plan) cloneStock() *appsv1.Deployment {
 		container.Command, container.Args = nil, slices.Concat(container.Command[1:], container.Args)
 	}
 	if container.ReadinessProbe == nil { // or the pod would get queries before it listens
-		port := intstr.FromInt(replica.DNSPort(p.Service, pod))
+		port := intstr.FromInt(clusterdns.DNSPort(p.Service, pod))
 		container.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: port}}}
 	}
 	// The kernel refuses to run a binary with a file capability that the container lacks.

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/podptr/podptr/internal/cli/replica"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/podstatus"
 	"github.com/podptr/podptr/internal/poll"
 )
@@ -52,7 +52,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 		return podstatus.Diagnose(ctx, j.Client, pod)
 	})
 	if err == nil {
-		err = j.AwaitAnswers(ctx, j.state.Service, t.Corefile, replica.New(j.state.Service, pod))
+		err = j.AwaitAnswers(ctx, j.state.Service, t.Corefile, clusterdns.NewReplica(j.state.Service, pod))
 	}
 	switch {
 	case err == nil:

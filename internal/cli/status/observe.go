@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/replica"
 	"github.com/podptr/podptr/internal/podstatus"
 )
 
@@ -23,13 +23,13 @@ const reloadLogLines = 5000
 
 // An observation is what could be learnt about one replica.
 type observation struct {
-	replica.Replica
-	config replica.Config // zero if the pod's Corefile is not from a ConfigMap
+	clusterdns.Replica
+	config clusterdns.Config // zero if the pod's Corefile is not from a ConfigMap
 
 	corefile    *corefile.File // nil if it cannot be read
 	corefileErr error          // set only if CoreDNS could not read it either
 
-	metrics    replica.Metrics
+	metrics    clusterdns.Metrics
 	metricsErr error
 
 	notReady     error  // why not, if the pod is not ready
@@ -38,11 +38,11 @@ type observation struct {
 }
 
 func observeAll(ctx context.Context, c *installation.Cluster, svc *corev1.Service) ([]*observation, error) {
-	list, err := replica.List(ctx, c.Client, svc)
+	list, err := clusterdns.ListReplicas(ctx, c.Client, svc)
 	if err != nil {
 		return nil, err
 	}
-	list = slices.DeleteFunc(list, func(r replica.Replica) bool { return installation.IsTrial(r.Pod) })
+	list = slices.DeleteFunc(list, func(r clusterdns.Replica) bool { return installation.IsTrial(r.Pod) })
 	seen := make([]*observation, len(list))
 	var group errgroup.Group
 	group.SetLimit(installation.ParallelRequests)
@@ -55,9 +55,9 @@ func observeAll(ctx context.Context, c *installation.Cluster, svc *corev1.Servic
 	return seen, group.Wait()
 }
 
-func observe(ctx context.Context, c *installation.Cluster, svc *corev1.Service, r replica.Replica) *observation {
+func observe(ctx context.Context, c *installation.Cluster, svc *corev1.Service, r clusterdns.Replica) *observation {
 	o := &observation{Replica: r}
-	config, cm, err := replica.ReadConfig(ctx, c.Client, r.Pod.Namespace, &r.Pod.Spec)
+	config, cm, err := clusterdns.ReadConfig(ctx, c.Client, r.Pod.Namespace, &r.Pod.Spec)
 	o.config = config
 	if apierrors.IsNotFound(err) {
 		o.corefileErr = err

@@ -10,8 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // standaloneLabel is on the Service of deploy/standalone.
@@ -48,7 +48,7 @@ func inspectStandalone(ctx context.Context, c installation.Cluster) (*Report, er
 	} else if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(list.Items, func(svc corev1.Service) bool { return replica.ServesDNS(&svc) })
+	i := slices.IndexFunc(list.Items, func(svc corev1.Service) bool { return clusterdns.ServesDNS(&svc) })
 	if i < 0 {
 		return nil, nil
 	}

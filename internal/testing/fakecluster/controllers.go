@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/replica"
 )
 
 // reconcile gives each Deployment new pods of its template, and starts all pods.
@@ -47,7 +47,7 @@ func (w *World) reconcile() {
 			pod.Status, pod.Spec.NodeName = unschedulable, ""
 		}
 		must(pods.Update(ctx, &pod, metav1.UpdateOptions{}))
-		if (replica.Replica{Pod: &pod}).Ready() && pod.Labels["k8s-app"] != "" && pod.Spec.Containers[0].Image != DeafImage {
+		if (clusterdns.Replica{Pod: &pod}).Ready() && pod.Labels["k8s-app"] != "" && pod.Spec.Containers[0].Image != DeafImage {
 			serving++
 		}
 	}

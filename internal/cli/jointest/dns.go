@@ -1,4 +1,4 @@
-package test
+package jointest
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/replica"
 	"github.com/podptr/podptr/internal/etcdjoin"
 	"github.com/podptr/podptr/internal/stanza"
 )
@@ -51,15 +51,15 @@ func readClusterDNS(ctx context.Context, client kubernetes.Interface) (clusterDN
 
 // readCorefile returns the Corefile of the first replica of cluster DNS that is ready.
 func readCorefile(ctx context.Context, client kubernetes.Interface) (*corefile.File, error) {
-	service, err := replica.FindService(ctx, client, "", "")
+	service, err := clusterdns.FindService(ctx, client, "", "")
 	if err != nil {
 		return nil, err
 	}
-	replicas, err := replica.List(ctx, client, service)
+	replicas, err := clusterdns.ListReplicas(ctx, client, service)
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(replicas, replica.Replica.Ready)
+	i := slices.IndexFunc(replicas, clusterdns.Replica.Ready)
 	if i < 0 {
 		return nil, errors.New("no pod of cluster DNS is ready")
 	}

@@ -1,6 +1,6 @@
-// Package replica finds the pods that serve a cluster's DNS, and questions each
+// Package clusterdns finds the pods that serve a cluster's DNS, and questions each
 // of them through the API server, so that it works from outside the cluster.
-package replica
+package clusterdns
 
 import (
 	"cmp"
@@ -20,8 +20,8 @@ type Replica struct {
 	DNSPort int
 }
 
-// New describes pod as a replica behind svc.
-func New(svc *corev1.Service, pod *corev1.Pod) Replica {
+// NewReplica describes pod as a replica behind svc.
+func NewReplica(svc *corev1.Service, pod *corev1.Pod) Replica {
 	return Replica{Pod: pod, DNSPort: DNSPort(svc, &pod.Spec)}
 }
 
@@ -32,9 +32,9 @@ func (r Replica) Ready() bool {
 	})
 }
 
-// List returns the replicas behind svc by name, ready or not, without those
+// ListReplicas returns the replicas behind svc by name, ready or not, without those
 // that are terminating or finished.
-func List(ctx context.Context, client kubernetes.Interface, svc *corev1.Service) ([]Replica, error) {
+func ListReplicas(ctx context.Context, client kubernetes.Interface, svc *corev1.Service) ([]Replica, error) {
 	pods, err := client.CoreV1().Pods(svc.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.FormatLabels(svc.Spec.Selector)})
 	if err != nil {
 		return nil, fmt.Errorf("listing the cluster DNS pods: %w", err)
@@ -43,7 +43,7 @@ func List(ctx context.Context, client kubernetes.Interface, svc *corev1.Service)
 	for i := range pods.Items {
 		pod := &pods.Items[i]
 		if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			replicas = append(replicas, New(svc, pod))
+			replicas = append(replicas, NewReplica(svc, pod))
 		}
 	}
 	slices.SortFunc(replicas, func(a, b Replica) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })

@@ -1,6 +1,6 @@
-// Package test is "kubectl podptr test", which has real etcd members join from several nodes of the
+// Package jointest is "kubectl podptr test", which has real etcd members join from several nodes of the
 // user's cluster, and reports whether etcd refused any.
-package test
+package jointest
 
 import (
 	"context"

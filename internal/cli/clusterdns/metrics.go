@@ -1,4 +1,4 @@
-package replica
+package clusterdns
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package replica
+package clusterdns
 
 import (
 	"slices"
@@ -74,7 +74,7 @@ func TestList(t *testing.T) {
 		&corev1.Pod{ObjectMeta: meta("evicted"), Status: corev1.PodStatus{Phase: corev1.PodFailed}},
 		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "other"}},
 	)
-	list, err := List(t.Context(), client, service("kube-dns", 53))
+	list, err := ListReplicas(t.Context(), client, service("kube-dns", 53))
 	if err != nil || !slices.EqualFunc(list, []string{"starting"}, func(r Replica, name string) bool { return r.Pod.Name == name }) {
 		t.Fatalf("got %v and error %v, want only the starting pod", list, err)
 	}
