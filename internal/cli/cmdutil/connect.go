@@ -12,6 +12,7 @@ import (
 
 // Cluster is the way to the API server and, through it, to pods.
 type Cluster struct {
+	CommandLine
 	Client kubernetes.Interface
 	Dial   Dialer
 	// Namespace is the one that -n names, or else the kubeconfig context's.
@@ -48,6 +49,6 @@ func ConnectorFor(flags *genericclioptions.ConfigFlags) Connector {
 		if err != nil {
 			return Cluster{}, err
 		}
-		return Cluster{Client: client, Dial: PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
+		return Cluster{CommandLine: CommandLineFor(flags), Client: client, Dial: PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
 	}
 }

@@ -34,7 +34,7 @@ items. Every --unset comes before every --set.
 	set := cmd.Flags().StringArray("set", nil, "An option to set, such as 'assume db/etcd'")
 	unset := cmd.Flags().StringArray("unset", nil, "An option to remove, such as wait, or items of one, such as 'assume db/etcd'")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the diff and change nothing")
-	flags := installation.AddFlags(cmd, "How long to wait before undoing the change")
+	flags := installation.AddFlags(cmd, "How long to wait before undoing the change").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		edits, err := ParseEdits(*set, *unset)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/podptr/podptr/internal/cli/access"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
@@ -55,6 +56,9 @@ func (e Edits) apply(f *corefile.File) (_ *corefile.File, err error) {
 	if err := f.CheckStanzas(); err != nil {
 		return nil, fmt.Errorf("the Corefile would still not start: %w; set or unset that option too", err)
 	}
+	if err := f.CheckDomain(); err != nil {
+		return nil, fmt.Errorf("%w; set the zones with %s, or with no domain", err, strings.TrimSuffix(f.Domain(), "."))
+	}
 	return f, nil
 }
 
@@ -64,10 +68,13 @@ func Run(ctx context.Context, c *installation.Cluster, e Edits) error {
 	if err != nil {
 		return err
 	}
+	if err := c.Guard(installation.RefuseGitOps(s.OwnObjects(), "Instead, commit the change that is shown above; the pods reload it")); err != nil {
+		return err
+	}
 	c.WarnOfCrowding(ctx, s.Deployment, installation.Replicas(s.Deployment)+1, s.Stock)
 	err = c.Transact(ctx, s, "configure", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
 	if err == nil {
-		c.Logf("Every pod of %s runs these options.", installation.Name)
+		c.Logf("Every pod of %s runs these options.", s.Name)
 	}
 	return err
 }
@@ -93,15 +100,18 @@ func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs []acce
 	live, err := c.ReadSource(ctx, s.Service, s.Deployment)
 	switch {
 	case err != nil:
-		return nil, nil, fmt.Errorf("%w; correct it with: kubectl -n %s edit configmap %s", err, c.Namespace, installation.Name)
-	case live.ConfigMap != installation.Name || !live.Corefile.HasPodptr():
-		return nil, nil, fmt.Errorf("the pods of %s no longer get the Corefile that install made; first run: %s", installation.Name, c.Command("install"))
+		return nil, nil, fmt.Errorf("%w; correct it with: %s", err, c.KubectlHere("edit configmap "+s.Name))
+	case live.ConfigMap != s.Name || !live.Corefile.HasPodptr():
+		return nil, nil, fmt.Errorf("the pods of %s no longer get the Corefile that install made; first run: %s", s.Name, c.Command("install"))
 	}
 	edited, err := e.apply(live.Corefile)
 	if err != nil {
 		return nil, nil, err
 	}
-	diff := installation.Diff(live.Key+" in "+installation.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
+	diff := installation.Diff(live.Key+" in "+s.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
 	c.Logf("%s", cmp.Or(strings.TrimSuffix(diff, "\n"), "That changes nothing in the Corefile."))
+	for _, warning := range clusterdns.MissingObjects(ctx, c.Client, edited) {
+		c.Logf("Warning: %s.", warning)
+	}
 	return s, s.WithCorefile(live, edited), nil
 }

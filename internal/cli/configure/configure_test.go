@@ -38,13 +38,13 @@ func TestConfigure(t *testing.T) {
 		if slices.Index(w.Writes, "delete pods") > slices.Index(w.Writes, "update configmaps") || !slices.Contains(w.Writes, "update deployments") {
 			t.Errorf("want a trial, and only then a rollout; got %v", w.Writes)
 		}
-		w.OK(install.Run(ctx, w.Cluster, install.Options{})) // which does not take that for an edit by hand
+		w.OK(install.Run(ctx, w.Cluster, "")) // which does not take that for an edit by hand
 	})
 }
 
 func TestTakingBackAnEditByHandReplacesThePods(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
+		w.OK(install.Run(ctx, w.Cluster, ""))
 		before := w.Deployment(installation.Name).Spec.Template
 		w.EditCorefile(installation.Name, "alias svc db", "alias svc db\n        wait 10s")
 		w.WantError(Run(ctx, w.Cluster, edits(w, []string{"ttl 1"})), `would still not start: line 4: "wait 10s": too long`)
@@ -74,4 +74,40 @@ func TestRefusals(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOptionsAreCheckedAgainstTheCluster(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.Force = true
+		w.WantError(Run(ctx, w.Cluster, edits(w, []string{"podptr svc.cluster.local"})), "zone svc.cluster.local is not the cluster domain cluster.local")
+		if len(w.Writes) > 0 {
+			t.Errorf("it wrote %v", w.Writes)
+		}
+		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}}`)
+		w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "db", "name": "etcd"}}`)
+		w.OK(Run(ctx, w.Cluster, edits(w, []string{"podptr Cluster.Local.", "assume db/etcd db/etdc", "exclude bd/etcd"})))
+		const want = "Warning: podptr's option assume names Service db/etdc, which does not exist.\nWarning: podptr's option exclude names namespace bd, which does not exist.\n"
+		if out := w.Output.String(); !strings.Contains(out, want) || strings.Count(out, "Warning") != 2 {
+			t.Errorf("got:\n%s\nwant:\n%s", out, want)
+		}
+	})
+}
+
+func TestUndoRestoresTheConfigMapFirst(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+		before := w.Dump()
+		ctx, interrupt := context.WithCancel(ctx)
+		defer interrupt()
+		w.Before = func(request string) {
+			if request == "update deployments" {
+				interrupt()
+			}
+		}
+		w.WantError(Run(ctx, w.Cluster, edits(w, []string{"wait 2s"})), "as it was before. A pod that had already reloaded")
+		w.WantDump(before)
+		updates := slices.DeleteFunc(w.Writes, func(write string) bool { return !strings.HasPrefix(write, "update") })
+		if want := []string{"update configmaps", "update deployments"}; !slices.Equal(updates, slices.Concat(want, want)) {
+			t.Errorf("got %v", updates)
+		}
+	})
 }

@@ -76,6 +76,23 @@ func (f *File) CheckStanzas() error {
 	return nil
 }
 
+// CheckDomain returns an error if a podptr stanza has a forward zone that is not the cluster domain,
+// so that its members' names would not be the ones that resolve.
+func (f *File) CheckDomain() error {
+	for _, b := range f.blocks {
+		s := b.podptr()
+		if s == nil {
+			continue
+		}
+		// A block's own kubernetes plugin may serve another cluster.
+		if o, err := f.optionsOf(s); err == nil && o.Domain != "" && o.Domain != f.domain && !slices.Contains(b.kubernetesZones(), o.Domain) {
+			return fmt.Errorf("line %d: podptr's zone %s is not the cluster domain %s, so every member would get a wrong name",
+				s.line(), strings.TrimSuffix(o.Domain, "."), strings.TrimSuffix(f.domain, "."))
+		}
+	}
+	return nil
+}
+
 // PodptrOptions returns podptr's options in the server block of the cluster domain.
 func (f *File) PodptrOptions() (stanza.Options, error) {
 	s := f.main.podptr()

@@ -168,3 +168,40 @@ func linesBeginning(s *statement, head []string) []*statement {
 		return len(line.words) < len(head) || !slices.Equal(line.texts()[:len(head)], head)
 	})
 }
+
+// OptionLines returns what the podptr stanzas set, each once, as lines that [ParseOption] reads.
+func (f *File) OptionLines() (lines []string) {
+	for _, s := range f.stanzas() {
+		for _, line := range append([]*statement{s}, s.body...) {
+			if text := f.src[line.words[0].start:line.last().end]; text != "podptr" && !slices.Contains(lines, text) {
+				lines = append(lines, text)
+			}
+		}
+	}
+	return lines
+}
+
+// A Reference is a namespace or Service that an option names.
+type Reference struct {
+	Option, Namespace string
+	Service           string // empty for the whole namespace
+}
+
+// References returns the items of all lists in the podptr stanzas, each once.
+func (f *File) References() (refs []Reference) {
+	for _, s := range f.stanzas() {
+		for _, line := range s.body {
+			start := stanza.ListStart(line.name())
+			if start == 0 || start > len(line.words) {
+				continue
+			}
+			for _, item := range line.texts()[start:] {
+				ref := Reference{Option: line.name()}
+				if ref.Namespace, ref.Service, _ = strings.Cut(item, "/"); !hasVariable(item) && !slices.Contains(refs, ref) {
+					refs = append(refs, ref)
+				}
+			}
+		}
+	}
+	return refs
+}

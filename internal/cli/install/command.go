@@ -38,22 +38,20 @@ or to finish an install that was killed. podptr's options in the copy are kept.
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + ` --dry-run > podptr.yaml`,
 		Args: cobra.NoArgs,
 	}
-	var o Options
-	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
-	cmd.Flags().BoolVar(&o.Force, "force", false, "Go ahead although cluster DNS has the marks of a manager, such as one that no longer runs")
+	image := cmd.Flags().String("image", "", "The image of CoreDNS with podptr (default: the installed one)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
-	flags := installation.AddFlags(cmd, "How long to wait before undoing the install")
+	flags := installation.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flags().Changed("image") && o.Image == "" || strings.ContainsFunc(o.Image, unicode.IsSpace) || strings.Contains(o.Image, "://") {
-			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", o.Image, version.Tag)
+		if cmd.Flags().Changed("image") && *image == "" || strings.ContainsFunc(*image, unicode.IsSpace) || strings.Contains(*image, "://") {
+			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", *image, version.Tag)
 		}
 		if *dryRun {
 			return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
-				return DryRun(ctx, c, o, streams.Out)
+				return DryRun(ctx, c, *image, streams.Out)
 			})
 		}
 		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *installation.Cluster) error {
-			return Run(ctx, c, o)
+			return Run(ctx, c, *image)
 		})
 	}
 	return cmd

@@ -10,8 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
@@ -20,7 +22,7 @@ import (
 func TestInstallAndUninstall(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		original, stock, stockConfig := w.Dump(), w.Deployment("coredns"), w.ConfigMap("coredns")
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 
 		stock.Spec.Replicas = new(int32(0))
 		if diff := cmp.Diff(stock.Spec, w.Deployment("coredns").Spec) + cmp.Diff(stockConfig, w.ConfigMap("coredns")); diff != "" {
@@ -55,7 +57,7 @@ func TestBadImageGetsNoQueries(t *testing.T) {
 			t.Run(image+"/"+fixture, func(t *testing.T) {
 				fakecluster.Run(t, fixture, func(ctx context.Context, w *fakecluster.World) {
 					before := w.Dump()
-					w.WantError(Run(ctx, w.Cluster, Options{Image: image}), cause)
+					w.WantError(Run(ctx, w.Cluster, image), cause)
 					w.WantDump(before)
 					if strings.Contains(w.Output.String(), "Waiting for the pods") {
 						t.Errorf("it got past the trial:\n%s", &w.Output)
@@ -72,13 +74,16 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 			d.Spec.Replicas, d.Spec.Template.Spec.PriorityClassName = new(int32(5)), "high"
 		})
 		w.EditCorefile("coredns", "errors", "log")
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
 		if got := w.ConfigMap(installation.Name).Data["Corefile"]; !strings.Contains(got, "alias svc db") || !strings.Contains(got, "log") {
 			t.Errorf("the options or stock's change are missing from:\n%s", got)
 		}
 		d := w.Deployment(installation.Name)
 		if pod := d.Spec.Template.Spec; installation.Replicas(d) != 5 || pod.PriorityClassName != "high" || pod.Containers[0].Image != fakecluster.SecondImage {
 			t.Errorf("got %d replicas of %+v", installation.Replicas(d), pod)
+		}
+		if want := "To go back: kubectl podptr install --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
+			t.Errorf("want %q in:\n%s", want, &w.Output)
 		}
 		w.OK(uninstall.Run(ctx, w.Cluster))
 		if got := installation.Replicas(w.Deployment("coredns")); got != 5 {
@@ -90,19 +95,14 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 func TestEditsToTheCopyAreNotLost(t *testing.T) {
 	for remedy, apply := range map[string]func(*fakecluster.World){
 		"made in stock too": func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "log") },
-		"given up": func(w *fakecluster.World) {
-			cm := w.ConfigMap(installation.Name)
-			delete(cm.Annotations, "podptr.github.io/copy-sha256")
-			_, err := w.API.CoreV1().ConfigMaps(w.Namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{})
-			w.OK(err)
-		},
+		"given up":          func(w *fakecluster.World) { w.Force = true },
 	} {
 		t.Run(remedy, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditCorefile(installation.Name, "errors", "log")
-				w.WantError(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}), "-    log\n+    errors\n")
+				w.WantError(Run(ctx, w.Cluster, fakecluster.SecondImage), "-    log\n+    errors\n")
 				apply(w)
-				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+				w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
 			})
 		})
 	}
@@ -111,7 +111,7 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, installation.Name, metav1.DeleteOptions{}))
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 		if got := installation.Replicas(w.Deployment(installation.Name)); got != 3 {
 			t.Errorf("got %d replicas, want the 3 that the ConfigMap records", got)
 		}
@@ -125,7 +125,7 @@ func TestCloneRunsOurImage(t *testing.T) {
 			c.Command, c.Args, c.ReadinessProbe = []string{"/usr/bin/coredns", "-conf"}, c.Args[1:], nil
 			c.SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 		})
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 		c := w.Deployment(installation.Name).Spec.Template.Spec.Containers[0]
 		if c.Command != nil || !slices.Equal(c.Args, []string{"-conf", "/etc/coredns/Corefile"}) ||
 			c.ReadinessProbe.TCPSocket.Port.IntValue() != 53 || !slices.Contains(c.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE") {
@@ -139,11 +139,11 @@ func TestDryRunIsWhatInstallDoes(t *testing.T) {
 	var installed string
 	var annotations map[string]string
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(DryRun(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}, &manifests))
+		w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, &manifests))
 		if len(w.Writes) > 0 {
 			t.Errorf("it wrote %v", w.Writes)
 		}
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 		installed, annotations = w.Dump(), w.Deployment("coredns").Annotations
 	})
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
@@ -157,7 +157,7 @@ func TestDryRunIsWhatInstallDoes(t *testing.T) {
 
 func TestImageIsNeededAtFirst(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.WantError(Run(ctx, w.Cluster, Options{}), "give --image")
+		w.WantError(Run(ctx, w.Cluster, ""), "give --image")
 	})
 }
 
@@ -182,7 +182,7 @@ func TestGoMemoryLimit(t *testing.T) {
 					if edit != nil {
 						w.EditDeployment(deployment, func(d *appsv1.Deployment) { edit(&d.Spec.Template.Spec.Containers[0]) })
 					}
-					w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+					w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 				}
 				editAndInstall("coredns", tc.stock)
 				editAndInstall(installation.Name, tc.installed)
@@ -207,8 +207,8 @@ func TestProjectedCorefile(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "custom"}, "data": {"a.server": "#"}}`)
 		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Volumes[0].VolumeSource = volume("coredns") })
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
 		if diff := cmp.Diff(volume(installation.Name), w.Deployment(installation.Name).Spec.Template.Spec.Volumes[0].VolumeSource); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -220,6 +220,31 @@ func TestServiceOfAnotherName(t *testing.T) {
 		w.Delete("services/kube-dns")
 		w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "kube-system", "name": "coredns", "labels": {"k8s-app": "coredns"}},
 			"spec": {"clusterIP": "10.233.0.3", "selector": {"k8s-app": "kube-dns"}, "ports": [{"port": 53}]}}`)
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+	})
+}
+
+func TestPodptrGetsAtLeastTheReplicasThatItRelieves(t *testing.T) {
+	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+		w.Scale("coredns", 6)
+		w.OK(Run(ctx, w.Cluster, ""))
+		if w.Serving() != 6 {
+			t.Errorf("%d pods serve, want 6", w.Serving())
+		}
+	})
+}
+
+func TestPrintedCommandsReachTheSameCluster(t *testing.T) {
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		flags := genericclioptions.NewConfigFlags(false)
+		flags.Context, flags.KubeConfig, flags.BearerToken = new("prod"), new("/my files/it's"), new("secret")
+		w.CommandLine = cmdutil.CommandLineFor(flags)
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		const kept = ` --kubeconfig '/my files/it'\''s' --context prod`
+		if out := w.Output.String(); !strings.Contains(out, "kubectl podptr uninstall"+kept+"\n") || !strings.HasSuffix(out, "kubectl podptr test"+kept+"\n") {
+			t.Errorf("got:\n%s", out)
+		}
+		w.EditCorefile(installation.Name, "errors", "log")
+		w.WantError(Run(ctx, w.Cluster, ""), "kubectl"+kept+" -n kube-system edit configmap coredns")
 	})
 }

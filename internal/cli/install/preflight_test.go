@@ -41,8 +41,6 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"user", func(w *fakecluster.World) { w.Deny = "user delete configmaps" }, "you lack permission to:\n  delete configmaps in kube-system"},
 		{"service account", func(w *fakecluster.World) { w.Deny = "pod watch pods" }, "kube-system/coredns to be allowed to watch pods in all namespaces"},
-		{"memory enough", func(w *fakecluster.World) { w.OtherPods = 8_000 }, ""},
-		{"memory short", func(w *fakecluster.World) { w.OtherPods = 150_000 }, "kubectl -n kube-system set resources deployment/coredns -c coredns --limits=memory=1415Mi"},
 		{"proportional autoscaler", autoscaler(`"/cpa", "--target=Deployment/coredns"`), "start it with --target=deployment/coredns-podptr"},
 		{"autoscaler of several", autoscaler(`"/cpa", "--target", "deployment/a,deployment/coredns"`), "the autoscaler scaler"},
 		{"autoscaler already moved", autoscaler(`"/cpa", "--target=deployment/coredns-podptr"`), ""},
@@ -55,7 +53,7 @@ func TestRefusals(t *testing.T) {
 		{"EKS", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},
 		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "HelmChartConfig"},
-		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "values of release dns"},
+		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "the Helm release dns manages"},
 		{"k0s", label("k0s.k0sproject.io/stack", "coredns"), "k0s manages"},
 		{"Talos", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},
 		{"kOps", label("addon.kops.k8s.io/name", "coredns.addons.k8s.io"), "kOps manages"},
@@ -63,6 +61,9 @@ func TestRefusals(t *testing.T) {
 		{"DigitalOcean", label("doks.digitalocean.com/managed", "true"), "DigitalOcean manages"},
 		{"Argo CD", annotate("argocd.argoproj.io/tracking-id", "x"), "install --dry-run"},
 		{"Flux", label("kustomize.toolkit.fluxcd.io/name", "x"), "install --dry-run"},
+		{"Argo CD that tracks by label", editStock(func(d *appsv1.Deployment) {
+			d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "argocd-controller"}}
+		}), "Argo CD manages"},
 		{"operator", editStock(func(d *appsv1.Deployment) {
 			d.OwnerReferences = []metav1.OwnerReference{{Kind: "DNS", Name: "default", Controller: new(true)}}
 		}), "DNS default manages"},
@@ -77,7 +78,7 @@ func TestRefusals(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				err := Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage})
+				err := Run(ctx, w.Cluster, fakecluster.FirstImage)
 				if tc.want == "" {
 					w.OK(err)
 					return
@@ -94,12 +95,12 @@ func TestRefusals(t *testing.T) {
 func TestForce(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		label("addonmanager.kubernetes.io/mode", "Reconcile")(w)
-		forced := Options{Image: fakecluster.FirstImage, Force: true}
-		w.OK(Run(ctx, w.Cluster, forced))
+		w.Force = true
+		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 
 		// An autoscaler that runs is not a mark that was left over.
 		autoscaler(`"/cpa", "--target=deployment/coredns"`)(w)
-		w.WantError(Run(ctx, w.Cluster, forced), "the autoscaler scaler")
+		w.WantError(Run(ctx, w.Cluster, fakecluster.FirstImage), "the autoscaler scaler")
 	})
 }
 
@@ -144,9 +145,35 @@ func TestWarnings(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				w.OK(DryRun(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}, io.Discard))
+				w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, io.Discard))
 				if got := w.Output.String(); (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
 					t.Errorf("got %q, want %q", got, tc.want)
+				}
+			})
+		})
+	}
+}
+
+func TestMemoryIsSizedAndNeverRefused(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fixture           string
+		running, finished int
+		want              string
+	}{
+		"a small cluster keeps its limit": {"stock.yaml", 100, 0, "170Mi"},
+		"finished pods do not count":      {"stock.yaml", 100, 9_000, "170Mi"},
+		"a large cluster":                 {"stock.yaml", 149_999, 9_000, "1415Mi"},
+		"an upgrade":                      {"format-1.yaml", 15_000, 0, "228Mi"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *fakecluster.World) {
+				w.RunningPods, w.FinishedPods = tc.running, tc.finished
+				w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
+				limit := func(deployment string) string {
+					return w.Deployment(deployment).Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String()
+				}
+				if said := strings.Contains(w.Output.String(), "memory limit of "+tc.want); limit("coredns-podptr") != tc.want || limit("coredns") != "170Mi" || said != (tc.want != "170Mi") {
+					t.Errorf("got %s beside stock's %s, want %s, after:\n%s", limit("coredns-podptr"), limit("coredns"), tc.want, &w.Output)
 				}
 			})
 		})

@@ -2,10 +2,10 @@ package install
 
 import (
 	"context"
-	"regexp"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
@@ -17,6 +17,9 @@ func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, ta
 	}
 	if fault := target.Corefile.CheckStanzas(); fault != nil {
 		c.Logf("Warning: the new Corefile will not start: %v. Correct it with: %s", fault, c.Command("configure"))
+	}
+	if fault := target.Corefile.CheckDomain(); fault != nil {
+		c.Logf("Warning: %v. Correct it with: %s", fault, c.Command("configure --set 'podptr ZONES'"))
 	}
 	stockImage := p.Stock.Spec.Template.Spec.Containers[p.StockSource.Container].Image
 	if p.Deployment == nil && target.Corefile.HasACLAndRewrite() && mayRunACLFirst(stockImage) {
@@ -31,16 +34,10 @@ func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, ta
 	c.WarnOfCrowding(ctx, target.Deployment, pods, p.Stock)
 }
 
-var (
-	rewriteFirstSince = utilversion.MustParseGeneric("1.14.2")
-	imageVersion      = regexp.MustCompile(`:v?(\d+\.\d+\.\d+)[^/]*$`)
-)
+var rewriteFirstSince = utilversion.MustParseGeneric("1.14.2")
 
 // mayRunACLFirst is true unless the image's tag shows a CoreDNS that has the present order.
 func mayRunACLFirst(image string) bool {
-	if tag := imageVersion.FindStringSubmatch(image); tag != nil {
-		release, err := utilversion.ParseGeneric(tag[1])
-		return err != nil || release.LessThan(rewriteFirstSince)
-	}
-	return true
+	release := clusterdns.ReleaseIn(image)
+	return release == nil || release.LessThan(rewriteFirstSince)
 }

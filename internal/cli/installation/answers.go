@@ -60,19 +60,19 @@ func (c *Cluster) checkPodptr(ctx context.Context, r clusterdns.Replica, f *core
 	return nil
 }
 
-// AwaitAnswers waits until each replica, which runs the Corefile f, does its job.
-func (c *Cluster) AwaitAnswers(ctx context.Context, svc *corev1.Service, f *corefile.File, list ...clusterdns.Replica) error {
+// awaitAnswers waits until each replica, which runs the Corefile f, does its job.
+func (j *Journal) awaitAnswers(ctx context.Context, f *corefile.File, list ...clusterdns.Replica) error {
 	for _, r := range list {
-		err := await(ctx, func() error {
-			if err := c.CheckAnswer(ctx, r, svc, f); err != nil || !f.HasPodptr() {
+		err := j.await(ctx, func(now *State) error {
+			if err := j.CheckAnswer(ctx, r, now.Service, f); err != nil || !f.HasPodptr() {
 				return err
 			}
-			return c.checkPodptr(ctx, r, f)
+			return j.checkPodptr(ctx, r, f)
 		})
 		if err != nil {
 			return err
 		}
-		c.Logf("  %s answers", r.Pod.Name)
+		j.Logf("  %s answers", r.Pod.Name)
 	}
 	return nil
 }

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/poll"
 )
 
 const (
@@ -25,8 +24,7 @@ const (
 type side int
 
 const (
-	neither side = iota
-	stockSide
+	stockSide side = iota
 	podptrSide
 )
 
@@ -39,6 +37,10 @@ func (s strength) full() bool { return s.wanted > 0 && s.serving >= s.wanted }
 type capacity struct{ stock, podptr strength }
 
 func (c capacity) serving() int32 { return c.stock.serving + c.podptr.serving }
+
+func (c capacity) String() string {
+	return fmt.Sprintf("%d of podptr's %d, and %d of the cluster's own %d", c.podptr.serving, c.podptr.wanted, c.stock.serving, c.stock.wanted)
+}
 
 func (c capacity) split(s side) (own, other strength) {
 	if s == stockSide {
@@ -62,36 +64,15 @@ func (c capacity) needs(s side, found capacity) bool {
 	return now.serving > before.serving
 }
 
-// checkDispensable returns a permanent error if undoing a change to one side would cost DNS.
-func (j *Journal) checkDispensable(ctx context.Context, s side) error {
-	if s == neither {
-		return nil
-	}
-	now, err := j.measure(ctx, j.state)
-	if err != nil || !now.needs(s, j.found) {
-		return err
-	}
-	return poll.Permanent(fmt.Errorf("that could leave less DNS. Pods that serve now: %d of %d of %s, and %d of %d of the cluster's own",
-		now.podptr.serving, now.podptr.wanted, Name, now.stock.serving, now.stock.wanted))
-}
-
-func (c *Cluster) requireDNS(ctx context.Context, s *State) error {
-	return await(ctx, func() error {
-		now, err := c.measure(ctx, s)
-		if err == nil && now.serving() == 0 {
-			return poll.Permanent(fmt.Errorf("no pod serves cluster DNS; %q says why", c.Command("status")))
-		}
-		return err
-	})
+// Serves reports whether any pod of s serves DNS.
+func (c *Cluster) Serves(ctx context.Context, s *State) (bool, error) {
+	have, err := c.measure(ctx, s)
+	return have.serving() > 0, err
 }
 
 // measure counts the pods that are ready and answer. If none can be asked, as without
 // port-forwarding, it goes by readiness.
 func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
-	latest, err := c.read(ctx, s.Service)
-	if err != nil {
-		return capacity{}, err
-	}
 	ready, err := clusterdns.ListReplicas(ctx, c.Client, s.Service)
 	if err != nil {
 		return capacity{}, err
@@ -116,7 +97,7 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	}
 	_ = group.Wait() // errors are in failures
 
-	result := capacity{stock: strength{wanted: Replicas(latest.Stock)}, podptr: strength{wanted: Replicas(latest.Deployment)}}
+	result := capacity{stock: strength{wanted: Replicas(s.Stock)}, podptr: strength{wanted: Replicas(s.Deployment)}}
 	for i, r := range ready {
 		switch err := failures[i]; {
 		case IsWrongAnswer(err) || err != nil && askingWorks.Load():
@@ -126,5 +107,7 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 			result.stock.serving++
 		}
 	}
+	// Pods beyond what a Deployment wants are about to go.
+	result.stock.serving, result.podptr.serving = min(result.stock.serving, result.stock.wanted), min(result.podptr.serving, result.podptr.wanted)
 	return result, nil
 }

@@ -2,13 +2,16 @@ package installation
 
 import (
 	"context"
-	"maps"
+	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // Deploy tries t in a pod that gets no queries, makes it the installation, and waits until its pods answer.
@@ -19,130 +22,130 @@ func (j *Journal) Deploy(ctx context.Context, t *Target) error {
 	if err := j.trial(ctx, t); err != nil {
 		return err
 	}
-	if err := j.putConfigMap(ctx, t.ConfigMap); err != nil {
+	ch := j.replacing(t.ConfigMap, j.withFreshPods(t))
+	ch.doing, ch.undoing = "Updating "+j.found.title(), "restoring "+j.found.title()
+	if !j.found.Installed() {
+		ch.doing, ch.undoing = "Creating "+j.found.title(), "deleting "+j.found.title()
+	}
+	ch.mustStay = j.supports(podptrSide)
+	if err := j.apply(ctx, ch); err != nil {
 		return err
 	}
-	if err := j.putDeployment(ctx, j.withFreshPods(t)); err != nil {
-		return err
-	}
-	j.Logf("Waiting for the pods of %s", Name)
-	pods, err := j.AwaitRollout(ctx, j.state.Service, Name)
-	if err != nil {
-		return err
-	}
-	return j.AwaitAnswers(ctx, j.state.Service, t.Corefile, pods...)
+	j.Logf("Waiting for the pods of %s", j.found.Name)
+	return j.awaitServing(ctx, podptrSide, t.Corefile)
 }
 
 // withFreshPods returns t's Deployment, marked for a restart if its template alone would not cause one
 // that is due. That is so when an edit by hand is taken back: pods may have loaded it, or be crashing on it.
 func (j *Journal) withFreshPods(t *Target) *appsv1.Deployment {
-	old, d := j.state, t.Deployment.DeepCopy()
+	old, d := j.found, t.Deployment.DeepCopy()
 	if old.Deployment == nil || !equality.Semantic.DeepEqual(old.Deployment.Spec.Template, d.Spec.Template) {
 		return d
 	}
-	if edited := old.ConfigMap != nil && !maps.Equal(old.ConfigMap.Data, t.ConfigMap.Data); edited || old.Deployment.Status.UnavailableReplicas > 0 {
+	if old.ConfigMap != nil && !sameConfigMap(old.ConfigMap, t.ConfigMap) || old.Deployment.Status.UnavailableReplicas > 0 {
 		metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, "kubectl.kubernetes.io/restartedAt", time.Now().Format(time.RFC3339))
 	}
 	return d
 }
 
-func creation[T metav1.Object](kind string, api objects[T], object T) change {
-	return change{
-		doing:    "Creating " + kind + " " + Name,
-		undoing:  "deleting " + kind + " " + Name,
-		supports: podptrSide,
-		do: func(ctx context.Context) error {
-			_, err := api.Create(ctx, object, metav1.CreateOptions{})
-			return err
-		},
-		inEffect: func(ctx context.Context) (bool, error) {
-			now, err := api.Get(ctx, Name, metav1.GetOptions{})
-			return err == nil && now.GetAnnotations()[annotationFormat] != "", ignoreNotFound(err)
-		},
-		undo: func(ctx context.Context) error { return remove(ctx, api) },
-	}
-}
-
-func (j *Journal) putConfigMap(ctx context.Context, cm *corev1.ConfigMap) error {
-	api, old := j.configMaps(), j.state.ConfigMap
-	if old == nil {
-		return j.apply(ctx, creation("ConfigMap", api, cm))
-	}
-	if equality.Semantic.DeepEqual(old, cm) {
-		return nil
-	}
-	return j.apply(ctx, change{
-		doing:    "Updating ConfigMap " + Name,
-		undoing:  "restoring ConfigMap " + Name,
-		supports: podptrSide,
-		// This fails if the operator has edited the copy since it was read, and that edit is not ours to undo.
-		do: func(ctx context.Context) error {
-			_, err := api.Update(ctx, cm, metav1.UpdateOptions{})
-			return err
-		},
-		inEffect: func(ctx context.Context) (bool, error) {
-			now, err := api.Get(ctx, Name, metav1.GetOptions{})
-			return err == nil && maps.Equal(now.Data, cm.Data), ignoreNotFound(err)
-		},
-		undo: func(ctx context.Context) error {
-			return modify(ctx, api, func(now *corev1.ConfigMap) error {
-				now.Data, now.BinaryData, now.Annotations = old.Data, old.BinaryData, old.Annotations
-				return nil
-			})
-		},
-	})
-}
-
-func (j *Journal) putDeployment(ctx context.Context, d *appsv1.Deployment) error {
-	api, old := j.deployments(), j.state.Deployment
-	if old == nil {
-		return j.apply(ctx, creation("Deployment", api, d))
-	}
-	if equality.Semantic.DeepEqual(old.Spec, d.Spec) {
-		return nil
-	}
-	// Its status changes all the time, so the version that was read is of no use.
-	move := func(now, to *appsv1.Deployment) {
-		now.Spec.Template, now.Spec.Paused = to.Spec.Template, to.Spec.Paused
-		if Replicas(old) != Replicas(d) { // or else leave them to an autoscaler
-			now.Spec.Replicas = to.Spec.Replicas
-		}
-	}
-	sent := false // until then, any difference is somebody else's
-	return j.apply(ctx, change{
-		doing:    "Updating Deployment " + Name,
-		undoing:  "restoring Deployment " + Name,
-		supports: podptrSide,
-		do: func(ctx context.Context) error {
-			return modify(ctx, api, func(now *appsv1.Deployment) error {
-				if !equality.Semantic.DeepEqual(now.Spec.Template, old.Spec.Template) {
-					return errChangedMeanwhile
-				}
-				move(now, d)
-				sent = true
-				return nil
-			})
-		},
-		inEffect: func(ctx context.Context) (bool, error) {
-			now, err := api.Get(ctx, Name, metav1.GetOptions{})
-			return err == nil && sent && !equality.Semantic.DeepEqual(now.Spec, old.Spec), ignoreNotFound(err)
-		},
-		undo: func(ctx context.Context) error {
-			return modify(ctx, api, func(now *appsv1.Deployment) error { move(now, old); return nil })
-		},
-	})
-}
-
-// Remove deletes the installation, and what killed commands have left. Nothing is undone after it.
+// Remove deletes the installation, and what killed commands have left. If the cluster's own pods
+// go away before the command ends, the undo makes the installation again.
 func (j *Journal) Remove(ctx context.Context) error {
-	j.final = true
-	return j.write(ctx, func(ctx context.Context) error {
-		if err := remove(ctx, j.deployments()); err != nil {
+	if err := j.removeTrials(ctx); err != nil || !j.found.Installed() {
+		return err
+	}
+	ch := j.replacing(nil, nil)
+	ch.doing, ch.undoing = "Deleting "+j.found.title(), "making "+j.found.title()+" again"
+	ch.mustStay = func(now capacity) string {
+		if now.stock.serving >= j.foundCapacity.podptr.serving {
+			return "DNS does not need them"
+		}
+		return ""
+	}
+	return j.apply(ctx, ch)
+}
+
+// replacing is the change after which the installation consists of cm and d, which are both nil to delete it.
+func (j *Journal) replacing(cm *corev1.ConfigMap, d *appsv1.Deployment) change {
+	found := j.found
+	return change{
+		do:   func(ctx context.Context) error { return j.put(ctx, cm, d) },
+		undo: func(ctx context.Context) error { return j.put(ctx, found.ConfigMap, found.Deployment) },
+		inEffect: func(_ context.Context, now *State) (bool, error) {
+			cmBack, dBack := sameConfigMap(now.ConfigMap, found.ConfigMap), sameDeployment(now.Deployment, found.Deployment)
+			if !cmBack && !sameConfigMap(now.ConfigMap, cm) || !dBack && !resultOf(d, now.Deployment) {
+				return false, poll.Permanent(fmt.Errorf("somebody else has changed %s too", found.title()))
+			}
+			return !cmBack || !dBack || copyHash(now.ConfigMap) != copyHash(found.ConfigMap), nil
+		},
+		afterUndo: func(ctx context.Context) error {
+			if Replicas(found.Deployment) == 0 {
+				return nil
+			}
+			_, err := j.awaitRollout(ctx, podptrSide)
+			return err
+		},
+	}
+}
+
+// put makes the installation's objects cm and d, where nil stands for none. The ConfigMap comes
+// first and goes last, so that no pod starts without it, or with the one before.
+func (j *Journal) put(ctx context.Context, cm *corev1.ConfigMap, d *appsv1.Deployment) error {
+	steps := []func(context.Context) error{
+		func(ctx context.Context) error { return j.putConfigMap(ctx, cm) },
+		func(ctx context.Context) error { return j.putDeployment(ctx, d) },
+	}
+	if d == nil {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
 			return err
 		}
-		if err := j.removeTrials(ctx); err != nil {
-			return err
+	}
+	return nil
+}
+
+func (j *Journal) putConfigMap(ctx context.Context, want *corev1.ConfigMap) error {
+	if have := j.meant.ConfigMap; sameConfigMap(have, want) && copyHash(have) == copyHash(want) {
+		return nil
+	}
+	return j.write(ctx, func(ctx context.Context, now *State) (err error) {
+		api, cm := j.configMaps(), now.ConfigMap
+		switch {
+		case want == nil:
+			cm, err = nil, api.Delete(ctx, cm.Name, onlyAsRead(cm))
+		case cm == nil:
+			cm, err = api.Create(ctx, &corev1.ConfigMap{ObjectMeta: Manifest(want.ObjectMeta), Data: want.Data, BinaryData: want.BinaryData}, metav1.CreateOptions{})
+		default:
+			cm.Data, cm.BinaryData, cm.Annotations = want.Data, want.BinaryData, want.Annotations
+			cm, err = api.Update(ctx, cm, metav1.UpdateOptions{})
 		}
-		return remove(ctx, j.configMaps())
+		if j.wroteCorefile = j.wroteCorefile || want != nil && now.ConfigMap != nil; err == nil {
+			j.meant.ConfigMap, j.lastWrite = cm, time.Now()
+		}
+		return err
+	})
+}
+
+func (j *Journal) putDeployment(ctx context.Context, want *appsv1.Deployment) error {
+	if sameDeployment(j.meant.Deployment, want) {
+		return nil
+	}
+	return j.write(ctx, func(ctx context.Context, now *State) (err error) {
+		api, d := j.deployments(), now.Deployment
+		switch {
+		case want == nil:
+			d, err = nil, api.Delete(ctx, d.Name, onlyAsRead(d))
+		case d == nil:
+			d, err = api.Create(ctx, &appsv1.Deployment{ObjectMeta: Manifest(want.ObjectMeta), Spec: want.Spec}, metav1.CreateOptions{})
+		default:
+			d.Spec.Template, d.Spec.Paused, d.Spec.Replicas = want.Spec.Template, want.Spec.Paused, want.Spec.Replicas
+			d, err = api.Update(ctx, d, metav1.UpdateOptions{})
+		}
+		if err == nil {
+			j.meant.Deployment, j.lastWrite = d, time.Now()
+		}
+		return err
 	})
 }

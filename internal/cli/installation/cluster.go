@@ -28,12 +28,15 @@ const UseStandalone = `run podptr beside cluster DNS instead (deploy/standalone;
 
 // Cluster is the DNS of one cluster.
 type Cluster struct {
+	cmdutil.CommandLine
 	Client kubernetes.Interface
 	Dial   cmdutil.Dialer
 	Log    io.Writer // gets each step and warning
 
 	// Namespace and Service say where cluster DNS is, as far as the user has. Load fills in Namespace.
 	Namespace, Service string
+	// Force turns the refusals of [Cluster.Guard] into warnings.
+	Force bool
 }
 
 // Logf tells the user one line.
@@ -47,8 +50,11 @@ func (c *Cluster) Command(args string) string {
 	if c.Service != "" {
 		args += " --service " + c.Service
 	}
-	return "kubectl podptr " + args
+	return c.Podptr(args)
 }
+
+// KubectlHere returns a kubectl command line for the namespace of this cluster's DNS.
+func (c *Cluster) KubectlHere(args string) string { return c.Kubectl("-n " + c.Namespace + " " + args) }
 
 func (c *Cluster) deployments() appsv1client.DeploymentInterface {
 	return c.Client.AppsV1().Deployments(c.Namespace)

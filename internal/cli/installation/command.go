@@ -22,6 +22,7 @@ const WhereHelp = `Cluster DNS is looked for in kube-system, and then in the oth
 type Flags struct {
 	service string
 	timeout time.Duration
+	force   bool
 }
 
 // AddFlags gives cmd the shared flags. timeoutUsage says what the time-out does there.
@@ -29,6 +30,12 @@ func AddFlags(cmd *cobra.Command, timeoutUsage string) *Flags {
 	f := &Flags{}
 	cmd.Flags().StringVar(&f.service, "service", "", "The Service of cluster DNS, as NAME or NAMESPACE/NAME (default: search for it)")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, timeoutUsage)
+	return f
+}
+
+// WithForce adds the flag of the commands that write.
+func (f *Flags) WithForce(cmd *cobra.Command) *Flags {
+	cmd.Flags().BoolVar(&f.force, "force", false, "Go ahead in spite of a manager's marks, and of edits to the live Corefile that would be lost")
 	return f
 }
 
@@ -41,7 +48,7 @@ func (f *Flags) Run(cmd *cobra.Command, connector cmdutil.Connector, log io.Writ
 	if err != nil {
 		return err
 	}
-	c := &Cluster{Client: cluster.Client, Dial: cluster.Dial, Service: f.service, Log: log}
+	c := &Cluster{CommandLine: cluster.CommandLine, Client: cluster.Client, Dial: cluster.Dial, Service: f.service, Force: f.force, Log: log}
 	if cluster.NamespaceGiven { // not the context's, which is where the user works and not where DNS runs
 		c.Namespace = cluster.Namespace
 	}

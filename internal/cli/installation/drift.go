@@ -37,12 +37,11 @@ func Diff(fromTitle, from, toTitle, to string) string {
 	return diff
 }
 
-// CheckEdits returns an error if writing the new copy would lose something that the operator put in the old.
-func (p *Plan) CheckEdits() error {
+// RefuseEdits returns a refusal if the live Corefile has edits that stock's lacks, and that replacing or deleting it would lose.
+func (c *Cluster) RefuseEdits(p *Plan) error {
 	if !p.edited {
 		return nil
 	}
-	return fmt.Errorf("ConfigMap %[1]s has edits besides podptr's options, which would be lost:\n%[2]s"+
-		"Make them in ConfigMap %[3]s too, or give them up with: kubectl -n %[4]s annotate configmap/%[1]s %[5]s-",
-		Name, p.Drift(), p.StockSource.ConfigMap, p.Stock.Namespace, annotationCopy)
+	return fmt.Errorf("ConfigMap %s has edits besides podptr's options, which would be lost:\n%sTo keep them, make them in ConfigMap %s too: %s",
+		Name, p.Drift(), p.StockSource.ConfigMap, c.KubectlHere("edit configmap "+p.StockSource.ConfigMap))
 }

@@ -27,7 +27,7 @@ type command func(context.Context, *installation.Cluster) error
 
 func installing(image string) command {
 	return func(ctx context.Context, c *installation.Cluster) error {
-		return install.Run(ctx, c, install.Options{Image: image})
+		return install.Run(ctx, c, image)
 	}
 }
 
@@ -169,7 +169,7 @@ func (s situation) testFault(t *testing.T, kind string, n int, finished string) 
 		case kind == "killed":
 		case err == nil:
 			w.WantDump(finished)
-		case w.History[0] == replicas && !strings.Contains(err.Error(), "run uninstall again"):
+		case w.History[0] == replicas && !strings.Contains(err.Error(), "DNS does not need them"):
 			w.WantDump(before)
 		}
 		w.Intercept = healthy

@@ -1,60 +1,52 @@
 package installation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/podptr/podptr/internal/poll"
 )
 
 const (
 	writeTimeout = 30 * time.Second
 
+	// settleTime is how long a write must stand before a command relies on it. A reconciler that
+	// watches the object has reverted it by then.
+	settleTime = 5 * time.Second
+
 	// undoTimeout is apart from the command's own, which has often just run out.
 	undoTimeout = 2 * time.Minute
 )
 
-var errChangedMeanwhile = errors.New("someone else has just changed cluster DNS; run the command again")
-
-// A change is one write to the cluster.
-type change struct {
-	doing, undoing string
-	do, undo       func(context.Context) error
-
-	// inEffect reads from the cluster whether there is anything to undo. Replies cannot tell: a write
-	// may be carried out and answered with a 500, and its retry with a 409.
-	inEffect func(context.Context) (bool, error)
-	// supports is the Deployment whose pods the undo could take away, if any.
-	supports side
-	// afterUndo, if set, waits for the pods that the undo brings back.
-	afterUndo func(context.Context) error
-}
-
-// A Journal makes changes, and remembers them so that they can be taken back.
+// A Journal makes changes, makes sure at every write and wait that nobody else has made any, and
+// remembers its own so that they can be taken back.
 type Journal struct {
 	*Cluster
-	state   *State
-	lock    *lock
-	found   capacity // before the first change
-	changes []change
-	final   bool // past the point of no return
+	lock *lock
+
+	found         *State // before the first change
+	foundCapacity capacity
+	// meant has each object as it was found, or as the API server confirmed the latest write.
+	meant         State
+	lastWrite     time.Time
+	wroteCorefile bool // into a ConfigMap that pods were using
+	changes       []change
 }
 
-// Transact runs the steps of a command that was planned by s, while no other command can. It succeeds
-// only if a pod serves DNS in the end. Otherwise it undoes the changes, unless DNS would suffer.
+// Transact runs the steps of a command that was planned by s, while no other command can. It succeeds only
+// if what they wrote has stood for a while, and a pod serves. Otherwise it undoes the changes, unless DNS would suffer.
 func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps func(*Journal) error) error {
-	return c.withLock(ctx, cmp.Or(s.Stock, s.Deployment).Name, command, func(l *lock) error {
-		latest, err := c.read(ctx, s.Service)
-		if err != nil {
+	return c.withLock(ctx, s, command, func(l *lock) (err error) {
+		j := &Journal{Cluster: c, lock: l, meant: *s}
+		if j.found, err = j.look(ctx); err != nil { // s was read before the lock was taken
 			return err
 		}
-		if !latest.sameAs(s) {
-			return errChangedMeanwhile
-		}
-		j := &Journal{Cluster: c, state: latest, lock: l}
-		if j.found, err = c.measure(ctx, s); err != nil {
+		if j.foundCapacity, err = c.measure(ctx, j.found); err != nil {
 			return err
 		}
 		cause := steps(j)
@@ -62,9 +54,9 @@ func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps 
 		ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
 		defer cancel()
 		if cause == nil {
-			cause = c.requireDNS(ctx, s)
+			cause = j.confirm(ctx)
 		}
-		if cause == nil || j.final || len(j.changes) == 0 {
+		if cause == nil || len(j.changes) == 0 {
 			return cause
 		}
 		return fmt.Errorf("%w\n%s", cause, j.undoAll(ctx))
@@ -72,56 +64,82 @@ func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps 
 }
 
 // StockServed reports whether a pod other than podptr's served DNS before the first change.
-func (j *Journal) StockServed() bool { return j.found.stock.serving > 0 }
+func (j *Journal) StockServed() bool { return j.foundCapacity.stock.serving > 0 }
 
-// write runs do if the command still has its lock. It does so to the end even if ctx is cancelled
-// meanwhile, since the server might otherwise carry out a request after its undoing.
-func (j *Journal) write(ctx context.Context, do func(context.Context) error) error {
+// look reads the cluster. Its error is permanent if the lock is lost, or if an object is not as meant.
+func (j *Journal) look(ctx context.Context) (*State, error) {
+	now, err := j.read(ctx, j.meant.Service)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.lock.check(ctx); err != nil {
+		return nil, err
+	}
+	if err := now.changedSince(&j.meant); err != nil {
+		return nil, poll.Permanent(err)
+	}
+	return now, nil
+}
+
+// await polls check, for as long as the cluster stays as it is meant to be.
+func (j *Journal) await(ctx context.Context, check func(now *State) error) error {
+	return await(ctx, func() error {
+		now, err := j.look(ctx)
+		if err != nil {
+			return err
+		}
+		return check(now)
+	})
+}
+
+// settle waits until the latest write has stood for settleTime.
+func (j *Journal) settle(ctx context.Context) error {
+	return j.await(ctx, func(*State) error {
+		if time.Since(j.lastWrite) < settleTime {
+			return errors.New("waiting to see whether anything reverts the change")
+		}
+		return nil
+	})
+}
+
+// confirm is the last look before a command reports success.
+func (j *Journal) confirm(ctx context.Context) error {
+	if err := j.settle(ctx); err != nil {
+		return err
+	}
+	return j.await(ctx, func(now *State) error {
+		have, err := j.measure(ctx, now)
+		if err == nil && have.serving() == 0 {
+			return poll.Permanent(fmt.Errorf("no pod serves cluster DNS; %q says why", j.Command("status")))
+		}
+		return err
+	})
+}
+
+// write runs do right after a look, and again if an object has got a new version in between, as by a change
+// of its status. It runs to the end even if ctx is cancelled meanwhile, since the server might otherwise
+// carry out a request after its undoing.
+func (j *Journal) write(ctx context.Context, do func(ctx context.Context, now *State) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	if err := await(ctx, func() error { return j.lock.renew(ctx) }); err != nil {
 		return err
 	}
-	return do(ctx)
+	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error {
+		var now *State
+		if err := j.await(ctx, func(latest *State) error { now = latest; return nil }); err != nil {
+			return err
+		}
+		return do(ctx, now)
+	})
 }
 
+// apply notes a change, so that it is undone after a failure, and makes it.
 func (j *Journal) apply(ctx context.Context, ch change) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	j.Logf("%s", ch.doing)
 	j.changes = append(j.changes, ch)
-	return j.write(ctx, ch.do)
-}
-
-// undoAll undoes the changes, last first, and tells the user where that leaves the cluster. It stops
-// at a change that must stay or cannot be undone, since the earlier ones may be all that serves DNS.
-func (j *Journal) undoAll(ctx context.Context) string {
-	for _, ch := range slices.Backward(j.changes) {
-		if err := j.undo(ctx, ch); err != nil {
-			return fmt.Sprintf("Stopped short of %s: %v\nMend the cause, then run the command again, or install or uninstall, to finish", ch.undoing, err)
-		}
-	}
-	return "The cluster is as it was before"
-}
-
-func (j *Journal) undo(ctx context.Context, ch change) error {
-	begun := false
-	err := await(ctx, func() error {
-		if inEffect, err := ch.inEffect(ctx); err != nil || !inEffect {
-			return err
-		}
-		if !begun {
-			if err := j.checkDispensable(ctx, ch.supports); err != nil {
-				return err
-			}
-			j.Logf("Undoing: %s", ch.undoing)
-			begun = true
-		}
-		return j.write(ctx, ch.undo)
-	})
-	if err != nil || !begun || ch.afterUndo == nil {
-		return err
-	}
-	return ch.afterUndo(ctx)
+	return ch.do(ctx)
 }

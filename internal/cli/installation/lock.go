@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/util/retry"
 
@@ -31,15 +33,17 @@ var errLockLost = errors.New("another command or a controller has taken this com
 // count as a new generation, and be copied to the ReplicaSet.
 type lock struct {
 	*Cluster
-	deployment string
-	prefix     string // of this command's values: "COMMAND.RANDOM."
+	get    func(context.Context) (metav1.Object, error)
+	patch  func(context.Context, mergePatch) error
+	prefix string // of this command's values: "COMMAND.RANDOM."
 
 	renewals atomic.Int64
 }
 
-// withLock runs do while it holds the lock on deployment.
-func (c *Cluster) withLock(ctx context.Context, deployment, command string, do func(*lock) error) error {
-	l := &lock{Cluster: c, deployment: deployment, prefix: command + "." + rand.String(8) + "."}
+// withLock runs do while it holds the lock on s.
+func (c *Cluster) withLock(ctx context.Context, s *State, command string, do func(*lock) error) error {
+	l := &lock{Cluster: c, prefix: command + "." + rand.String(8) + "."}
+	bind(l, c.deployments(), cmp.Or(s.Stock, s.Deployment).Name)
 	defer l.release(ctx) // even a write that failed may have taken the lock
 	if err := l.acquire(ctx); err != nil {
 		return err
@@ -60,6 +64,21 @@ func (c *Cluster) withLock(ctx context.Context, deployment, command string, do f
 	defer renewer.Wait()
 	defer stop()
 	return do(l)
+}
+
+// patchable is the part of a typed client that a lock needs.
+type patchable[T metav1.Object] interface {
+	Get(context.Context, string, metav1.GetOptions) (T, error)
+	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
+}
+
+// bind makes l a label on the named object.
+func bind[T metav1.Object](l *lock, api patchable[T], name string) {
+	l.get = func(ctx context.Context) (metav1.Object, error) { return api.Get(ctx, name, metav1.GetOptions{}) }
+	l.patch = func(ctx context.Context, p mergePatch) error {
+		_, err := api.Patch(ctx, name, types.MergePatchType, p.bytes(), metav1.PatchOptions{})
+		return err
+	}
 }
 
 func (l *lock) acquire(ctx context.Context) error {
@@ -87,6 +106,15 @@ func (l *lock) acquire(ctx context.Context) error {
 // renew fails with errLockLost if the lock has gone, as it can while a command is suspended.
 func (l *lock) renew(ctx context.Context) error { return l.set(ctx, l.nextValue(), l.mustHold) }
 
+// check is like renew, but writes nothing.
+func (l *lock) check(ctx context.Context) error {
+	object, err := l.get(ctx)
+	if err != nil {
+		return err
+	}
+	return l.mustHold(object.GetLabels()[labelLock])
+}
+
 func (l *lock) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*lockRenewal)
 	defer cancel()
@@ -108,15 +136,15 @@ func (l *lock) nextValue() *string { return new(l.prefix + strconv.FormatInt(l.r
 // set writes value, or removes the label if that is nil, provided that allowed accepts the present value.
 func (l *lock) set(ctx context.Context, value *string, allowed func(current string) error) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		d, err := l.deployments().Get(ctx, l.deployment, metav1.GetOptions{})
+		object, err := l.get(ctx)
 		if err != nil {
 			return err
 		}
-		if err := allowed(d.Labels[labelLock]); err != nil {
+		if err := allowed(object.GetLabels()[labelLock]); err != nil {
 			return err
 		}
-		return l.patch(ctx, l.deployment, deploymentPatch{
-			Metadata: metadataPatch{ResourceVersion: d.ResourceVersion, Labels: map[string]*string{labelLock: value}},
+		return l.patch(ctx, mergePatch{
+			Metadata: metadataPatch{ResourceVersion: object.GetResourceVersion(), Labels: map[string]*string{labelLock: value}},
 		})
 	})
 }

@@ -2,6 +2,7 @@ package installation_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,7 +12,9 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -59,10 +62,56 @@ func TestSuspendedCommandWritesNothingMore(t *testing.T) {
 
 func TestPlanMadeBeforeTheLockIsNotTrusted(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.Intercept = func(write func() error) error {
-			w.Scale("coredns", 1) // by a command that finished just in time
-			return write()
+		w.Before = func(request string) {
+			if request == "lock" && len(w.Writes) == 0 {
+				w.Scale("coredns", 1) // by a command that finished just in time
+			}
 		}
-		w.WantError(installing(fakecluster.SecondImage)(ctx, w.Cluster), "someone else has just changed cluster DNS")
+		w.WantError(installing(fakecluster.SecondImage)(ctx, w.Cluster), "has scaled Deployment coredns from 0 to 1")
 	})
+}
+
+func TestOfTwoCommandsThatFindTheLockFreeOneGetsIt(t *testing.T) {
+	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+		renewals := 0
+		w.Before = func(request string) { // the other takes it between this one's read and write, and keeps renewing it
+			if renewals > 0 || request == "lock" {
+				renewals++
+				w.EditDeployment("coredns", func(d *appsv1.Deployment) {
+					if lock := d.Labels[fakecluster.LockLabel]; lock == "" || strings.HasPrefix(lock, "uninstall") {
+						d.Labels[fakecluster.LockLabel] = fmt.Sprint("uninstall.other.", renewals)
+					}
+				})
+			}
+		}
+		w.WantError(installing(fakecluster.FirstImage)(ctx, w.Cluster), "another command (uninstall) is changing cluster DNS")
+	})
+}
+
+func TestResumedUninstallSparesANewerInstallation(t *testing.T) {
+	for _, suspendedAt := range []string{"delete deployments", "delete configmaps"} {
+		t.Run(suspendedAt, func(t *testing.T) {
+			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
+				cm, d := w.ConfigMap(installation.Name), w.Deployment(installation.Name)
+				var newer string
+				w.Before = func(request string) {
+					if request != suspendedAt || newer != "" {
+						return
+					}
+					_ = w.API.AppsV1().Deployments(d.Namespace).Delete(ctx, d.Name, metav1.DeleteOptions{}) // it may have gone
+					w.Delete("configmaps/" + cm.Name)
+					_, cmErr := w.API.CoreV1().ConfigMaps(cm.Namespace).Create(ctx, cm, metav1.CreateOptions{})
+					_, dErr := w.API.AppsV1().Deployments(d.Namespace).Create(ctx, d, metav1.CreateOptions{})
+					w.OK(errors.Join(cmErr, dErr))
+					w.EditDeployment("coredns", func(d *appsv1.Deployment) {
+						d.Spec.Replicas = new(int32(0))
+						delete(d.Labels, fakecluster.LockLabel)
+					})
+					newer = w.Dump()
+				}
+				w.WantError(uninstall.Run(ctx, w.Cluster), "has taken this command's lock")
+				w.WantDump(newer)
+			})
+		})
+	}
 }

@@ -83,6 +83,14 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
 	return record{stock, int32(replicas)}, nil
 }
 
+// copyHash returns the hash that install has left on cm, which may be nil.
+func copyHash(cm *corev1.ConfigMap) string {
+	if cm == nil {
+		return ""
+	}
+	return cm.Annotations[annotationCopy]
+}
+
 // contentHash is the SHA-256 of a ConfigMap's content, with corefile as the value of key.
 func contentHash(cm *corev1.ConfigMap, key, corefile string) string {
 	content := map[string]string{}

@@ -10,29 +10,41 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/podstatus"
 )
 
-// AnnotationRevision is where the Deployment controller counts rollouts.
-const AnnotationRevision = "deployment.kubernetes.io/revision"
+// annotationRevision is where the Deployment controller counts rollouts.
+const annotationRevision = "deployment.kubernetes.io/revision"
 
-// AwaitRollout waits until all pods of a Deployment are of its present template
-// and ready, and returns them.
-func (c *Cluster) AwaitRollout(ctx context.Context, svc *corev1.Service, deployment string) ([]clusterdns.Replica, error) {
-	var current []clusterdns.Replica
-	err := await(ctx, func() error {
-		d, err := c.deployments().Get(ctx, deployment, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
+// awaitServing waits until the pods of one side are as meant, that has stood for a while, and each
+// answers. f is their Corefile, or nil to go by readiness alone.
+func (j *Journal) awaitServing(ctx context.Context, of side, f *corefile.File) error {
+	if _, err := j.awaitRollout(ctx, of); err != nil {
+		return err
+	}
+	if err := j.settle(ctx); err != nil {
+		return err
+	}
+	pods, err := j.awaitRollout(ctx, of) // again, since one may have failed meanwhile
+	if err != nil || f == nil {
+		return err
+	}
+	return j.awaitAnswers(ctx, f, pods...)
+}
+
+// awaitRollout waits until one side has just the pods that it is meant to have, all ready, and returns them.
+func (j *Journal) awaitRollout(ctx context.Context, of side) (current []clusterdns.Replica, err error) {
+	err = j.await(ctx, func(now *State) (err error) {
+		d := now.deployment(of)
 		if d.Status.ObservedGeneration < d.Generation {
-			return fmt.Errorf("the Deployment controller has not acted on %s", deployment)
+			return fmt.Errorf("the Deployment controller has not acted on %s", d.Name)
 		}
-		if current, err = c.currentReplicas(ctx, svc, d); err != nil {
+		if current, err = j.currentReplicas(ctx, now.Service, d); err != nil {
 			return err
 		}
 		for _, r := range current {
-			if err := podstatus.Diagnose(ctx, c.Client, r.Pod); err != nil {
+			if err := podstatus.Diagnose(ctx, j.Client, r.Pod); err != nil {
 				return err
 			}
 		}
@@ -42,10 +54,10 @@ func (c *Cluster) AwaitRollout(ctx context.Context, svc *corev1.Service, deploym
 		}
 		for _, condition := range s.Conditions {
 			if condition.Type == appsv1.DeploymentReplicaFailure {
-				return fmt.Errorf("%s cannot create pods: %s", deployment, condition.Message)
+				return fmt.Errorf("%s cannot create pods: %s", d.Name, condition.Message)
 			}
 		}
-		return fmt.Errorf("%s has %d pods, %d of them up to date and %d available, and wants %d", deployment, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas, want)
+		return fmt.Errorf("%s has %d pods, %d of them up to date and %d available, and wants %d", d.Name, s.Replicas, s.UpdatedReplicas, s.AvailableReplicas, want)
 	})
 	return current, err
 }
@@ -58,7 +70,7 @@ func (c *Cluster) currentReplicas(ctx context.Context, svc *corev1.Service, d *a
 		return nil, err
 	}
 	i := slices.IndexFunc(sets.Items, func(set appsv1.ReplicaSet) bool {
-		return metav1.IsControlledBy(&set, d) && set.Annotations[AnnotationRevision] == d.Annotations[AnnotationRevision]
+		return metav1.IsControlledBy(&set, d) && set.Annotations[annotationRevision] == d.Annotations[annotationRevision]
 	})
 	if i < 0 {
 		return nil, nil

@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,7 +22,7 @@ import (
 // defaultReplicas is kubeadm's number, for when stock is at 0 and nothing recorded what it had.
 const defaultReplicas = 2
 
-// State is what a command found when it began.
+// State is one reading of the objects that the commands change.
 type State struct {
 	Service     *corev1.Service
 	Deployments []appsv1.Deployment // all of the namespace
@@ -31,6 +30,8 @@ type State struct {
 	Stock    *appsv1.Deployment // the cluster's own
 	StockErr error              // why Stock is nil, if it is
 
+	// Name is that of the installation's Deployment and ConfigMap.
+	Name string
 	// The installation. Either object is nil if it does not exist, and the record is zero if neither does.
 	Deployment *appsv1.Deployment
 	ConfigMap  *corev1.ConfigMap
@@ -39,6 +40,34 @@ type State struct {
 
 // Installed reports whether anything of an installation exists.
 func (s *State) Installed() bool { return s.Deployment != nil || s.ConfigMap != nil }
+
+// OwnObjects returns those of the installation that exist.
+func (s *State) OwnObjects() (objects []metav1.Object) {
+	if s.Deployment != nil {
+		objects = append(objects, s.Deployment)
+	}
+	if s.ConfigMap != nil {
+		objects = append(objects, s.ConfigMap)
+	}
+	return objects
+}
+
+// Objects is like OwnObjects, with the stock Deployment before them.
+func (s *State) Objects() []metav1.Object {
+	if s.Stock == nil {
+		return s.OwnObjects()
+	}
+	return append([]metav1.Object{s.Stock}, s.OwnObjects()...)
+}
+
+func (s *State) title() string { return "Deployment and ConfigMap " + s.Name }
+
+func (s *State) deployment(of side) *appsv1.Deployment {
+	if of == stockSide {
+		return s.Stock
+	}
+	return s.Deployment
+}
 
 // StockReplicas returns how many replicas stock had before podptr took its place. Once recorded,
 // the number stands: stock may have been scaled up since for some other reason.
@@ -78,7 +107,7 @@ func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &State{Service: svc, Deployments: list.Items}
+	s := &State{Service: svc, Name: Name, Deployments: list.Items}
 
 	if cm, err := c.configMaps().Get(ctx, Name, metav1.GetOptions{}); err == nil {
 		s.ConfigMap = cm
@@ -148,12 +177,4 @@ func (s *State) findStock() (*appsv1.Deployment, error) {
 		return s.named(inUse[0]), nil
 	}
 	return nil, fmt.Errorf("several Deployments could be cluster DNS (%s); give the right one replicas, and scale the others to 0", strings.Join(all, ", "))
-}
-
-// sameAs reports whether nothing that a command plans by differs between two readings.
-func (s *State) sameAs(other *State) bool {
-	spec := func(d *appsv1.Deployment) appsv1.DeploymentSpec { return ptr.Deref(d, appsv1.Deployment{}).Spec }
-	return equality.Semantic.DeepEqual(spec(s.Stock), spec(other.Stock)) &&
-		equality.Semantic.DeepEqual(spec(s.Deployment), spec(other.Deployment)) &&
-		equality.Semantic.DeepEqual(s.ConfigMap, other.ConfigMap)
 }

@@ -2,11 +2,17 @@ package installation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // note is for whoever finds stock at 0 and wonders why.
@@ -24,47 +30,62 @@ func marksOf(d *appsv1.Deployment) stockMarks {
 	return stockMarks{Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationStockReplicas]}
 }
 
-func (c *Cluster) mark(ctx context.Context, deployment string, m stockMarks) error {
+func (j *Journal) mark(ctx context.Context, m stockMarks) error {
 	annotations := map[string]*string{annotationNote: &m.note, annotationStockReplicas: &m.notedReplicas}
 	for key, value := range annotations {
 		if *value == "" {
 			annotations[key] = nil
 		}
 	}
-	return c.patch(ctx, deployment, deploymentPatch{metadataPatch{Annotations: annotations}, map[string]int32{"replicas": m.replicas}})
+	return j.write(ctx, func(ctx context.Context, now *State) error {
+		patch := mergePatch{metadataPatch{ResourceVersion: now.Stock.ResourceVersion, Annotations: annotations}, map[string]int32{"replicas": m.replicas}}
+		stock, err := j.deployments().Patch(ctx, now.Stock.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
+		if err == nil {
+			j.meant.Stock, j.lastWrite = stock, time.Now()
+		}
+		return err
+	})
 }
 
 // ScaleStock gives the stock Deployment n replicas. At 0, it has annotations that say why, and how
 // many it had, in case the installation's own record is deleted.
 func (j *Journal) ScaleStock(ctx context.Context, n int32) error {
-	stock, svc := j.state.Stock.Name, j.state.Service
-	from, to := marksOf(j.state.Stock), stockMarks{replicas: n}
+	stock := j.found.Stock.Name
+	from, to := marksOf(j.found.Stock), stockMarks{replicas: n}
 	if n == 0 {
-		to.note, to.notedReplicas = note, strconv.Itoa(int(j.state.StockReplicas()))
+		to.note, to.notedReplicas = note, strconv.Itoa(int(j.found.StockReplicas()))
+	}
+	if from == to {
+		return nil
 	}
 	ch := change{
 		doing:   fmt.Sprintf("Scaling Deployment %s from %d to %d", stock, from.replicas, n),
 		undoing: fmt.Sprintf("scaling Deployment %s back to %d", stock, from.replicas),
-		do:      func(ctx context.Context) error { return j.mark(ctx, stock, to) },
-		undo:    func(ctx context.Context) error { return j.mark(ctx, stock, from) },
-		inEffect: func(ctx context.Context) (bool, error) {
-			now, err := j.deployments().Get(ctx, stock, metav1.GetOptions{})
-			return err == nil && marksOf(now) != from, ignoreNotFound(err)
+		do:      func(ctx context.Context) error { return j.mark(ctx, to) },
+		undo:    func(ctx context.Context) error { return j.mark(ctx, from) },
+		inEffect: func(_ context.Context, now *State) (bool, error) {
+			if have := Replicas(now.Stock); now.Stock == nil || have != from.replicas && have != n {
+				return false, poll.Permanent(errors.New("somebody else has changed it too"))
+			}
+			return marksOf(now.Stock) != from, nil
 		},
 	}
 	switch {
 	case n > from.replicas:
-		ch.supports = stockSide
+		ch.mustStay = j.supports(stockSide)
 	case n < from.replicas:
 		ch.afterUndo = func(ctx context.Context) error {
-			_, err := j.AwaitRollout(ctx, svc, stock) // before podptr's pods go
+			_, err := j.awaitRollout(ctx, stockSide) // before podptr's pods go
 			return err
 		}
 	default:
 		ch.doing, ch.undoing = "Updating the annotations of Deployment "+stock, "restoring the annotations of Deployment "+stock
 	}
-	if from == to {
-		return nil
-	}
 	return j.apply(ctx, ch)
+}
+
+// AwaitStock waits until the stock Deployment has the pods that it is meant to have, and each answers.
+// f is their Corefile, or nil to go by readiness alone.
+func (j *Journal) AwaitStock(ctx context.Context, f *corefile.File) error {
+	return j.awaitServing(ctx, stockSide, f)
 }

@@ -59,9 +59,8 @@ func (p *Plan) Target(image string) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
-	if Replicas(d) == 0 {
-		d.Spec.Replicas = new(max(Replicas(p.Stock), p.StockReplicas()))
-	}
+	// It takes over from stock, so it gets at least stock's replicas.
+	d.Spec.Replicas = new(max(cmp.Or(Replicas(d), p.StockReplicas()), Replicas(p.Stock)))
 	p.newRecord.write(&d.ObjectMeta)
 
 	container := &pod.Containers[config.Container]

@@ -27,13 +27,15 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 			if err := j.removeTrials(ctx); err != nil {
 				return err
 			}
-			if _, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{}); err != nil {
+			return j.write(ctx, func(ctx context.Context, _ *State) error {
+				if _, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{}); err != nil {
+					return err
+				}
+				_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
 				return err
-			}
-			_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
-			return err
+			})
 		},
-		inEffect: func(ctx context.Context) (bool, error) { // the ConfigMap comes first and goes last
+		inEffect: func(ctx context.Context, _ *State) (bool, error) { // the ConfigMap comes first and goes last
 			_, err := j.configMaps().Get(ctx, cm.Name, metav1.GetOptions{})
 			return err == nil, ignoreNotFound(err)
 		},
@@ -43,7 +45,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 		return err
 	}
 
-	err = await(ctx, func() error {
+	err = j.await(ctx, func(*State) error {
 		latest, err := j.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -52,11 +54,11 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 		return podstatus.Diagnose(ctx, j.Client, pod)
 	})
 	if err == nil {
-		err = j.AwaitAnswers(ctx, j.state.Service, t.Corefile, clusterdns.NewReplica(j.state.Service, pod))
+		err = j.awaitAnswers(ctx, t.Corefile, clusterdns.NewReplica(j.found.Service, pod))
 	}
 	switch {
 	case err == nil:
-		return j.write(ctx, j.removeTrials)
+		return j.removeTrials(ctx)
 	case pod.Status.Phase == corev1.PodRunning && !poll.IsPermanent(err):
 		return fmt.Errorf("%w%s", err, podstatus.LogTail(ctx, j.Client, pod, t.Container().Name))
 	}
@@ -64,7 +66,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 }
 
 func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
-	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: Name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
+	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: t.ConfigMap.Name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
 	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: t.ConfigMap.Data, BinaryData: t.ConfigMap.BinaryData}
 
 	// The pod keeps its labels, for network policies to select. A gate that never
@@ -75,12 +77,16 @@ func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
 	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
-	renameConfigMap(&pod.Spec.Volumes[t.config.Volume], Name, cm.Name)
+	renameConfigMap(&pod.Spec.Volumes[t.config.Volume], t.ConfigMap.Name, cm.Name)
 	return pod, cm
 }
 
 // removeTrials deletes every trial's pod and ConfigMap, those of killed commands too.
-func (c *Cluster) removeTrials(ctx context.Context) error {
+func (j *Journal) removeTrials(ctx context.Context) error {
+	return j.write(ctx, func(ctx context.Context, _ *State) error { return j.deleteTrials(ctx) })
+}
+
+func (c *Cluster) deleteTrials(ctx context.Context) error {
 	trials := metav1.ListOptions{LabelSelector: labelRole + "=" + roleTrial}
 	pods, err := c.pods().List(ctx, trials)
 	if err != nil {

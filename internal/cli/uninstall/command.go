@@ -22,7 +22,7 @@ own CoreDNS back after coredns-podptr was deleted in some other way.
 		Example: "  kubectl podptr uninstall --timeout 10m",
 		Args:    cobra.NoArgs,
 	}
-	flags := installation.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS")
+	flags := installation.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.Run(cmd, connector, streams.Out, Run) }
 	return cmd
 }

@@ -1,7 +1,9 @@
 package uninstall
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/podptr/podptr/internal/cli/installation"
@@ -17,27 +19,54 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 	if s.Stock == nil {
 		return s.StockErr
 	}
+	// A cluster without DNS gets its own back in any case. Only the deletion is refused then.
+	refusal := objections(ctx, c, s)
+	if refusal != nil {
+		if serves, err := c.Serves(ctx, s); err != nil || serves {
+			return cmp.Or(err, refusal)
+		}
+	}
 	outcome := fmt.Sprintf("Cluster DNS runs Deployment %s again.", s.Stock.Name)
 	err = c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error {
 		if !s.Installed() && j.StockServed() {
 			outcome = "podptr is not installed."
 			return tidy(ctx, j, s)
 		}
-		if err := restoreStock(ctx, j, s); err != nil {
+		if err := restoreStock(ctx, j, s); err != nil || refusal != nil {
 			return err
 		}
-		if s.Installed() {
-			c.Logf("Deleting Deployment and ConfigMap %s", installation.Name)
-		}
-		if err := j.Remove(ctx); err != nil {
-			return fmt.Errorf("%w\nDeployment %s serves again; run uninstall again to finish", err, s.Stock.Name)
-		}
-		return nil
+		return j.Remove(ctx)
 	})
-	if err == nil {
-		c.Logf("%s", outcome)
+	if err != nil {
+		return err
 	}
-	return err
+	c.Logf("%s", outcome)
+	if refusal != nil {
+		return fmt.Errorf("nothing was deleted, since %w", refusal)
+	}
+	return nil
+}
+
+// objections returns why the installation, if there is one, should not be removed by this command.
+func objections(ctx context.Context, c *installation.Cluster, s *installation.State) error {
+	if !s.Installed() {
+		return nil
+	}
+	errs := []error{c.Guard(installation.RefuseGitOps(s.Objects(), fmt.Sprintf(
+		"Instead, commit %d replicas for Deployment %s. Once those pods are ready, remove Deployment and ConfigMap %s in a later commit",
+		stockReplicas(s), s.Stock.Name, s.Name)))}
+	// A Corefile that only CoreDNS can read must not bar the way back.
+	if p, err := c.Plan(ctx, s); err != nil {
+		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", s.Name, err)
+	} else {
+		errs = append(errs, c.Guard(c.RefuseEdits(p)))
+	}
+	return errors.Join(errs...)
+}
+
+// stockReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
+func stockReplicas(s *installation.State) int32 {
+	return max(s.StockReplicas(), installation.Replicas(s.Stock), installation.Replicas(s.Deployment))
 }
 
 // tidy removes what a killed command, or a removal by hand, has left.
@@ -51,20 +80,13 @@ func tidy(ctx context.Context, j *installation.Journal, s *installation.State) e
 }
 
 func restoreStock(ctx context.Context, j *installation.Journal, s *installation.State) error {
-	// A Corefile that only CoreDNS can read must not bar the way back.
 	source, err := j.ReadSource(ctx, s.Service, s.Stock)
 	if err != nil {
 		j.Logf("Warning: going by readiness alone: %v", err)
 	}
-	// If podptr was scaled up to meet the load, stock has to meet it too.
-	want := max(s.StockReplicas(), installation.Replicas(s.Stock), installation.Replicas(s.Deployment))
-	j.WarnOfCrowding(ctx, s.Stock, want, s.Deployment)
-	if err := j.ScaleStock(ctx, want); err != nil {
+	j.WarnOfCrowding(ctx, s.Stock, stockReplicas(s), s.Deployment)
+	if err := j.ScaleStock(ctx, stockReplicas(s)); err != nil {
 		return err
 	}
-	pods, err := j.AwaitRollout(ctx, s.Service, s.Stock.Name)
-	if err != nil || source.Corefile == nil {
-		return err
-	}
-	return j.AwaitAnswers(ctx, s.Service, source.Corefile, pods...)
+	return j.AwaitStock(ctx, source.Corefile)
 }

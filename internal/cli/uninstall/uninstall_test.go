@@ -41,12 +41,12 @@ func TestUninstallAfterDeletionByHand(t *testing.T) {
 		want     int
 	}{
 		"stock's annotation has the replicas": {true, 3},
-		"the first release left none":         {false, 2},
+		"stock has no annotation":             {false, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				if tc.upgraded {
-					w.OK(install.Run(ctx, w.Cluster, install.Options{}))
+					w.OK(install.Run(ctx, w.Cluster, ""))
 				}
 				w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr")
 				w.OK(Run(ctx, w.Cluster))

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
@@ -17,36 +16,35 @@ import (
 // reconcile gives each Deployment new pods of its template, and starts all pods.
 func (w *World) reconcile() {
 	ctx, all := context.Background(), metav1.ListOptions{}
-	pods, sets := w.API.CoreV1().Pods(namespace), w.API.AppsV1().ReplicaSets(namespace)
-	for _, pod := range must(pods.List(ctx, all)).Items {
+	pods, sets := w.API.CoreV1().Pods, w.API.AppsV1().ReplicaSets
+	for _, pod := range must(pods("").List(ctx, all)).Items {
 		if len(pod.OwnerReferences) > 0 {
-			must(0, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
+			must(0, pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
 		}
 	}
-	for _, set := range must(sets.List(ctx, all)).Items {
-		must(0, sets.Delete(ctx, set.Name, metav1.DeleteOptions{}))
+	for _, set := range must(sets("").List(ctx, all)).Items {
+		must(0, sets(set.Namespace).Delete(ctx, set.Name, metav1.DeleteOptions{}))
 	}
-	for _, d := range must(w.API.AppsV1().Deployments(namespace).List(ctx, all)).Items {
+	for _, d := range must(w.API.AppsV1().Deployments("").List(ctx, all)).Items {
 		n := installation.Replicas(&d)
-		d.UID, d.Status = types.UID(d.Name), appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
-		must(w.API.AppsV1().Deployments(namespace).Update(ctx, &d, metav1.UpdateOptions{}))
+		d.Status = appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
+		must(w.API.AppsV1().Deployments(d.Namespace).Update(ctx, &d, metav1.UpdateOptions{}))
 		child := func(name string, owner metav1.Object) metav1.ObjectMeta {
-			return metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: d.Spec.Template.Labels,
-				OwnerReferences: []metav1.OwnerReference{{UID: owner.GetUID(), Controller: new(true)}}}
+			return metav1.ObjectMeta{Name: name, Labels: d.Spec.Template.Labels, OwnerReferences: []metav1.OwnerReference{{UID: owner.GetUID(), Controller: new(true)}}}
 		}
-		set := must(sets.Create(ctx, &appsv1.ReplicaSet{ObjectMeta: child(d.Name+"-set", &d)}, metav1.CreateOptions{}))
+		set := must(sets(d.Namespace).Create(ctx, &appsv1.ReplicaSet{ObjectMeta: child(d.Name+"-set", &d)}, metav1.CreateOptions{}))
 		for i := range n {
-			must(pods.Create(ctx, &corev1.Pod{ObjectMeta: child(fmt.Sprint(d.Name, "-", i), set), Spec: d.Spec.Template.Spec}, metav1.CreateOptions{}))
+			must(pods(d.Namespace).Create(ctx, &corev1.Pod{ObjectMeta: child(fmt.Sprint(d.Name, "-", i), set), Spec: d.Spec.Template.Spec}, metav1.CreateOptions{}))
 		}
 	}
 
 	serving := 0
-	for _, pod := range must(pods.List(ctx, all)).Items {
+	for _, pod := range must(pods("").List(ctx, all)).Items {
 		pod.Status, pod.Spec.NodeName = podStatus(&pod), "node1"
 		if slices.Contains(w.unschedulable, pod.Name) {
 			pod.Status, pod.Spec.NodeName = unschedulable, ""
 		}
-		must(pods.Update(ctx, &pod, metav1.UpdateOptions{}))
+		must(pods(pod.Namespace).Update(ctx, &pod, metav1.UpdateOptions{}))
 		if (clusterdns.Replica{Pod: &pod}).Ready() && pod.Labels["k8s-app"] != "" && pod.Spec.Containers[0].Image != DeafImage {
 			serving++
 		}

@@ -9,24 +9,34 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
+
+// namespaceOf tells the standalone's objects from the rest by their name.
+func namespaceOf(name string) string {
+	if name == "podptr" {
+		return name
+	}
+	return namespace
+}
 
 // Deployment returns one that must exist.
 func (w *World) Deployment(name string) *appsv1.Deployment {
-	return must(w.API.AppsV1().Deployments(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
+	return withoutVersion(must(w.API.AppsV1().Deployments(namespaceOf(name)).Get(w.T.Context(), name, metav1.GetOptions{})))
 }
 
 // ConfigMap returns one that must exist.
 func (w *World) ConfigMap(name string) *corev1.ConfigMap {
-	return must(w.API.CoreV1().ConfigMaps(namespace).Get(w.T.Context(), name, metav1.GetOptions{}))
+	return withoutVersion(must(w.API.CoreV1().ConfigMaps(namespaceOf(name)).Get(w.T.Context(), name, metav1.GetOptions{})))
 }
 
 // EditDeployment changes one, as an operator would.
 func (w *World) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 	d := w.Deployment(name)
 	edit(d)
-	must(w.API.AppsV1().Deployments(namespace).Update(w.T.Context(), d, metav1.UpdateOptions{}))
+	must(w.API.AppsV1().Deployments(d.Namespace).Update(w.T.Context(), d, metav1.UpdateOptions{}))
 	w.reconcile()
 }
 
@@ -34,12 +44,14 @@ func (w *World) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 func (w *World) EditCorefile(name, old, replacement string) {
 	cm := w.ConfigMap(name)
 	cm.Data["Corefile"] = strings.Replace(cm.Data["Corefile"], old, replacement, 1)
-	must(w.API.CoreV1().ConfigMaps(namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{}))
+	must(w.API.CoreV1().ConfigMaps(cm.Namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{}))
 }
 
-// Add creates the object of one manifest.
-func (w *World) Add(manifest string) {
-	must(0, w.API.Tracker().Add(decode(manifest)[0]))
+// Add creates the objects of manifests.
+func (w *World) Add(manifests string) {
+	for _, object := range decode(manifests) {
+		must(0, w.API.Tracker().Add(w.versions.stamp(object)))
+	}
 	w.reconcile()
 }
 
@@ -61,7 +73,7 @@ func (w *World) Delete(objects ...string) {
 		if kind == "deployments" {
 			group = appsv1.SchemeGroupVersion
 		}
-		must(0, w.API.Tracker().Delete(group.WithResource(kind), namespace, name))
+		must(0, w.API.Tracker().Delete(group.WithResource(kind), namespaceOf(name), name))
 	}
 	w.reconcile()
 }
@@ -85,18 +97,23 @@ func (w *World) Context() context.Context {
 // LockLabel is on a Deployment while a command runs, and after one was killed.
 const LockLabel = "podptr.github.io/lock"
 
-// Dump returns all Deployments, ConfigMaps and pods, without any lock.
+// Dump returns all objects of the kinds that the commands write, without any lock.
 func (w *World) Dump() string {
-	ctx, all := w.T.Context(), metav1.ListOptions{}
-	deployments := must(w.API.AppsV1().Deployments(namespace).List(ctx, all)).Items
-	for _, d := range deployments {
-		delete(d.Labels, LockLabel)
+	ctx, all, core, rbac := w.T.Context(), metav1.ListOptions{}, w.API.CoreV1(), w.API.RbacV1()
+	var objects []metav1.Object
+	for _, list := range []runtime.Object{
+		must(w.API.AppsV1().Deployments("").List(ctx, all)), must(core.ConfigMaps("").List(ctx, all)), must(core.Pods("").List(ctx, all)),
+		must(core.Services("").List(ctx, all)), must(core.Namespaces().List(ctx, all)), must(core.ServiceAccounts("").List(ctx, all)),
+		must(rbac.ClusterRoles().List(ctx, all)), must(rbac.ClusterRoleBindings().List(ctx, all)),
+		must(w.API.PolicyV1().PodDisruptionBudgets("").List(ctx, all)), must(w.API.SchedulingV1().PriorityClasses().List(ctx, all)),
+	} {
+		for _, item := range must(meta.ExtractList(list)) {
+			object := withoutVersion(item.(metav1.Object))
+			delete(object.GetLabels(), LockLabel)
+			objects = append(objects, object)
+		}
 	}
-	return string(must(json.MarshalIndent([]any{
-		deployments,
-		must(w.API.CoreV1().ConfigMaps(namespace).List(ctx, all)).Items,
-		must(w.API.CoreV1().Pods(namespace).List(ctx, all)).Items,
-	}, "", " ")))
+	return string(must(json.MarshalIndent(objects, "", " ")))
 }
 
 // WantDump fails the test unless the cluster is as want, and has never been without DNS since it first had it.

@@ -4,6 +4,7 @@ package fakecluster
 import (
 	"context"
 	"embed"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	authv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/fake"
@@ -22,7 +24,7 @@ import (
 )
 
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
-const Timeout = 20 * time.Second
+const Timeout = 30 * time.Second
 
 // How a pod behaves is told by its image.
 const (
@@ -46,12 +48,14 @@ type World struct {
 
 	Output strings.Builder // what the commands have logged
 	Writes []string        // as "VERB RESOURCE", or "lock"
+	// Before is called before each of a command's requests, with what is then added to Writes, or "read".
+	Before func(request string)
 	// Intercept stands between a command and each of its writes.
 	Intercept func(write func() error) error
 	// Deny is a verb and resource that reviews refuse, after "user" or "pod".
 	Deny string
-	// OtherPods is how many more pods the cluster claims to have.
-	OtherPods int64
+	// RunningPods and FinishedPods are how many more the cluster claims to have.
+	RunningPods, FinishedPods int
 	// NoPortForward makes every connection to a pod fail.
 	NoPortForward bool
 	// PodLog is the log of every pod.
@@ -63,6 +67,7 @@ type World struct {
 
 	mu            sync.Mutex // a command renews its lock, and asks pods, from other goroutines
 	unschedulable []string
+	versions      *versions
 }
 
 //go:embed testdata
@@ -88,12 +93,13 @@ func decode(text string) []runtime.Object {
 // New returns a world with the objects of a file in testdata.
 func New(t *testing.T, fixture string) *World {
 	t.Helper()
-	w := &World{T: t, PodLog: "Unknown directive\n", API: fake.NewSimpleClientset(decode(string(must(fixtures.ReadFile("testdata/" + fixture))))...)}
+	w := &World{T: t, PodLog: "Unknown directive\n", Before: func(string) {}}
+	w.API, w.versions = newAPI()
 	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", w.react)
 	w.Cluster = &installation.Cluster{Client: client, Dial: w.dial, Namespace: namespace, Log: &w.Output}
-	w.reconcile()
+	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
 	return w
 }
 
@@ -115,9 +121,10 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	case action.GetSubresource() == "log":
 		return true, &runtime.Unknown{Raw: []byte(w.PodLog)}, nil
 	case action.GetVerb() == "get" || action.GetVerb() == "list":
+		w.Before("read")
 		result, err = w.API.Invokes(action, nil)
 		if pods, ok := result.(*corev1.PodList); ok && action.GetNamespace() == "" {
-			pods.RemainingItemCount = &w.OtherPods
+			w.addClaimedPods(pods, action.(k8stesting.ListAction).GetListRestrictions().Fields)
 		}
 		return true, result, err
 	}
@@ -125,6 +132,7 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	if patch, ok := action.(k8stesting.PatchAction); ok && !strings.Contains(string(patch.GetPatch()), `"spec"`) {
 		what = "lock"
 	}
+	w.Before(what)
 	w.Writes = append(w.Writes, what)
 	err = w.Intercept(func() error {
 		result, err = w.API.Invokes(action, nil)
@@ -134,6 +142,18 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 		return err
 	})
 	return true, result, err
+}
+
+// addClaimedPods does as the API server, which counts the rest of a list only if that has no selector.
+func (w *World) addClaimedPods(list *corev1.PodList, selector fields.Selector) {
+	if selector.Empty() {
+		list.RemainingItemCount = new(int64(w.RunningPods + w.FinishedPods))
+		return
+	}
+	list.Items = append(list.Items, slices.Repeat([]corev1.Pod{{Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}}, w.FinishedPods)...)
+	list.Items = slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return !selector.Matches(fields.Set{"status.phase": string(pod.Status.Phase)})
+	})
 }
 
 // Run runs test on a fake clock, with a context that times out as the command's does.

@@ -1,0 +1,46 @@
+package cmdutil
+
+import (
+	"regexp"
+	"strings"
+
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+)
+
+// CommandLine writes commands for the user to run. They reach the same cluster as the command that prints them.
+type CommandLine struct {
+	flags string // each with a space before it
+}
+
+// CommandLineFor keeps the flags that choose a cluster and a user. It leaves out credentials.
+func CommandLineFor(f *genericclioptions.ConfigFlags) CommandLine {
+	var c CommandLine
+	for _, flag := range []struct {
+		name  string
+		value *string
+	}{
+		{"kubeconfig", f.KubeConfig}, {"context", f.Context}, {"cluster", f.ClusterName},
+		{"server", f.APIServer}, {"user", f.AuthInfoName}, {"as", f.Impersonate},
+	} {
+		if *flag.value != "" {
+			c.flags += " --" + flag.name + " " + ShellWord(*flag.value)
+		}
+	}
+	return c
+}
+
+// Kubectl returns a kubectl command with args.
+func (c CommandLine) Kubectl(args string) string { return "kubectl" + c.flags + " " + args }
+
+// Podptr returns a command of this plugin. kubectl takes no flags before a plugin's name.
+func (c CommandLine) Podptr(args string) string { return "kubectl podptr " + args + c.flags }
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// ShellWord quotes s for a POSIX shell, unless it needs no quotes.
+func ShellWord(s string) string {
+	if plainWord.MatchString(s) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
