@@ -144,7 +144,7 @@ func TestPush(t *testing.T) {
 	if err := validate.Index(index); err != nil {
 		t.Error(err)
 	}
-	if want := "Pushed " + repository + ":v1@" + must(index.Digest()).String() + "\n"; first.String() != want || second.String() != want {
+	if want := "\nkubectl podptr install --image " + repository + ":v1@" + must(index.Digest()).String() + "\n"; !strings.HasSuffix(first.String(), want) || second.String() != first.String() {
 		t.Errorf("two pushes printed %q and %q, want %q", &first, &second, want)
 	}
 	for arch, want := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {

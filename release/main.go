@@ -100,6 +100,6 @@ func (b build) push(ctx context.Context, tag name.Tag, binaries []string, out io
 	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
 		return fmt.Errorf("pushing %s: %w", tag, err)
 	}
-	_, err = fmt.Fprintf(out, "Pushed %s@%s\n", tag, digest)
+	_, err = fmt.Fprintf(out, "Pushed %[1]s. To install it by its digest, which no node can have an older image for:\nkubectl podptr install --image %[1]s@%[2]s\n", tag, digest)
 	return err
 }

@@ -6,30 +6,33 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/podptr/podptr/internal/version"
-
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 )
 
 // The chart writes each plugin as "NAME PARAMETERS { CONFIGBLOCK }", and adds nothing of its own.
 func TestHelmValuesMakeACorefileThatStarts(t *testing.T) {
 	var values struct {
-		Image   struct{ Tag string }
+		Env     []corev1.EnvVar
 		Servers []struct {
-			Zones   []struct{ Zone string }
+			Zones []struct {
+				Zone   string
+				UseTCP bool `json:"use_tcp"`
+			}
 			Port    int
 			Plugins []struct{ Name, Parameters, ConfigBlock string }
 		}
 	}
 	text, err := os.ReadFile("../../deploy/helm/values.yaml")
 	if err == nil {
-		err = yaml.Unmarshal(text, &values)
+		err = yaml.UnmarshalStrict(text, &values) // any other key would override a choice of the user's
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	if values.Image.Tag != version.Tag {
-		t.Errorf("the image's tag is %s, want %s", values.Image.Tag, version.Tag)
+	// The API server fills in a missing divisor, which Argo CD then shows as a difference for ever.
+	if divisor := values.Env[0].ValueFrom.ResourceFieldRef.Divisor; divisor.String() != "1" {
+		t.Errorf("GOMEMLIMIT has the divisor %s, want 1", &divisor)
 	}
 
 	var corefile strings.Builder

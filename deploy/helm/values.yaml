@@ -1,9 +1,5 @@
 # Values that put podptr into the official CoreDNS chart (https://github.com/coredns/helm).
-# "With Helm" in docs/install.md gives the order in which to apply them.
-image:
-  # No image is published. Name the one that you pushed with "make push".
-  repository: registry.example.org/podptr
-  tag: v1.15.0-podptr.1
+# Apply them only once podptr's image runs, as "With Helm" in docs/install.md says.
 
 # Helm replaces a list whole, so this is the entire Corefile: the chart's default, and podptr.
 # If your release has servers of its own, add podptr to those and leave these out.
@@ -19,7 +15,7 @@ servers:
       - name: errors
       - name: health
         configBlock: |-
-          lameduck 5s
+          lameduck 10s
       - name: ready
       - name: kubernetes
         parameters: cluster.local in-addr.arpa ip6.arpa
@@ -37,20 +33,8 @@ servers:
       - name: reload
       - name: loadbalance
 
-# The chart's default stops the only pod before its successor is ready.
-rollingUpdate:
-  maxUnavailable: 0
-
-resources:
-  limits:
-    memory: 170Mi # docs/performance.md has the rule for large clusters
-
+# Has Go collect garbage before the memory limit is reached. This list too replaces your own.
 env:
   - name: GOMEMLIMIT
     valueFrom:
-      resourceFieldRef: {resource: limits.memory}
-
-# The image's binary has this file capability, and does not start in a container that lacks it.
-securityContext:
-  capabilities:
-    add: [NET_BIND_SERVICE]
+      resourceFieldRef: {resource: limits.memory, divisor: "1"}

@@ -16,6 +16,7 @@ spec:
         app.kubernetes.io/name: podptr
     spec:
       serviceAccountName: podptr
+      priorityClassName: podptr
       dnsPolicy: Default # the node's resolvers; see the Corefile
       nodeSelector:
         kubernetes.io/os: linux
@@ -52,7 +53,7 @@ spec:
           env:
             - name: GOMEMLIMIT # so that Go collects garbage before the limit is reached; remove it with the limit
               valueFrom:
-                resourceFieldRef: {resource: limits.memory}
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -7,6 +7,7 @@ namespace: podptr
 
 resources:
   - namespace.yaml
+  - priority.yaml
   - rbac.yaml
   - deployment.yaml
   - service.yaml
@@ -19,4 +20,4 @@ images:
   - name: podptr
     # No image is published. Name the one that you pushed with "make push".
     newName: registry.example.org/podptr
-    newTag: v1.15.0-podptr.1
+    newTag: v1.15.0-podptr.2

@@ -23,8 +23,8 @@ const (
 	defaultStartupTimeout = 30 * time.Second
 )
 
-// defaultForwarders are where cluster DNS and node caches run.
-var defaultForwarders = []string{"kube-system", "openshift-dns"}
+// DefaultForwarders are where cluster DNS and node caches run.
+var DefaultForwarders = []string{"kube-system", "openshift-dns"}
 
 // Options is a parsed stanza.
 type Options struct {

@@ -58,7 +58,7 @@ func Parse(c *caddyfile.Dispenser, loadKubeconfig func(file, context string) err
 		return o, c.Errf("unexpected %q: properties go between braces, with the opening one on the %s line", c.Val(), directive)
 	}
 	if o.Forwarders == nil {
-		o.Forwarders = defaultForwarders
+		o.Forwarders = DefaultForwarders
 	}
 	return o, nil
 }

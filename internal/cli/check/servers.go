@@ -15,7 +15,6 @@ import (
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/mounts"
 	"github.com/podptr/podptr/internal/stanza"
 )
@@ -134,7 +133,7 @@ func (in *inquiry) describeReplicas(ctx context.Context, c cmdutil.Cluster, serv
 
 // describeReplica makes do without the Corefile and the metrics, which only sharpen the advice.
 func (in *inquiry) describeReplica(ctx context.Context, c cmdutil.Cluster, files *mounts.Reader, r clusterdns.Replica) *server {
-	s := &server{name: r.Pod.Name, dial: r.DNS(c.Dial).Dial, namespace: r.Pod.Namespace, started: r.Pod.CreationTimestamp.Time, installed: installation.Owns(r.Pod)}
+	s := &server{name: r.Pod.Name, dial: r.DNS(c.Dial).Dial, namespace: r.Pod.Namespace, started: r.Pod.CreationTimestamp.Time, installed: clusterdns.Installed(r.Pod)}
 	if config, err := clusterdns.FindConfig(&r.Pod.Spec); err == nil {
 		s.configMap = config.ConfigMap
 	}
@@ -168,7 +167,7 @@ func (in *inquiry) describeReplica(ctx context.Context, c cmdutil.Cluster, files
 func (s *server) options() *stanza.Options {
 	var options stanza.Options
 	if s.podptr == podptrPresent && s.corefile != nil {
-		options, _ = s.corefile.PodptrOptions() // a stanza that does not parse is not the one that runs
+		options, _ = s.corefile.PodptrOptions(netip.Addr{}) // a stanza that does not parse is not the one that runs
 	}
 	return &options
 }

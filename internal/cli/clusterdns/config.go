@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +47,7 @@ func ReadConfig(ctx context.Context, client kubernetes.Interface, namespace stri
 
 func possibleConfigs(pod *corev1.PodSpec) ([]Config, error) {
 	for i, c := range pod.Containers {
-		file := confFlag(slices.Concat(c.Command, c.Args))
+		file := corefilePath(&c)
 		if file == "" {
 			continue
 		}

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/mounts"
 )
@@ -18,16 +20,12 @@ func (r Replica) WholeCorefile(ctx context.Context, reader *mounts.Reader) (*cor
 		return nil, err
 	}
 	container := &pod.Containers[config.Container]
-	name := confFlag(slices.Concat(container.Command, container.Args))
-	text, _, err := reader.ReadFile(ctx, pod, container, name)
+	text, _, err := reader.ReadFile(ctx, pod, container, corefilePath(container))
 	if err != nil {
 		return nil, err
 	}
 	return corefile.ParseWhole(string(text), r.DNSPort, func(pattern string) ([]corefile.Part, error) {
-		if !path.IsAbs(pattern) {
-			pattern = path.Join(path.Dir(name), pattern)
-		}
-		files, err := reader.Glob(ctx, pod, container, pattern)
+		files, err := reader.Glob(ctx, pod, container, besideCorefile(container, pattern))
 		if err != nil {
 			return nil, err
 		}
@@ -41,4 +39,14 @@ func (r Replica) WholeCorefile(ctx context.Context, reader *mounts.Reader) (*cor
 		}
 		return parts, nil
 	})
+}
+
+func corefilePath(c *corev1.Container) string { return confFlag(slices.Concat(c.Command, c.Args)) }
+
+// besideCorefile resolves the path of an import, as CoreDNS does.
+func besideCorefile(c *corev1.Container, file string) string {
+	if path.IsAbs(file) {
+		return file
+	}
+	return path.Join(path.Dir(corefilePath(c)), file)
 }

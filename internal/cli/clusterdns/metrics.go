@@ -20,6 +20,7 @@ type Metrics struct {
 	Revision      string   // podptr's release tag, or a commit in other builds
 	Plugins       []string // those that are enabled and handle queries
 	FailedReloads int      // since the process began
+	SOAQueries    int      // since the process began
 	Podptr        bool     // whether podptr is enabled; if not, the rest is zero
 	Synced        bool
 	WatchHealthy  bool
@@ -44,6 +45,11 @@ func (r Replica) Metrics(ctx context.Context, dial cmdutil.Dialer, f *corefile.F
 	}
 	for _, sample := range page.Named("coredns_reload_failed_total") {
 		m.FailedReloads = int(sample.Value)
+	}
+	for _, sample := range page.Named("coredns_dns_requests_total") {
+		if sample.Metric["type"] == "SOA" {
+			m.SOAQueries += int(sample.Value)
+		}
 	}
 	if m.Podptr = slices.Contains(m.Plugins, "podptr"); !m.Podptr {
 		return m, nil

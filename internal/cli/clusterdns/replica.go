@@ -1,5 +1,3 @@
-// Package clusterdns finds the pods that serve a cluster's DNS, and questions each
-// of them through the API server, so that it works from outside the cluster.
 package clusterdns
 
 import (

@@ -2,10 +2,14 @@ package cmdutil
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode/utf8"
+
+	"github.com/spf13/cobra"
 )
 
 // Escape escapes whatever could command a terminal or forge a line of output.
@@ -30,3 +34,25 @@ func WriteJSON[Report any](w io.Writer, report Report) error {
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(report)
 }
+
+// NewTable returns a writer that aligns the cells between tabs, as kubectl does. The caller flushes it.
+func NewTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 3, ' ', 0) }
+
+// Output is the value of the -o flag.
+type Output string
+
+// AddOutputFlag gives cmd the flag -o.
+func AddOutputFlag(cmd *cobra.Command) *Output {
+	return (*Output)(cmd.Flags().StringP("output", "o", "text", "The `FORMAT` of the report: text or json"))
+}
+
+// Check returns an error for a format that no command has.
+func (o Output) Check() error {
+	if o != "" && o != "text" && !o.JSON() {
+		return fmt.Errorf("unknown output format %q: --output must be text or json", string(o))
+	}
+	return nil
+}
+
+// JSON reports whether the user wants that.
+func (o Output) JSON() bool { return o == "json" }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
@@ -71,7 +70,7 @@ func Run(ctx context.Context, c *installation.Cluster, e Edits) error {
 	if err := c.Guard(installation.RefuseGitOps(s.OwnObjects(), "Instead, commit the change that is shown above; the pods reload it")); err != nil {
 		return err
 	}
-	c.WarnOfCrowding(ctx, s.Deployment, installation.Replicas(s.Deployment)+1, s.Stock)
+	c.WarnOfCrowding(ctx, s.Deployment, clusterdns.Replicas(s.Deployment)+1, s.Stock)
 	err = c.Transact(ctx, s, "configure", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
 	if err == nil {
 		c.Logf("Every pod of %s runs these options.", s.Name)
@@ -81,28 +80,27 @@ func Run(ctx context.Context, c *installation.Cluster, e Edits) error {
 
 // DryRun only shows what Run would change.
 func DryRun(ctx context.Context, c *installation.Cluster, e Edits) error {
-	_, _, err := prepare(ctx, c, e, nil)
+	_, _, err := prepare(ctx, c, e, installation.Needs{})
 	return err
 }
 
 // prepare returns the installation as it is and with the edits, and prints the difference.
-func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs []access.Permission) (*installation.State, *installation.Target, error) {
-	s, err := c.Load(ctx, needs)
+func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs installation.Needs) (*installation.State, *installation.Target, error) {
+	s, err := c.LoadEither(ctx, needs)
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case !s.Installed():
-		return nil, nil, errors.New(`nothing was installed by "kubectl podptr install". ` +
-			`If podptr runs from Helm or deploy/standalone, change its options in those values or that Corefile`)
-	case s.ConfigMap == nil || installation.Replicas(s.Deployment) == 0:
-		return nil, nil, fmt.Errorf("the installation is unfinished; first run: %s", c.Command("install"))
+		return nil, nil, notInstalled(c.Describe(ctx), s)
+	case s.ConfigMap == nil || clusterdns.Replicas(s.Deployment) == 0:
+		return nil, nil, fmt.Errorf("the installation is unfinished; first run: %s", c.Command(s.InstallCommand()))
 	}
 	live, err := c.ReadSource(ctx, s.Service, s.Deployment)
 	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("%w; correct it with: %s", err, c.KubectlHere("edit configmap "+s.Name))
 	case live.ConfigMap != s.Name || !live.Corefile.HasPodptr():
-		return nil, nil, fmt.Errorf("the pods of %s no longer get the Corefile that install made; first run: %s", s.Name, c.Command("install"))
+		return nil, nil, fmt.Errorf("the pods of %s no longer get the Corefile that install made; first run: %s", s.Name, c.Command(s.InstallCommand()))
 	}
 	edited, err := e.apply(live.Corefile)
 	if err != nil {
@@ -114,4 +112,17 @@ func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs []acce
 		c.Logf("Warning: %s.", warning)
 	}
 	return s, s.WithCorefile(live, edited), nil
+}
+
+// notInstalled says what to do in place of this command.
+func notInstalled(dns *clusterdns.Describer, s *installation.State) error {
+	server := dns.Cluster
+	if s.Standalone() {
+		server = dns.Standalone
+	}
+	if server.HasPodptr() && !server.Installed() {
+		return fmt.Errorf(`nothing was installed by "kubectl podptr install". Change podptr's options %s`, dns.InCorefile(server))
+	}
+	step, _ := dns.WayIn()
+	return fmt.Errorf("nothing was installed by \"kubectl podptr install\". %s", step)
 }

@@ -194,6 +194,16 @@ func (f *File) findDomain() error {
 	return nil
 }
 
+// BlockImports returns the patterns of the files from which whole server blocks are imported.
+func (f *File) BlockImports() (patterns []string) {
+	for _, s := range f.statements {
+		if s.name() == "import" {
+			patterns = append(patterns, s.args()...)
+		}
+	}
+	return patterns
+}
+
 // String returns the text that was parsed.
 func (f *File) String() string { return f.src }
 

@@ -3,6 +3,7 @@ package corefile
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,13 +94,15 @@ func (f *File) CheckDomain() error {
 	return nil
 }
 
-// PodptrOptions returns podptr's options in the server block of the cluster domain.
-func (f *File) PodptrOptions() (stanza.Options, error) {
-	s := f.main.podptr()
-	if s == nil {
-		return stanza.Options{}, errors.New("the cluster domain's server block has no podptr")
+// PodptrOptions returns podptr's options in the server block that gets a PTR query for addr. If that has
+// none, or addr is the zero Addr, they are those in the block of the cluster domain.
+func (f *File) PodptrOptions(addr netip.Addr) (stanza.Options, error) {
+	for _, b := range append(f.serving(reverseName(addr)), f.main) {
+		if s := b.podptr(); s != nil && (b == f.main || !b.isView()) {
+			return f.optionsOf(s)
+		}
 	}
-	return f.optionsOf(s)
+	return stanza.Options{}, errors.New("the cluster domain's server block has no podptr")
 }
 
 func (f *File) optionsOf(s *statement) (stanza.Options, error) {

@@ -67,6 +67,35 @@ func (w *Whole) route(name, qtype string) Route {
 	return r
 }
 
+// A Forwarding is a zone whose queries a forward directive sends elsewhere.
+type Forwarding struct {
+	Zone      string
+	Upstreams []string
+	Origin    string // as in a Route
+}
+
+// Forwardings returns those of all server blocks.
+func (w *Whole) Forwardings() (all []Forwarding) {
+	for _, b := range w.blocks {
+		for _, s := range b.directives {
+			if s.name() != "forward" || len(s.args()) < 2 {
+				continue
+			}
+			for _, from := range plugin.OriginsFromArgsOrServerBlock(s.args()[:1], nil) {
+				for _, zone := range b.zones { // the narrower of the two counts
+					if dns.IsSubDomain(zone, from) {
+						zone = from
+					}
+					if dns.IsSubDomain(from, zone) {
+						all = append(all, Forwarding{zone, s.args()[1:], w.origin(s)})
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
 // takes reports whether the directive s answers a query about a pod, rightly or not, or sends it elsewhere.
 func (b *block) takes(s *statement, name, qtype string) bool {
 	args := s.args()

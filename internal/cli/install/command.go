@@ -1,15 +1,14 @@
-// Package install is the command that replaces a cluster's CoreDNS with one that has podptr.
+// Package install is the command that replaces a cluster's CoreDNS with one that has podptr, or runs one beside it.
 package install
 
 import (
 	"context"
-	"fmt"
-	"strings"
-	"unicode"
+	"errors"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/version"
@@ -18,11 +17,16 @@ import (
 // NewCommand returns the install command.
 func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "install [--image REF]",
-		Short: "Replace cluster DNS with a CoreDNS that has podptr, or upgrade it",
+		Use:   "install [--standalone] [--image REF]",
+		Short: "Put podptr in place of cluster DNS or beside it, or upgrade it",
 		Long: `Copy the cluster's CoreDNS ConfigMap and Deployment as coredns-podptr, with podptr
 in the Corefile. Once the new pods answer, scale the cluster's own CoreDNS to 0.
-A failure, a time-out or Ctrl-C undoes every change that DNS can do without.
+After a failure, a time-out or Ctrl-C it rolls back, but never removes the last pods
+that serve DNS.
+
+With --standalone, run podptr in the namespace podptr instead, for clusters whose DNS
+cannot be replaced. That never writes to cluster DNS, and ends by printing the step
+that has queries reach podptr.
 
 Run it again to change the image, to pick up changes to the cluster's own Corefile,
 or to finish an install that was killed. podptr's options in the copy are kept.
@@ -31,6 +35,9 @@ or to finish an install that was killed. podptr's options in the copy are kept.
 		Example: `  # Install or upgrade
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
 
+  # On a managed cluster, such as EKS, AKS or GKE
+  kubectl podptr install --standalone --image registry.example.org/podptr:` + version.Tag + `
+
   # Pick up an edit to the cluster's own Corefile, and keep the image
   kubectl podptr install
 
@@ -38,20 +45,33 @@ or to finish an install that was killed. podptr's options in the copy are kept.
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + ` --dry-run > podptr.yaml`,
 		Args: cobra.NoArgs,
 	}
-	image := cmd.Flags().String("image", "", "The image of CoreDNS with podptr (default: the installed one)")
+	var o installation.StandaloneOptions
+	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
+	cmd.Flags().StringVar(&o.Domain, "cluster-domain", "", "With --standalone: the cluster's domain (default: the one in the Corefile of cluster DNS)")
+	standalone := cmd.Flags().Bool("standalone", false, "Run podptr beside cluster DNS, and leave that as it is")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
 	flags := installation.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cmd.Flags().Changed("image") && *image == "" || strings.ContainsFunc(*image, unicode.IsSpace) || strings.Contains(*image, "://") {
-			return fmt.Errorf("--image is %q, but must name an image, such as registry.example.org/podptr:%s", *image, version.Tag)
+		if err := errors.Join(cmdutil.CheckImage(cmd, "image", clusterdns.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain)); err != nil {
+			return err
 		}
+		if o.Domain != "" && !*standalone {
+			return errors.New("--cluster-domain goes with --standalone; a replacement takes the domain from the Corefile that it copies")
+		}
+		log := streams.Out
 		if *dryRun {
-			return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
-				return DryRun(ctx, c, *image, streams.Out)
-			})
+			log = streams.ErrOut
 		}
-		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *installation.Cluster) error {
-			return Run(ctx, c, *image)
+		return flags.Run(cmd, connector, log, func(ctx context.Context, c *installation.Cluster) error {
+			switch {
+			case *standalone && *dryRun:
+				return StandaloneDryRun(ctx, c, o, streams.Out)
+			case *standalone:
+				return Standalone(ctx, c, o)
+			case *dryRun:
+				return DryRun(ctx, c, o.Image, streams.Out)
+			}
+			return Run(ctx, c, o.Image)
 		})
 	}
 	return cmd

@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
@@ -51,7 +50,7 @@ func wayBack(c *installation.Cluster, s *installation.State, target *installatio
 	if s.Deployment != nil {
 		for _, before := range s.Deployment.Spec.Template.Spec.Containers {
 			if now := target.Container(); before.Name == now.Name && before.Image != now.Image {
-				return c.Command("install --image " + before.Image)
+				return c.Command(s.InstallCommand() + " --image " + before.Image)
 			}
 		}
 	}
@@ -61,7 +60,7 @@ func wayBack(c *installation.Cluster, s *installation.State, target *installatio
 // DryRun writes the manifests that Run would apply. What Run would refuse is only
 // a warning, since whatever manages the cluster may be what applies them.
 func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.Writer) error {
-	p, target, err := prepare(ctx, c, image, nil)
+	p, target, err := prepare(ctx, c, image, installation.Needs{})
 	if err != nil {
 		return err
 	}
@@ -72,19 +71,29 @@ func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.W
 	}
 	warn(ctx, c, p, target)
 
+	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", installation.Name, c.Namespace, p.Stock.Name), target)
+}
+
+func printManifests(out io.Writer, comment string, target *installation.Target, before ...installation.Object) error {
 	cm, d := target.ConfigMap, target.Deployment
 	cm.APIVersion, cm.Kind, cm.ObjectMeta = "v1", "ConfigMap", installation.Manifest(cm.ObjectMeta)
 	d.APIVersion, d.Kind, d.ObjectMeta, d.Status = "apps/v1", "Deployment", installation.Manifest(d.ObjectMeta), appsv1.DeploymentStatus{}
 
-	_, err = fmt.Fprintf(out, "# Once the pods of %s are ready, scale Deployment %s/%s to 0.\n", installation.Name, c.Namespace, p.Stock.Name)
+	_, err := fmt.Fprintf(out, "# %s\n", comment)
 	var printer printers.YAMLPrinter
-	return errors.Join(err, printer.PrintObj(cm, out), printer.PrintObj(d, out))
+	for _, object := range append(before, cm, d) {
+		err = errors.Join(err, printer.PrintObj(object, out))
+	}
+	return err
 }
 
-func prepare(ctx context.Context, c *installation.Cluster, image string, needs []access.Permission) (*installation.Plan, *installation.Target, error) {
+func prepare(ctx context.Context, c *installation.Cluster, image string, needs installation.Needs) (*installation.Plan, *installation.Target, error) {
 	s, err := c.Load(ctx, needs)
 	if err != nil {
 		return nil, nil, err
+	}
+	if s.Standalone() {
+		return nil, nil, fmt.Errorf("the Service %s/%s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", c.Namespace, s.Service.Name)
 	}
 	p, err := c.Plan(ctx, s)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
@@ -38,8 +39,8 @@ func TestInstallAndUninstall(t *testing.T) {
 		if d.Labels["k8s-app"] != "" || d.Spec.Template.Labels["k8s-app"] != "kube-dns" {
 			t.Errorf("labels %v and pod labels %v: kubeadm needs k8s-app on the pods alone", d.Labels, d.Spec.Template.Labels)
 		}
-		if installation.Replicas(d) != 3 || d.Spec.Strategy.RollingUpdate.MaxUnavailable.IntValue() != 0 {
-			t.Errorf("got %d replicas and %v, want 3 and none unavailable", installation.Replicas(d), d.Spec.Strategy)
+		if clusterdns.Replicas(d) != 3 || d.Spec.Strategy.RollingUpdate.MaxUnavailable.IntValue() != 0 {
+			t.Errorf("got %d replicas and %v, want 3 and none unavailable", clusterdns.Replicas(d), d.Spec.Strategy)
 		}
 		w.OK(uninstall.Run(ctx, w.Cluster))
 		w.WantDump(original)
@@ -79,14 +80,14 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 			t.Errorf("the options or stock's change are missing from:\n%s", got)
 		}
 		d := w.Deployment(installation.Name)
-		if pod := d.Spec.Template.Spec; installation.Replicas(d) != 5 || pod.PriorityClassName != "high" || pod.Containers[0].Image != fakecluster.SecondImage {
-			t.Errorf("got %d replicas of %+v", installation.Replicas(d), pod)
+		if pod := d.Spec.Template.Spec; clusterdns.Replicas(d) != 5 || pod.PriorityClassName != "high" || pod.Containers[0].Image != fakecluster.SecondImage {
+			t.Errorf("got %d replicas of %+v", clusterdns.Replicas(d), pod)
 		}
 		if want := "To go back: kubectl podptr install --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &w.Output)
 		}
 		w.OK(uninstall.Run(ctx, w.Cluster))
-		if got := installation.Replicas(w.Deployment("coredns")); got != 5 {
+		if got := clusterdns.Replicas(w.Deployment("coredns")); got != 5 {
 			t.Errorf("stock came back with %d replicas, want the 5 that served before", got)
 		}
 	})
@@ -112,7 +113,7 @@ func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, installation.Name, metav1.DeleteOptions{}))
 		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
-		if got := installation.Replicas(w.Deployment(installation.Name)); got != 3 {
+		if got := clusterdns.Replicas(w.Deployment(installation.Name)); got != 3 {
 			t.Errorf("got %d replicas, want the 3 that the ConfigMap records", got)
 		}
 	})

@@ -48,7 +48,7 @@ func TestRefusals(t *testing.T) {
 			w.Add(`{"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": {"namespace": "kube-system", "name": "dns"},
 				"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "coredns"}}}`)
 		}, "set its scaleTargetRef.name to coredns-podptr"},
-		{"add-on manager", label("addonmanager.kubernetes.io/mode", "Reconcile"), "deploy/standalone"},
+		{"add-on manager", label("addonmanager.kubernetes.io/mode", "Reconcile"), "install --standalone"},
 		{"add-on manager that only creates", label("addonmanager.kubernetes.io/mode", "EnsureExists"), ""},
 		{"EKS", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},

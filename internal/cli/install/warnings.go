@@ -27,8 +27,8 @@ func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, ta
 			"In place of %s, acl's rules will see the rewritten names.", rewriteFirstSince, stockImage)
 	}
 	// Stock's pods stay until all new ones answer, and an upgrade starts one more before it stops one.
-	pods := installation.Replicas(target.Deployment)
-	if installation.Replicas(p.Deployment) > 0 {
+	pods := clusterdns.Replicas(target.Deployment)
+	if clusterdns.Replicas(p.Deployment) > 0 {
 		pods++
 	}
 	c.WarnOfCrowding(ctx, target.Deployment, pods, p.Stock)

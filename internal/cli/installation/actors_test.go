@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -139,7 +140,7 @@ func (s situation) testActor(t *testing.T, actor actor, n int, finished string) 
 func TestTheFieldManagerIsNamed(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.Before = func(string) {
-			if installation.Replicas(w.Deployment("coredns")) > 0 {
+			if clusterdns.Replicas(w.Deployment("coredns")) > 0 {
 				return
 			}
 			w.EditDeployment("coredns", func(d *appsv1.Deployment) {

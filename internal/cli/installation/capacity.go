@@ -12,13 +12,8 @@ import (
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
-const (
-	// measureTimeout bounds the questions to all pods together, where port-forwarding hangs.
-	measureTimeout = 10 * time.Second
-
-	// ParallelRequests to replicas spare the API server in clusters that have many.
-	ParallelRequests = 8
-)
+// measureTimeout bounds the questions to all pods together, where port-forwarding hangs.
+const measureTimeout = 10 * time.Second
 
 // A side is one of the two Deployments behind the Service.
 type side int
@@ -84,7 +79,7 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	failures := make([]error, len(ready))
 	var askingWorks atomic.Bool
 	var group errgroup.Group
-	group.SetLimit(ParallelRequests)
+	group.SetLimit(clusterdns.ParallelRequests)
 	for i, r := range ready {
 		group.Go(func() error {
 			if f, err := r.Corefile(ctx, c.Client); err == nil { // or else there is no telling what to ask
@@ -97,11 +92,11 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	}
 	_ = group.Wait() // errors are in failures
 
-	result := capacity{stock: strength{wanted: Replicas(s.Stock)}, podptr: strength{wanted: Replicas(s.Deployment)}}
+	result := capacity{stock: strength{wanted: clusterdns.Replicas(s.Stock)}, podptr: strength{wanted: clusterdns.Replicas(s.Deployment)}}
 	for i, r := range ready {
 		switch err := failures[i]; {
 		case IsWrongAnswer(err) || err != nil && askingWorks.Load():
-		case Owns(r.Pod):
+		case clusterdns.Installed(r.Pod):
 			result.podptr.serving++
 		default:
 			result.stock.serving++

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -57,7 +58,7 @@ func (j *Journal) Remove(ctx context.Context) error {
 	ch := j.replacing(nil, nil)
 	ch.doing, ch.undoing = "Deleting "+j.found.title(), "making "+j.found.title()+" again"
 	ch.mustStay = func(now capacity) string {
-		if now.stock.serving >= j.foundCapacity.podptr.serving {
+		if j.found.Standalone() || now.stock.serving >= j.foundCapacity.podptr.serving {
 			return "DNS does not need them"
 		}
 		return ""
@@ -79,7 +80,7 @@ func (j *Journal) replacing(cm *corev1.ConfigMap, d *appsv1.Deployment) change {
 			return !cmBack || !dBack || copyHash(now.ConfigMap) != copyHash(found.ConfigMap), nil
 		},
 		afterUndo: func(ctx context.Context) error {
-			if Replicas(found.Deployment) == 0 {
+			if clusterdns.Replicas(found.Deployment) == 0 {
 				return nil
 			}
 			_, err := j.awaitRollout(ctx, podptrSide)

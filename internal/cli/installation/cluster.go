@@ -4,6 +4,8 @@
 // Corefile are never edited, so a stock pod can always start, and kubeadm finds what it expects.
 // Both Deployments' pods stand behind the one Service, and neither is scaled down before the
 // other's pods answer.
+//
+// A standalone installation has a Service of its own, and no stock beside it. The same steps and rules apply.
 package installation
 
 import (
@@ -24,7 +26,7 @@ import (
 )
 
 // UseStandalone ends each refusal that has no simpler remedy.
-const UseStandalone = `run podptr beside cluster DNS instead (deploy/standalone; see "Platforms" in docs/install.md)`
+const UseStandalone = "run podptr beside cluster DNS instead, with install --standalone"
 
 // Cluster is the DNS of one cluster.
 type Cluster struct {
@@ -37,6 +39,13 @@ type Cluster struct {
 	Namespace, Service string
 	// Force turns the refusals of [Cluster.Guard] into warnings.
 	Force bool
+
+	lockPrefix string // of the latest lock that was taken
+}
+
+// Describe reads cluster DNS and any standalone podptr, starting where the user has said.
+func (c *Cluster) Describe(ctx context.Context) *clusterdns.Describer {
+	return clusterdns.Describe(ctx, cmdutil.Cluster{CommandLine: c.CommandLine, Client: c.Client, Dial: c.Dial}, c.Namespace, c.Service)
 }
 
 // Logf tells the user one line.
@@ -44,7 +53,7 @@ func (c *Cluster) Logf(format string, args ...any) { fmt.Fprintf(c.Log, format+"
 
 // Command returns a kubectl podptr command line for this cluster's DNS, for the user to run.
 func (c *Cluster) Command(args string) string {
-	if c.Namespace != metav1.NamespaceSystem {
+	if c.Namespace != "" && c.Namespace != metav1.NamespaceSystem {
 		args += " -n " + c.Namespace
 	}
 	if c.Service != "" {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // This file compares two readings of the objects, by the parts that a command writes and relies on.
@@ -23,7 +25,7 @@ func sameDeployment(a, b *appsv1.Deployment) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
-	return Replicas(a) == Replicas(b) && a.Spec.Paused == b.Spec.Paused && equality.Semantic.DeepEqual(a.Spec.Template, b.Spec.Template)
+	return clusterdns.Replicas(a) == clusterdns.Replicas(b) && a.Spec.Paused == b.Spec.Paused && equality.Semantic.DeepEqual(a.Spec.Template, b.Spec.Template)
 }
 
 func sameConfigMap(a, b *corev1.ConfigMap) bool {
@@ -38,7 +40,7 @@ func resultOf(sent, now *appsv1.Deployment) bool {
 	if sent == nil || now == nil {
 		return sent == now
 	}
-	return Replicas(sent) == Replicas(now) && equality.Semantic.DeepDerivative(sent.Spec.Template, now.Spec.Template)
+	return clusterdns.Replicas(sent) == clusterdns.Replicas(now) && equality.Semantic.DeepDerivative(sent.Spec.Template, now.Spec.Template)
 }
 
 // differsFrom returns an error that names the first object whose content is not as in earlier, and who changed it.
@@ -48,8 +50,8 @@ func (s *State) differsFrom(earlier *State) error {
 		case sameDeployment(now, then):
 		case now == nil:
 			return fmt.Errorf("somebody else has deleted Deployment %s", then.Name)
-		case then != nil && Replicas(now) != Replicas(then):
-			return fmt.Errorf("%s has scaled Deployment %s from %d to %d", lastWriter(now, "replicas"), now.Name, Replicas(then), Replicas(now))
+		case then != nil && clusterdns.Replicas(now) != clusterdns.Replicas(then):
+			return fmt.Errorf("%s has scaled Deployment %s from %d to %d", lastWriter(now, "replicas"), now.Name, clusterdns.Replicas(then), clusterdns.Replicas(now))
 		default:
 			return fmt.Errorf("%s has changed Deployment %s", lastWriter(now, "template"), now.Name)
 		}

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // WarnOfCrowding warns if d's pods must keep apart, and there are too few nodes for n of them beside
@@ -28,7 +30,7 @@ func (c *Cluster) WarnOfCrowding(ctx context.Context, d *appsv1.Deployment, n in
 		}
 		pods := n
 		if other != nil && selector.Matches(labels.Set(other.Spec.Template.Labels)) {
-			pods += Replicas(other)
+			pods += clusterdns.Replicas(other)
 		}
 		nodes, err := c.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: labels.Set(template.Spec.NodeSelector).String()})
 		if err != nil {

@@ -109,8 +109,8 @@ func (j *Journal) confirm(ctx context.Context) error {
 	}
 	return j.await(ctx, func(now *State) error {
 		have, err := j.measure(ctx, now)
-		if err == nil && have.serving() == 0 {
-			return poll.Permanent(fmt.Errorf("no pod serves cluster DNS; %q says why", j.Command("status")))
+		if removed := now.Standalone() && !now.Installed(); err == nil && have.serving() == 0 && !removed {
+			return poll.Permanent(fmt.Errorf("no pod serves behind Service %s; %q says why", now.Service.Name, j.Command("status")))
 		}
 		return err
 	})

@@ -28,9 +28,9 @@ const (
 
 var errLockLost = errors.New("another command or a controller has taken this command's lock")
 
-// A lock keeps two commands from changing cluster DNS at once. It is a label on a Deployment,
+// A lock keeps two commands from changing cluster DNS at once. It is a label on the stock Deployment,
 // since patching those is all that a user who may only uninstall can write. An annotation would
-// count as a new generation, and be copied to the ReplicaSet.
+// count as a new generation, and be copied to the ReplicaSet. A standalone has it on its Service.
 type lock struct {
 	*Cluster
 	get    func(context.Context) (metav1.Object, error)
@@ -43,7 +43,11 @@ type lock struct {
 // withLock runs do while it holds the lock on s.
 func (c *Cluster) withLock(ctx context.Context, s *State, command string, do func(*lock) error) error {
 	l := &lock{Cluster: c, prefix: command + "." + rand.String(8) + "."}
-	bind(l, c.deployments(), cmp.Or(s.Stock, s.Deployment).Name)
+	if c.lockPrefix = l.prefix; s.Standalone() {
+		bind(l, c.Client.CoreV1().Services(c.Namespace), s.Service.Name)
+	} else {
+		bind(l, c.deployments(), cmp.Or(s.Stock, s.Deployment).Name)
+	}
 	defer l.release(ctx) // even a write that failed may have taken the lock
 	if err := l.acquire(ctx); err != nil {
 		return err
@@ -123,6 +127,11 @@ func (l *lock) release(ctx context.Context) {
 }
 
 func (l *lock) holds(value string) bool { return strings.HasPrefix(value, l.prefix) }
+
+// heldLock reports whether value is that of this command's own lock, whose release may have failed.
+func (c *Cluster) heldLock(value string) bool {
+	return c.lockPrefix != "" && strings.HasPrefix(value, c.lockPrefix)
+}
 
 func (l *lock) mustHold(current string) error {
 	if !l.holds(current) {

@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // What an installation leaves in a cluster. Every later release must read it, so
@@ -17,31 +19,21 @@ import (
 const (
 	format = 1
 
-	// Name is that of both the Deployment and the ConfigMap.
+	// Name is that of both the Deployment and the ConfigMap that replace the cluster's own.
 	Name = "coredns-podptr"
 
 	prefix = "podptr.github.io/"
 
-	labelRole   = prefix + "role"
-	roleServing = "cluster-dns"
-	roleTrial   = "trial"
-
 	annotationFormat        = prefix + "format"
-	annotationStock         = prefix + "stock-deployment"
+	annotationStock         = clusterdns.AnnotationStock
 	annotationStockReplicas = prefix + "stock-replicas"
 	annotationCopy          = prefix + "copy-sha256"   // on the ConfigMap: shows up edits other than to podptr's options
 	annotationConfig        = prefix + "config-sha256" // on the pod template: a new Corefile makes new pods
 
-	// On the stock Deployment. An installation may lack both, and releases that do not know them do no harm.
+	// On the stock Deployment, or a standalone's Service. An installation may lack both, and releases that do not know them do no harm.
 	annotationNote = prefix + "note" // while it is at 0, beside annotationStockReplicas
 	labelLock      = prefix + "lock" // while a command runs
 )
-
-// Owns reports whether pod is one of the installation's Deployment.
-func Owns(pod *corev1.Pod) bool { return pod.Labels[labelRole] == roleServing }
-
-// IsTrial reports whether pod is a trial pod, which the Service selects but never sends queries to.
-func IsTrial(pod *corev1.Pod) bool { return pod.Labels[labelRole] == roleTrial }
 
 // A record is what it takes to undo an installation. Both of its objects carry
 // it, so that it outlives either.
@@ -51,7 +43,7 @@ type record struct {
 }
 
 func (r record) write(meta *metav1.ObjectMeta) {
-	metav1.SetMetaDataLabel(meta, labelRole, roleServing)
+	metav1.SetMetaDataLabel(meta, clusterdns.LabelRole, clusterdns.RoleClusterDNS)
 	metav1.SetMetaDataAnnotation(meta, annotationFormat, strconv.Itoa(format))
 	metav1.SetMetaDataAnnotation(meta, annotationStock, r.stock)
 	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.stockReplicas)))
@@ -71,6 +63,9 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
 		return record{}, invalid(annotationFormat, "a positive number")
 	case n > format:
 		return record{}, fmt.Errorf("%s has format %d, and this kubectl podptr knows formats up to %d; use a newer release", object, n, format)
+	}
+	if meta.Labels[clusterdns.LabelRole] == clusterdns.RoleStandalone { // it has replaced nothing
+		return record{}, nil
 	}
 	stock := meta.Annotations[annotationStock]
 	if stock == "" || stock == Name {

@@ -48,7 +48,7 @@ func (j *Journal) awaitRollout(ctx context.Context, of side) (current []clusterd
 				return err
 			}
 		}
-		want, s := Replicas(d), d.Status
+		want, s := clusterdns.Replicas(d), d.Status
 		if len(current) == int(want) && s.Replicas == want && s.UpdatedReplicas == want && s.AvailableReplicas == want {
 			return nil
 		}

@@ -12,8 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
@@ -73,43 +71,97 @@ func (s *State) deployment(of side) *appsv1.Deployment {
 // the number stands: stock may have been scaled up since for some other reason.
 func (s *State) StockReplicas() int32 {
 	noted, _ := strconv.ParseInt(s.Stock.Annotations[annotationStockReplicas], 10, 32) // 0 if there is none
-	return cmp.Or(s.record.stockReplicas, Replicas(s.Stock), int32(max(noted, 0)), defaultReplicas)
+	return cmp.Or(s.record.stockReplicas, clusterdns.Replicas(s.Stock), int32(max(noted, 0)), defaultReplicas)
 }
 
-// Replicas returns how many pods d wants, which is none if d is nil.
-func Replicas(d *appsv1.Deployment) int32 {
-	if d == nil {
-		return 0
+// Standalone reports whether s is that of a podptr beside cluster DNS.
+func (s *State) Standalone() bool { return s.Name == clusterdns.StandaloneName }
+
+// InstallCommand returns the words of the command that makes or upgrades this kind of installation.
+func (s *State) InstallCommand() string {
+	if s.Standalone() {
+		return "install --standalone"
 	}
-	return ptr.Deref(d.Spec.Replicas, 1)
+	return "install"
 }
 
-// Load finds cluster DNS, makes sure that the user has the permissions there, and reads its state.
-func (c *Cluster) Load(ctx context.Context, needs []access.Permission) (*State, error) {
+// Load finds cluster DNS, or the standalone if the user has named that, makes sure that the user
+// has the permissions there, and reads its state.
+func (c *Cluster) Load(ctx context.Context, needs Needs) (*State, error) {
 	svc, findErr := clusterdns.FindService(ctx, c.Client, c.Namespace, c.Service)
+	permissions := needs.replacement
 	switch {
 	case findErr == nil:
-		c.Namespace = svc.Namespace
+		if c.Namespace = svc.Namespace; clusterdns.IsStandalone(svc) {
+			permissions = needs.standalone
+		}
 	case errors.Is(findErr, clusterdns.ErrNoService):
 		return nil, fmt.Errorf("%w; name it with --service NAMESPACE/NAME", findErr)
 	case !apierrors.IsForbidden(findErr):
 		return nil, findErr
 	}
 	// A user who may not even find the Service is better served by the whole list.
-	if err := cmp.Or(access.CheckUser(ctx, c.Client, cmp.Or(c.Namespace, metav1.NamespaceSystem), needs), findErr); err != nil {
+	if err := cmp.Or(access.CheckUser(ctx, c.Client, cmp.Or(c.Namespace, metav1.NamespaceSystem), permissions), findErr); err != nil {
 		return nil, err
 	}
 	return c.read(ctx, svc)
 }
 
+// LoadEither is like Load. But unless the user has said where to look, it turns to the standalone
+// if there is one and cluster DNS has nothing of an installation.
+func (c *Cluster) LoadEither(ctx context.Context, needs Needs) (*State, error) {
+	if c.Namespace != "" || c.Service != "" {
+		return c.Load(ctx, needs)
+	}
+	if svc := clusterdns.FindStandalone(ctx, c.Client); svc != nil {
+		cluster := *c
+		s, err := cluster.Load(ctx, Needs{})
+		if errors.Is(err, clusterdns.ErrNoService) || apierrors.IsForbidden(err) || err == nil && !s.Installed() && !s.StockIsSetAside() {
+			c.TurnTo(svc)
+		}
+	}
+	return c.Load(ctx, needs)
+}
+
+// StockIsSetAside reports whether an install has scaled the stock Deployment to 0, and left its note there.
+func (s *State) StockIsSetAside() bool {
+	return s.Stock != nil && s.Stock.Annotations[annotationNote] != ""
+}
+
+// TurnTo has c work on the standalone behind svc.
+func (c *Cluster) TurnTo(svc *corev1.Service) {
+	if c.Namespace, c.Service = svc.Namespace, svc.Name; svc.Namespace == clusterdns.StandaloneName {
+		c.Service = ""
+	}
+}
+
+// LoadStandalone reads the state of the standalone that install makes. Its Service is nil if there is none yet.
+func (c *Cluster) LoadStandalone(ctx context.Context) (*State, error) {
+	svc, err := c.Client.CoreV1().Services(c.Namespace).Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		svc, err = nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.read(ctx, svc)
+}
+
+// read reads the state behind svc, which is nil for a standalone that has no Service yet.
 func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error) {
 	list, err := c.deployments().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	s := &State{Service: svc, Name: Name, Deployments: list.Items}
+	if svc == nil || clusterdns.IsStandalone(svc) {
+		s.Name, s.StockErr = clusterdns.StandaloneName, errors.New("a standalone podptr replaces nothing")
+		if svc != nil && !clusterdns.Installed(svc) { // its objects are a kustomization's
+			return s, nil
+		}
+	}
 
-	if cm, err := c.configMaps().Get(ctx, Name, metav1.GetOptions{}); err == nil {
+	if cm, err := c.configMaps().Get(ctx, s.Name, metav1.GetOptions{}); err == nil {
 		s.ConfigMap = cm
 		if s.record, err = readRecord("ConfigMap", &cm.ObjectMeta); err != nil {
 			return nil, err
@@ -117,15 +169,17 @@ func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error)
 	} else if !apierrors.IsNotFound(err) {
 		return nil, err
 	}
-	if s.Deployment = s.named(Name); s.Deployment != nil {
+	if s.Deployment = s.named(s.Name); s.Deployment != nil {
 		if s.record, err = readRecord("Deployment", &s.Deployment.ObjectMeta); err != nil {
 			return nil, err
 		}
 	}
 
-	if s.Installed() {
+	switch {
+	case s.Standalone():
+	case s.Installed():
 		s.Stock, s.StockErr = s.recordedStock()
-	} else {
+	default:
 		s.Stock, s.StockErr = s.findStock()
 	}
 	return s, nil
@@ -136,7 +190,7 @@ func (s *State) recordedStock() (*appsv1.Deployment, error) {
 	switch d := s.named(s.record.stock); {
 	case d == nil:
 		return nil, fmt.Errorf("the cluster's own DNS Deployment %s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)", name)
-	case !s.selects(d):
+	case !clusterdns.Selects(s.Service, d):
 		return nil, fmt.Errorf("podptr was installed in place of Deployment %s, whose pods Service %s does not select; name their Service with --service", name, s.Service.Name)
 	default:
 		return d, nil
@@ -152,18 +206,14 @@ func (s *State) named(name string) *appsv1.Deployment {
 	return nil
 }
 
-func (s *State) selects(d *appsv1.Deployment) bool {
-	return labels.SelectorFromSet(s.Service.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels))
-}
-
 // findStock returns the Deployment behind the Service. Of several, as after a move from kube-dns,
 // it is the one that has replicas, or that an install has scaled to 0.
 func (s *State) findStock() (*appsv1.Deployment, error) {
 	var all, inUse []string
 	for _, d := range s.Deployments {
-		if s.selects(&d) {
+		if clusterdns.Selects(s.Service, &d) {
 			all = append(all, d.Name)
-			if Replicas(&d) > 0 || d.Annotations[annotationNote] != "" {
+			if clusterdns.Replicas(&d) > 0 || d.Annotations[annotationNote] != "" {
 				inUse = append(inUse, d.Name)
 			}
 		}

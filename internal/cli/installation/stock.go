@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/poll"
 )
@@ -27,7 +28,7 @@ type stockMarks struct {
 }
 
 func marksOf(d *appsv1.Deployment) stockMarks {
-	return stockMarks{Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationStockReplicas]}
+	return stockMarks{clusterdns.Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationStockReplicas]}
 }
 
 func (j *Journal) mark(ctx context.Context, m stockMarks) error {
@@ -64,7 +65,7 @@ func (j *Journal) ScaleStock(ctx context.Context, n int32) error {
 		do:      func(ctx context.Context) error { return j.mark(ctx, to) },
 		undo:    func(ctx context.Context) error { return j.mark(ctx, from) },
 		inEffect: func(_ context.Context, now *State) (bool, error) {
-			if have := Replicas(now.Stock); now.Stock == nil || have != from.replicas && have != n {
+			if have := clusterdns.Replicas(now.Stock); now.Stock == nil || have != from.replicas && have != n {
 				return false, poll.Permanent(errors.New("somebody else has changed it too"))
 			}
 			return marksOf(now.Stock) != from, nil

@@ -14,7 +14,6 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/version"
 )
 
 // A Target is an installation as a command wants it to be.
@@ -50,7 +49,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 	d := p.Deployment.DeepCopy()
 	if d == nil {
 		if image == "" {
-			return nil, fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as registry.example.org/podptr:%s", Name, version.Tag)
+			return nil, errNoImage(Name)
 		}
 		d = p.cloneStock()
 	}
@@ -60,7 +59,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
 	// It takes over from stock, so it gets at least stock's replicas.
-	d.Spec.Replicas = new(max(cmp.Or(Replicas(d), p.StockReplicas()), Replicas(p.Stock)))
+	d.Spec.Replicas = new(max(cmp.Or(clusterdns.Replicas(d), p.StockReplicas()), clusterdns.Replicas(p.Stock)))
 	p.newRecord.write(&d.ObjectMeta)
 
 	container := &pod.Containers[config.Container]
@@ -73,6 +72,10 @@ func (p *Plan) Target(image string) (*Target, error) {
 	renameConfigMap(volume, p.StockSource.ConfigMap, Name)
 	config.ConfigMap, config.Key = Name, p.StockSource.Key
 	return newTarget(p.newConfigMap, d, p.corefile, config), nil
+}
+
+func errNoImage(deployment string) error {
+	return fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as %s", deployment, clusterdns.ExampleImage)
 }
 
 func renameConfigMap(v *corev1.Volume, from, to string) {
@@ -110,8 +113,8 @@ func (p *Plan) cloneStock() *appsv1.Deployment {
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Stock.Namespace, Name: Name},
 		Spec:       *p.Stock.Spec.DeepCopy(),
 	}
-	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, labelRole, roleServing)
-	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{labelRole: roleServing}}
+	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleClusterDNS)
+	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{clusterdns.LabelRole: clusterdns.RoleClusterDNS}}
 
 	// kubeadm allows one pod to be unavailable, which is all of them where there is one.
 	d.Spec.Strategy = appsv1.DeploymentStrategy{

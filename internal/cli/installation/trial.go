@@ -66,14 +66,14 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 }
 
 func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
-	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: t.ConfigMap.Name + "-trial-" + rand.String(5), Labels: map[string]string{labelRole: roleTrial}}
+	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: t.ConfigMap.Name + "-trial-" + rand.String(5), Labels: map[string]string{clusterdns.LabelRole: clusterdns.RoleTrial}}
 	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: t.ConfigMap.Data, BinaryData: t.ConfigMap.BinaryData}
 
 	// The pod keeps its labels, for network policies to select. A gate that never
 	// opens keeps it out of the Service.
 	template := t.Deployment.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.Name, pod.Labels[labelRole] = meta.Namespace, meta.Name, roleTrial
+	pod.Namespace, pod.Name, pod.Labels[clusterdns.LabelRole] = meta.Namespace, meta.Name, clusterdns.RoleTrial
 	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
@@ -87,7 +87,7 @@ func (j *Journal) removeTrials(ctx context.Context) error {
 }
 
 func (c *Cluster) deleteTrials(ctx context.Context) error {
-	trials := metav1.ListOptions{LabelSelector: labelRole + "=" + roleTrial}
+	trials := metav1.ListOptions{LabelSelector: clusterdns.LabelRole + "=" + clusterdns.RoleTrial}
 	pods, err := c.pods().List(ctx, trials)
 	if err != nil {
 		return err

@@ -3,17 +3,17 @@
 package jointest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"net/netip"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -22,9 +22,10 @@ const defaultImage = "gcr.io/etcd-development/etcd:v3.6.16"
 
 // options is the command line.
 type options struct {
-	image, clusterDomain, output string
-	nodes                        int
-	timeout                      time.Duration
+	image, clusterDomain, dns string
+	output                    *cmdutil.Output
+	nodes                     int
+	timeout                   time.Duration
 }
 
 // NewCommand returns the test command. Its errors have an ExitCode method.
@@ -35,7 +36,8 @@ func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams)
 		Short: "Have real etcd members join from several nodes, and see whether any is refused",
 		Long: `Start a throwaway etcd whose peer certificate has only a wildcard name, and have a new member
 join it from each of several other nodes. podptr need not be installed: run this before install to
-see the fault, and after it to see that the fault has gone.
+see the fault, and after it to see that the fault has gone. One more member then measures how late
+the kubelet may report an address on this cluster.
 
 It works in a namespace of its own unless -n names one, and removes all that it made, also after
 a failure or Ctrl-C. What a killed run left is removed by the next.
@@ -44,6 +46,9 @@ Exits with 0 if every member joined on its first start, 1 if any was refused, an
 not be tested.`,
 		Example: `  # Join from up to three nodes
   kubectl podptr test
+
+  # Through a standalone podptr that pods name in their dnsConfig
+  kubectl podptr test --dns "$(kubectl -n podptr get service podptr -o jsonpath={.spec.clusterIP})"
 
   # Under the policies of the namespace db, with an image from your own registry
   kubectl podptr test -n db --etcd-image registry.example.org/etcd:v3.6.16`,
@@ -59,37 +64,33 @@ not be tested.`,
 	f.StringVar(&o.image, "etcd-image", defaultImage, "the `REF` of an image with etcd 3.4 or later on its PATH")
 	f.IntVar(&o.nodes, "nodes", 3, "join from up to `N` nodes other than the first member's")
 	f.DurationVar(&o.timeout, "timeout", 3*time.Minute, "how long to test before giving up and cleaning up")
-	f.StringVar(&o.clusterDomain, "cluster-domain", "", "the cluster's `DOMAIN` (default: the one in the Corefile, or else "+defaultDomain+")")
-	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
+	f.StringVar(&o.clusterDomain, "cluster-domain", "", "the cluster's `DOMAIN` (default: the one in the Corefile, or else "+clusterdns.DefaultDomain+")")
+	f.StringVar(&o.dns, "dns", "", "have the test's pods ask this IP `ADDRESS`, through their dnsConfig (default: cluster DNS)")
+	o.output = cmdutil.AddOutputFlag(cmd)
 	return cmd
 }
 
 func (o *options) complete(cmd *cobra.Command, args []string) error {
-	o.clusterDomain = strings.ToLower(strings.TrimSuffix(o.clusterDomain, "."))
-	switch {
+	switch addr, err := netip.ParseAddr(o.dns); {
 	case len(args) > 0:
 		return fmt.Errorf("unexpected argument %q: the test brings its own etcd, and -n names a namespace for it", args[0])
-	case o.image == "" || strings.ContainsFunc(o.image, unicode.IsSpace) || strings.Contains(o.image, "://"):
-		return fmt.Errorf("--etcd-image is %q, but must name an image, such as %s", o.image, defaultImage)
 	case o.nodes < 1:
 		return fmt.Errorf("--nodes is %d, but must be at least 1", o.nodes)
 	case o.timeout <= 0:
 		return fmt.Errorf("--timeout is %s, but must be positive", o.timeout)
-	case cmd.Flags().Changed("cluster-domain") && len(validation.IsDNS1123Subdomain(o.clusterDomain)) > 0:
-		return fmt.Errorf("--cluster-domain is %q, but must be a domain, such as %s", o.clusterDomain, defaultDomain)
-	case o.output != "" && o.output != "json":
-		return fmt.Errorf("unknown output format %q: only json is allowed", o.output)
+	case cmd.Flags().Changed("dns") && (err != nil || addr.Zone() != "" || addr.IsUnspecified()):
+		return fmt.Errorf("--dns is %q, but must be an IP address without a port, as in a pod's dnsConfig", o.dns)
 	}
-	return nil
+	return cmp.Or(cmdutil.CheckImage(cmd, "etcd-image", defaultImage), cmdutil.CheckDomain(cmd, &o.clusterDomain), o.output.Check())
 }
 
 func run(ctx context.Context, o options, connector cmdutil.Connector, streams genericiooptions.IOStreams) error {
 	ctx, cancel := cmdutil.InterruptContext(ctx, o.timeout)
 	defer cancel()
 
-	t := &trial{options: o, progress: streams.Out, report: newReport()}
+	t := &joinTest{options: o, progress: streams.Out, report: newReport()}
 	write := t.report.writeText
-	if o.output == "json" {
+	if o.output.JSON() {
 		t.progress, write = streams.ErrOut, t.report.writeJSON
 	}
 	var err error

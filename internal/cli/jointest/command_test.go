@@ -42,7 +42,10 @@ func TestBadCommandLine(t *testing.T) {
 		"--cluster-domain=":                     `--cluster-domain is ""`,
 		"--cluster-domain=a_b":                  "must be a domain",
 		"--cluster-domain=Cluster.Local.":       "no cluster",
-		"-oyaml":                                "only json",
+		"-oyaml":                                "must be text or json",
+		"--dns=podptr.podptr":                   "must be an IP address",
+		"--dns=10.96.0.10:53":                   "without a port",
+		"--dns=fd00::53":                        "no cluster",
 		"--image=x":                             "unknown flag",
 	} {
 		t.Run(args, func(t *testing.T) {
@@ -59,14 +62,14 @@ func TestJSONTellsWhyItCouldNotTest(t *testing.T) {
 	stdout, _ := execute("-ojson")
 	var got bytes.Buffer
 	must(t, json.Compact(&got, []byte(stdout)))
-	const want = `{"namespace":"","seedNode":"","podptr":null,"patienceSeconds":0,"joins":[],"findings":[],"warnings":[],"error":"no cluster"}`
+	const want = `{"namespace":"","seedNode":"","podptr":null,"route":"unknown","patienceSeconds":null,"limitIsMinimum":false,"joins":[],"findings":[],"warnings":[],"error":"no cluster"}`
 	if got.String() != want {
 		t.Errorf("got %s, want %s", &got, want)
 	}
 }
 
 func TestReport(t *testing.T) {
-	joined := join{Node: "node2", Result: resultJoined, AddressDelay: new(0.84), PatienceLeft: new(8.16)}
+	joined := join{Node: "node2", Result: resultJoined, AddressDelay: new(0.84), Margin: new(8.16)}
 	refused := join{Node: "node3", Result: resultRefused}
 	for _, tc := range []struct {
 		name      string
@@ -76,24 +79,26 @@ func TestReport(t *testing.T) {
 	}{
 		{
 			name:   "passed",
-			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Warnings: []string{"could not remove it"}},
+			report: report{Podptr: new(true), Limit: new(9.0), Joins: []join{joined}, Warnings: []string{"could not remove it"}},
 			text: `Warning: could not remove it.
 
-NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
-node2   joined   0.8s                     8.2s of 9s
+NODE    RESULT   ADDRESS REPORTED AFTER   MARGIN
+node2   joined   0.8s                     8.2s
+
+An address may be reported 9.0s late here. MARGIN is what each member had left of that.
 
 Passed: 1 of 1 new members joined on their first start.
 `,
 		},
 		{
 			name: "refused, and then interrupted",
-			report: report{Podptr: new(false), Patience: 9, Joins: []join{joined, refused}, Error: "interrupted",
+			report: report{Podptr: new(false), Joins: []join{joined, refused}, Error: "interrupted",
 				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "Assume db/podptr-test-x7k2p-etcd."}}},
 			code: cmdutil.ExitFault,
 			text: `
-NODE    RESULT    ADDRESS REPORTED AFTER   PATIENCE LEFT WITH PODPTR
-node2   joined    0.8s                     8.2s of 9s
-node3   refused   unknown                  unknown
+NODE    RESULT    ADDRESS REPORTED AFTER
+node2   joined    0.8s
+node3   refused   unknown
 
 error: a-code
   The cause.
@@ -108,11 +113,13 @@ Failed: 1 of 2 new members met a refusal.
 		},
 		{
 			name:   "incomplete is no pass",
-			report: report{Podptr: new(true), Patience: 9, Joins: []join{joined}, Error: "its log ends:\n\x1b[2J"},
+			report: report{Podptr: new(true), Limit: new(9.0), LimitIsMinimum: true, Joins: []join{joined}, Error: "its log ends:\n\x1b[2J"},
 			code:   cmdutil.ExitUnknown,
 			text: `
-NODE    RESULT   ADDRESS REPORTED AFTER   PATIENCE LEFT
-node2   joined   0.8s                     8.2s of 9s
+NODE    RESULT   ADDRESS REPORTED AFTER   MARGIN
+node2   joined   0.8s                     at least 8.2s
+
+An address may be reported at least 9.0s late here. MARGIN is what each member had left of that.
 
 `,
 			err: "could not test: its log ends:\n\\x1b[2J",

@@ -1,89 +1,57 @@
 package jointest
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
-	"strings"
-	"time"
 
-	"k8s.io/client-go/kubernetes"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/etcdjoin"
-	"github.com/podptr/podptr/internal/stanza"
 )
 
-const (
-	defaultDomain = "cluster.local"
-)
-
-// clusterDNS is what the test needs to know from the Corefile.
-type clusterDNS struct {
-	domain string
-	// hasPodptr is nil if the Corefile cannot be read.
-	hasPodptr *bool
-	// options are podptr's, or those that it would have by default.
-	options stanza.Options
-	// hidesServices is whether the kubernetes plugin serves only some Services.
-	hidesServices bool
-}
-
-// readClusterDNS returns the defaults along with any error: the test can do without a Corefile.
-func readClusterDNS(ctx context.Context, client kubernetes.Interface) (clusterDNS, error) {
-	dns := clusterDNS{domain: defaultDomain, options: stanza.Options{Wait: stanza.DefaultWait}}
-	file, err := readCorefile(ctx, client)
-	if err != nil {
-		return dns, err
-	}
-	dns.domain, dns.hasPodptr, dns.hidesServices = strings.TrimSuffix(file.Domain(), "."), new(file.HasPodptr()), file.HidesServices()
-	if file.HasPodptr() {
-		options, err := file.PodptrOptions()
-		if err != nil {
-			return dns, err
+// chooseRoute decides which server the test's pods ask, and says so. That is the one from --dns, or else
+// cluster DNS; but where the only way to podptr is through dnsConfig and pods take it, the test does too.
+func (t *joinTest) chooseRoute(ctx context.Context) error {
+	dns := clusterdns.Describe(ctx, t.cluster, "", "")
+	t.nameserver = t.options.dns
+	t.route = dns.Route(ctx, t.nameserver, netip.Addr{})
+	if pods := t.route.Pods; t.nameserver == "" && pods != nil {
+		if i := slices.IndexFunc(pods.Clients, func(pod types.NamespacedName) bool {
+			return t.workspace.ownsNamespace || pod.Namespace == t.workspace.namespace
+		}); i >= 0 {
+			t.nameserver = dns.Standalone.Address()
+			t.route = dns.Route(ctx, t.nameserver, netip.Addr{})
+			t.logf("Giving the test's pods the dnsConfig that pod %s has.", pods.Clients[i])
 		}
-		dns.options = options
 	}
-	return dns, nil
+	t.logf("%s", t.route)
+	if t.domain = cmp.Or(t.options.clusterDomain, dns.Domain()); t.domain == "" {
+		t.domain = clusterdns.DefaultDomain
+		t.logf("Taking the cluster domain to be %s, since no Corefile can be read.", t.domain)
+	}
+	if t.report.Route = t.route.Kind; t.route.Kind != clusterdns.Unknown {
+		t.report.Podptr = new(t.route.Podptr() != nil)
+	}
+
+	// The test's members would be refused however well podptr works for others.
+	layout := t.workspace.layout()
+	if options, known := t.route.Options(); known && !options.Admits(layout.Namespace, layout.ServiceName()) {
+		return fmt.Errorf("%s; name one that podptr serves with -n", t.route.Gaps(layout.Namespace, layout.ServiceName())[0].Cause)
+	}
+	return nil
 }
 
-// readCorefile returns the Corefile of the first replica of cluster DNS that is ready.
-func readCorefile(ctx context.Context, client kubernetes.Interface) (*corefile.File, error) {
-	service, err := clusterdns.FindService(ctx, client, "", "")
-	if err != nil {
-		return nil, err
+// useNameserver has a pod ask the server that was chosen in place of cluster DNS, if there is one.
+func (t *joinTest) useNameserver(spec *corev1.PodSpec) {
+	if t.nameserver != "" {
+		spec.DNSPolicy, spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{
+			Nameservers: []string{t.nameserver},
+			Searches:    clusterdns.SearchPath(t.workspace.namespace, t.domain),
+			Options:     []corev1.PodDNSConfigOption{{Name: "ndots", Value: new("5")}},
+		}
 	}
-	replicas, err := clusterdns.ListReplicas(ctx, client, service)
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(replicas, clusterdns.Replica.Ready)
-	if i < 0 {
-		return nil, errors.New("no pod of cluster DNS is ready")
-	}
-	return replicas[i].Corefile(ctx, client)
-}
-
-// patience is how late a joining member's address may be reported for podptr still to name it.
-func (d clusterDNS) patience() time.Duration {
-	if d.options.Wait < 4*time.Second {
-		return d.options.Wait
-	}
-	// podptr has the resolver ask again, and holds that query as well.
-	return 2 * min(d.options.Wait, stanza.DefaultWait)
-}
-
-// checkServes fails if podptr's options leave out the test's Service, whose members would then be
-// refused however well podptr works.
-func (d clusterDNS) checkServes(layout etcdjoin.Layout) error {
-	if d.options.Admits(layout.Namespace, layout.ServiceName()) {
-		return nil
-	}
-	option := "namespaces"
-	if d.options.Exclude.Has(layout.Namespace, layout.ServiceName()) {
-		option = "exclude"
-	}
-	return fmt.Errorf("podptr's option %q leaves out namespace %s; name one that podptr serves with -n", option, layout.Namespace)
 }

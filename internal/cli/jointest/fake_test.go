@@ -2,7 +2,10 @@ package jointest
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -96,12 +99,16 @@ func (c *fakeCluster) wantContents(t *testing.T, want []string) {
 	}
 }
 
-// newTrial returns a trial in namespace, or in one of its own, and the progress that it prints.
-func (c *fakeCluster) newTrial(namespace string) (*trial, *bytes.Buffer) {
+func noPortForward(context.Context, *corev1.Pod, int) (net.Conn, error) {
+	return nil, errors.New("no port-forward")
+}
+
+// newJoinTest returns a run in namespace, or in one of its own, and the progress that it prints.
+func (c *fakeCluster) newJoinTest(namespace string) (*joinTest, *bytes.Buffer) {
 	progress := new(bytes.Buffer)
-	return &trial{
+	return &joinTest{
 		options:   options{image: defaultImage, nodes: 3},
-		cluster:   cmdutil.Cluster{Client: c, Namespace: namespace, NamespaceGiven: namespace != ""},
+		cluster:   cmdutil.Cluster{Client: c, Dial: noPortForward, Namespace: namespace, NamespaceGiven: namespace != ""},
 		progress:  progress,
 		report:    newReport(),
 		workspace: newWorkspace(c, namespace),

@@ -19,7 +19,7 @@ var errNoNode = errors.New("unschedulable")
 
 // joinFromEachNode joins one member from each of several nodes other than the seed's or, if there
 // is no other, from the seed's.
-func (t *trial) joinFromEachNode(ctx context.Context) error {
+func (t *joinTest) joinFromEachNode(ctx context.Context) error {
 	t.logf("Joining new members, each from another node (at most %d).", t.options.nodes)
 	node := t.report.SeedNode
 	for range t.options.nodes {
@@ -42,7 +42,7 @@ func (t *trial) joinFromEachNode(ctx context.Context) error {
 }
 
 // join starts one member, adds its row to the report, and takes it out of etcd again.
-func (t *trial) join(ctx context.Context) error {
+func (t *joinTest) join(ctx context.Context) error {
 	member, err := t.etcd.Add(ctx)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (t *trial) join(ctx context.Context) error {
 		row.Result = resultRefused
 	}
 	if delay, known := t.stopwatch.addressDelay(ctx, member.Name); known {
-		row.AddressDelay, row.PatienceLeft = new(seconds(delay)), new(seconds(max(0, t.dns.patience()-delay)))
+		row.AddressDelay = new(seconds(delay))
 	}
 	t.report.Joins = append(t.report.Joins, row)
 
@@ -79,7 +79,7 @@ func (t *trial) join(ctx context.Context) error {
 }
 
 // awaitNode waits for the scheduler's first decision about a member.
-func (t *trial) awaitNode(ctx context.Context, member etcdjoin.Member) error {
+func (t *joinTest) awaitNode(ctx context.Context, member etcdjoin.Member) error {
 	return poll.Until(ctx, pollInterval, func(ctx context.Context) error {
 		pod, err := t.etcd.Pod(ctx, member.Name)
 		if err != nil || pod.Spec.NodeName != "" {
@@ -96,7 +96,7 @@ func (t *trial) awaitNode(ctx context.Context, member etcdjoin.Member) error {
 }
 
 // discard deletes a member's pod, and takes the member out of etcd.
-func (t *trial) discard(ctx context.Context, member etcdjoin.Member) error {
+func (t *joinTest) discard(ctx context.Context, member etcdjoin.Member) error {
 	pods := t.cluster.Client.CoreV1().Pods(t.workspace.namespace)
 	if err := pods.Delete(ctx, member.Name, metav1.DeleteOptions{}); err != nil {
 		return fmt.Errorf("deleting pod %s: %w", member.Name, err)

@@ -66,25 +66,55 @@ func TestJoins(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				etcd := newFakeEtcd(t, strings.Fields(tc.nodes), tc.fates)
-				trial, _ := etcd.newTrial("")
-				trial.cluster.Client, trial.cluster.Dial = etcd, etcd.dial
-				must(t, trial.startSeed(t.Context()))
-				defer trial.etcd.Close()
+				test, _ := etcd.newJoinTest("")
+				test.cluster.Client, test.cluster.Dial = etcd, etcd.dial
+				must(t, test.startSeed(t.Context()))
+				defer test.etcd.Close()
 
-				if err := trial.joinFromEachNode(t.Context()); tc.err == "" {
+				if err := test.joinFromEachNode(t.Context()); tc.err == "" {
 					must(t, err)
 				} else {
 					wantError(t, err, tc.err)
 				}
 				var rows []string
-				for _, j := range trial.report.Joins {
+				for _, j := range test.report.Joins {
 					rows = append(rows, strings.TrimSpace(fmt.Sprint(j.Node, " ", j.Result, " ", j.Refusal)))
 				}
 				if diff := cmp.Diff(tc.rows, rows); diff != "" {
 					t.Errorf("the rows (-want +got):\n%s", diff)
 				}
-				if got := strings.Join(trial.report.Warnings, "\n"); !strings.Contains(got, tc.warning) || tc.warning == "" && got != "" {
+				if got := strings.Join(test.report.Warnings, "\n"); !strings.Contains(got, tc.warning) || tc.warning == "" && got != "" {
 					t.Errorf("got the warnings %q, want %q", got, tc.warning)
+				}
+			})
+		})
+	}
+}
+
+func TestMeasuringTheLimit(t *testing.T) {
+	const first = "2026-01-02T03:04:05.100000000Z starting\n"
+	for name, tc := range map[string]struct {
+		heldBack fate
+		want     string
+	}{
+		"refused":       {fate{ownLog: first + "2026-01-02T03:04:12.350000000Z cannot fetch cluster info from peer urls\n"}, "7.25 false"},
+		"joins":         {fate{joins: true}, "12 true"},
+		"another cause": {fate{ownLog: first + "2026-01-02T03:04:06.000000000Z no space left on device\n"}, "no space left on device"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				etcd := newFakeEtcd(t, []string{"a"}, map[string]fate{"a": tc.heldBack})
+				test, _ := etcd.newJoinTest("")
+				test.cluster.Client, test.cluster.Dial = etcd, etcd.dial
+				test.report.Joins = []join{{Node: "a", Result: resultJoined}}
+				must(t, test.startSeed(t.Context()))
+				defer test.etcd.Close()
+				got := fmt.Sprint(test.measureLimit(t.Context()))
+				if r := test.report; r.Limit != nil {
+					got = fmt.Sprint(*r.Limit, r.LimitIsMinimum)
+				}
+				if !strings.HasSuffix(got, tc.want) || test.report.exit() != nil {
+					t.Errorf("got %q and the exit %v, want %q and a pass", got, test.report.exit(), tc.want)
 				}
 			})
 		})

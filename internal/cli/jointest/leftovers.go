@@ -92,7 +92,7 @@ func (w workspace) lastRenewal(ctx context.Context) (time.Time, error) {
 }
 
 // removeLeftovers removes what killed runs left, which could otherwise use up a quota.
-func (t *trial) removeLeftovers(ctx context.Context) error {
+func (t *joinTest) removeLeftovers(ctx context.Context) error {
 	runs, err := otherRuns(ctx, t.cluster.Client, t.workspace.namespace)
 	if err != nil {
 		return fmt.Errorf("looking for what earlier runs left: %w", err)

@@ -12,13 +12,15 @@ import (
 const nonRootUser = 65532
 
 // restrict makes a member's pod meet the restricted pod security standard, and quotas that demand
-// requests and limits.
-func restrict(spec *corev1.PodSpec) {
+// requests and limits. Without chooseUser, admission is left to give it a user ID.
+func restrict(spec *corev1.PodSpec, chooseUser bool) {
 	spec.NodeSelector = map[string]string{corev1.LabelOSStable: "linux"}
 	spec.SecurityContext = &corev1.PodSecurityContext{
 		RunAsNonRoot:   new(true),
-		RunAsUser:      new(int64(nonRootUser)),
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	if chooseUser {
+		spec.SecurityContext.RunAsUser = new(int64(nonRootUser))
 	}
 	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 

@@ -35,7 +35,7 @@ var (
 
 // findRefusal says who refused whose address, for a member that has joined or exited. It is empty
 // if nobody did. An exit for any other reason is an error.
-func (t *trial) findRefusal(ctx context.Context, pod *corev1.Pod, joined bool) (string, error) {
+func (t *joinTest) findRefusal(ctx context.Context, pod *corev1.Pod, joined bool) (string, error) {
 	if joined {
 		return t.awaitDialBack(ctx, pod)
 	}
@@ -60,7 +60,7 @@ func (t *trial) findRefusal(ctx context.Context, pod *corev1.Pod, joined bool) (
 
 // awaitDialBack sees whether a member that has joined accepts the seed in turn. A join needs only
 // the member's own connections, so source NAT on the seed's node would otherwise go unnoticed.
-func (t *trial) awaitDialBack(ctx context.Context, pod *corev1.Pod) (refusal string, err error) {
+func (t *joinTest) awaitDialBack(ctx context.Context, pod *corev1.Pod) (refusal string, err error) {
 	start := time.Now()
 	err = poll.Until(ctx, pollInterval, func(ctx context.Context) error {
 		log, err := t.log(ctx, pod)
@@ -82,7 +82,7 @@ func (t *trial) awaitDialBack(ctx context.Context, pod *corev1.Pod) (refusal str
 }
 
 // refusedAddress returns the first address that log shows as refused, and then keeps the log for check.
-func (t *trial) refusedAddress(log []byte) (addr netip.Addr, refused bool) {
+func (t *joinTest) refusedAddress(log []byte) (addr netip.Addr, refused bool) {
 	summary, err := etcdlog.Read(bytes.NewReader(log))
 	if err != nil || len(summary.Refusals) == 0 {
 		return addr, false
@@ -92,7 +92,7 @@ func (t *trial) refusedAddress(log []byte) (addr netip.Addr, refused bool) {
 }
 
 // explainExit says why a member exited that was not refused.
-func (t *trial) explainExit(ctx context.Context, pod *corev1.Pod) error {
+func (t *joinTest) explainExit(ctx context.Context, pod *corev1.Pod) error {
 	log, _ := t.log(ctx, pod) // a container that could not start has none
 	match := failedFetch.FindSubmatch(log)
 	if match == nil {
@@ -102,9 +102,9 @@ func (t *trial) explainExit(ctx context.Context, pod *corev1.Pod) error {
 	return fmt.Errorf("the member on %s cannot reach the seed on %s: %s\n%s", pod.Spec.NodeName, t.report.SeedNode, cause, t.unreachableAdvice(ctx, cause))
 }
 
-func (t *trial) unreachableAdvice(ctx context.Context, cause string) string {
+func (t *joinTest) unreachableAdvice(ctx context.Context, cause string) string {
 	if strings.Contains(cause, "no such host") {
-		if t.dns.hidesServices {
+		if f := t.route.Asked.Corefile(); f != nil && f.HidesServices() {
 			return "The kubernetes plugin in the Corefile serves only some namespaces or labels. Name a namespace that it serves with -n."
 		}
 		return "If that is not the cluster's domain, name it with --cluster-domain."
@@ -122,7 +122,7 @@ func (t *trial) unreachableAdvice(ctx context.Context, cause string) string {
 		needs, t.workspace.namespace, strings.Join(names, ", "), runLabel)
 }
 
-func (t *trial) log(ctx context.Context, pod *corev1.Pod) ([]byte, error) {
+func (t *joinTest) log(ctx context.Context, pod *corev1.Pod) ([]byte, error) {
 	log, err := t.cluster.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: etcdjoin.Container}).DoRaw(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the log of pod %s: %w", pod.Name, err)

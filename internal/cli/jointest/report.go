@@ -4,11 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"math"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -24,12 +25,15 @@ const (
 type report struct {
 	Namespace string `json:"namespace"`
 	SeedNode  string `json:"seedNode"`
-	// Podptr is whether the Corefile of cluster DNS has podptr, or nil if it cannot be read.
-	Podptr   *bool           `json:"podptr"`
-	Patience float64         `json:"patienceSeconds"`
-	Joins    []join          `json:"joins"`
-	Findings []check.Finding `json:"findings"`
-	Warnings []string        `json:"warnings"`
+	// Podptr is whether the pods' reverse queries reach one, or nil if that cannot be read.
+	Podptr *bool                `json:"podptr"`
+	Route  clusterdns.RouteKind `json:"route"`
+	// Limit is how late an address may be, or nil if that was not measured. With LimitIsMinimum, no limit was found within that time.
+	Limit          *float64        `json:"patienceSeconds"`
+	LimitIsMinimum bool            `json:"limitIsMinimum"`
+	Joins          []join          `json:"joins"`
+	Findings       []check.Finding `json:"findings"`
+	Warnings       []string        `json:"warnings"`
 	// Error says why the test could not be completed.
 	Error string `json:"error"`
 }
@@ -41,17 +45,26 @@ type join struct {
 	Result result `json:"result"`
 	// Refusal says who refused which address.
 	Refusal string `json:"refusal"`
-	// AddressDelay and PatienceLeft are nil if the delay could not be measured.
+	// AddressDelay is nil if it could not be measured. Margin is what it leaves of the limit, or nil if either is.
 	AddressDelay *float64 `json:"addressDelaySeconds"`
-	PatienceLeft *float64 `json:"patienceLeftSeconds"`
+	Margin       *float64 `json:"patienceLeftSeconds"`
 }
 
 // newReport has empty lists, which JSON would otherwise show as null.
 func newReport() *report {
-	return &report{Joins: []join{}, Findings: []check.Finding{}, Warnings: []string{}}
+	return &report{Route: clusterdns.Unknown, Joins: []join{}, Findings: []check.Finding{}, Warnings: []string{}}
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
+
+func (r *report) setLimit(limit time.Duration, isMinimum bool) {
+	r.Limit, r.LimitIsMinimum = new(seconds(limit)), isMinimum
+	for i, j := range r.Joins {
+		if j.AddressDelay != nil {
+			r.Joins[i].Margin = new(max(0, math.Round(1000*(*r.Limit-*j.AddressDelay))/1000))
+		}
+	}
+}
 
 func (r *report) refused() (n int) {
 	for _, j := range r.Joins {
@@ -99,20 +112,31 @@ func (r *report) writeText(w io.Writer) error {
 }
 
 func (r *report) writeTable(b *bytes.Buffer) {
-	heading := "PATIENCE LEFT"
-	if r.Podptr == nil || !*r.Podptr {
-		heading += " WITH PODPTR"
+	atLeast := ""
+	if r.LimitIsMinimum {
+		atLeast = "at least "
 	}
-	table := tabwriter.NewWriter(b, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "NODE\tRESULT\tADDRESS REPORTED AFTER\t"+heading)
-	for _, j := range r.Joins {
-		delay, left := "unknown", "unknown"
-		if j.AddressDelay != nil {
-			delay, left = fmt.Sprintf("%.1fs", *j.AddressDelay), fmt.Sprintf("%.1fs of %gs", *j.PatienceLeft, r.Patience)
+	cell := func(prefix string, seconds *float64) string {
+		if seconds == nil {
+			return "unknown"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", j.Node, j.Result, delay, left)
+		return fmt.Sprintf("%s%.1fs", prefix, *seconds)
+	}
+	rows := [][]string{{"NODE", "RESULT", "ADDRESS REPORTED AFTER", "MARGIN"}}
+	for _, j := range r.Joins {
+		rows = append(rows, []string{j.Node, string(j.Result), cell("", j.AddressDelay), cell(atLeast, j.Margin)})
+	}
+	table := cmdutil.NewTable(b)
+	for _, row := range rows {
+		if r.Limit == nil {
+			row = row[:len(row)-1]
+		}
+		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	_ = table.Flush() // a buffer takes any write
+	if r.Limit != nil {
+		fmt.Fprintf(b, "\nAn address may be reported %s late here. MARGIN is what each member had left of that.\n", cell(atLeast, r.Limit))
+	}
 }
 
 func (r *report) writeSummary(b *bytes.Buffer) {

@@ -125,6 +125,12 @@ func (w workspace) createNamespace(ctx context.Context) error {
 	})
 }
 
+// assignsUserIDs reports whether the namespace is OpenShift's, which gives each pod a user ID from a range and refuses any other.
+func (w workspace) assignsUserIDs(ctx context.Context) bool {
+	namespace, err := w.client.CoreV1().Namespaces().Get(ctx, w.namespace, metav1.GetOptions{})
+	return err == nil && namespace.Annotations["openshift.io/sa.scc.uid-range"] != ""
+}
+
 // keepRenewing renews the Lease until ctx ends.
 func (w workspace) keepRenewing(ctx context.Context) {
 	for tick := time.Tick(renewInterval); ; {

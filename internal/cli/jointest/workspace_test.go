@@ -102,9 +102,9 @@ func TestLeftovers(t *testing.T) {
 		for _, namespace := range []string{"", "db"} {
 			go c.occupy(t, namespace).keepRenewing(ctx)
 		}
-		trial, progress := c.newTrial("")
+		test, progress := c.newJoinTest("")
 		start := time.Now()
-		must(t, trial.removeLeftovers(ctx))
+		must(t, test.removeLeftovers(ctx))
 		if took := time.Since(start); took >= killedAfter {
 			t.Errorf("it took %s to see that the other runs are alive", took)
 		}
@@ -112,7 +112,7 @@ func TestLeftovers(t *testing.T) {
 
 		killed := []workspace{c.occupy(t, ""), c.occupy(t, "db"), c.occupy(t, "prod"), newWorkspace(c, "")}
 		must(t, killed[3].createNamespace(ctx)) // killed before it had a Lease
-		must(t, trial.removeLeftovers(ctx))
+		must(t, test.removeLeftovers(ctx))
 		c.wantContents(t, want)
 		if got := strings.Count(progress.String(), "which a killed run left"); got != len(killed) {
 			t.Errorf("it removed %d runs, want %d:\n%s", got, len(killed), progress)
@@ -144,8 +144,8 @@ func TestLeftoversOfAUserWithOneNamespace(t *testing.T) {
 		c.PrependReactor("*", "*", func(a k8stesting.Action) (bool, runtime.Object, error) {
 			return confined && a.GetNamespace() != "db", nil, apierrors.NewForbidden(a.GetResource().GroupResource(), "", errors.New("no"))
 		})
-		trial, _ := c.newTrial("db")
-		must(t, trial.removeLeftovers(t.Context()))
+		test, _ := c.newJoinTest("db")
+		must(t, test.removeLeftovers(t.Context()))
 		confined = false
 		c.wantContents(t, want)
 	})

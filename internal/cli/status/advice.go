@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/poll"
 )
@@ -19,6 +21,8 @@ const (
 	codeNoMetrics = "metrics-unreadable"
 )
 
+const codeInvalid = "corefile-invalid"
+
 // recentCrash is how long a pod that has come back still counts as crashing. It is when the kubelet
 // resets its back-off.
 const recentCrash = 10 * time.Minute
@@ -26,50 +30,57 @@ const recentCrash = 10 * time.Minute
 // An adviser turns observations into problems, with the remedies that fit how podptr was installed.
 type adviser struct {
 	*installation.Cluster
-	state *installation.State
+	state  *installation.State
+	dns    *clusterdns.Describer
+	server *clusterdns.Server // the one that state belongs to
 }
 
 func (a adviser) restoreDNS() string {
 	switch s := a.state; {
+	case s.Standalone() && a.server.Deployment != nil && clusterdns.Replicas(a.server.Deployment) == 0:
+		return clusterdns.Do("Give it pods again:", a.KubectlHere("scale deployment/"+a.server.Deployment.Name+" --replicas=2")).String()
+	case s.Standalone():
 	case s.Installed():
 		return a.Command("uninstall") + " brings the cluster's own CoreDNS back."
-	case s.Stock != nil && installation.Replicas(s.Stock) == 0:
+	case s.Stock != nil && clusterdns.Replicas(s.Stock) == 0:
 		return fmt.Sprintf("Deployment %s has no replicas. %s scales it up.", s.Stock.Name, a.Command("uninstall"))
 	}
-	return fmt.Sprintf("Mend its pods. kubectl -n %s get events shows what keeps them from running.", a.Namespace)
+	return "Mend its pods. " + a.KubectlHere("get events") + " shows what keeps them from running."
 }
 
 // corefileProblems says why the Corefile, as its ConfigMap has it now, would not start a pod.
 func (a adviser) corefileProblems(o *observation) []Problem {
 	var problems []Problem
 	add := func(fault error, remedy string) {
-		cause := fmt.Sprintf("the next pod will not start on the Corefile in ConfigMap %s: %v", o.config.ConfigMap, fault)
-		problems = append(problems, Problem{"corefile-invalid", cause, remedy})
+		cause := fmt.Sprintf("the next pod will not start on the Corefile in ConfigMap %s: %v", o.Config.ConfigMap, fault)
+		problems = append(problems, Problem{codeInvalid, cause, remedy})
 	}
-	edit := fmt.Sprintf("Correct it with kubectl -n %s edit configmap %s, and in any values or manifests that it comes from.", a.Namespace, o.config.ConfigMap)
-	editOptions := edit
-	if installation.Owns(o.Pod) {
-		edit = fmt.Sprintf("Correct it with kubectl -n %s edit configmap %s, then run %s.", a.Namespace, o.config.ConfigMap, a.Command("install"))
+	edit := "Correct it with " + a.KubectlHere("edit configmap "+o.Config.ConfigMap)
+	editOptions := edit + ", and in any values or manifests that it comes from."
+	if clusterdns.Installed(o.Pod) && a.server.Manager().Kind == clusterdns.Unmanaged {
+		edit += ", then run " + a.Command(a.state.InstallCommand()) + "."
 		editOptions = "Set or remove that option with " + a.Command("configure --unset OPTION") + "."
+	} else {
+		edit = editOptions
 	}
 
-	switch f := o.corefile; {
-	case apierrors.IsNotFound(o.corefileErr):
+	switch f := o.Corefile; {
+	case apierrors.IsNotFound(o.Broken):
 		add(errors.New("there is no such ConfigMap"), "Create it again, in the way that it was first made.")
-	case o.corefileErr != nil:
-		add(cmp.Or(errors.Unwrap(o.corefileErr), o.corefileErr), edit)
+	case o.Broken != nil:
+		add(cmp.Or(errors.Unwrap(o.Broken), o.Broken), edit)
 	case f == nil:
-	case o.metrics.Podptr || o.runsOurImage() || installation.Owns(o.Pod):
+	case o.Metrics.Podptr || o.RunsOurImage() || clusterdns.Installed(o.Pod):
 		if fault := f.CheckStanzas(); fault != nil {
 			add(fault, editOptions)
 		}
-		if o.runsOurImage() { // another build may have any plugin
-			for _, fault := range f.UnknownDirectives(o.metrics.Plugins) {
+		if o.RunsOurImage() { // another build may have any plugin
+			for _, fault := range f.UnknownDirectives(o.Metrics.Plugins) {
 				add(fault, edit)
 			}
 		}
-	case f.HasPodptr() && o.metricsErr == nil:
-		add(fmt.Errorf("it has podptr, which %s does not seem to have", o.container().Image), "Take podptr out of it again. "+edit)
+	case f.HasPodptr() && o.MetricsErr == nil:
+		add(fmt.Errorf("it has podptr, which %s does not seem to have", o.Container().Image), "Take podptr out of it again. "+edit)
 	}
 	if len(problems) == 0 && o.failedReload != "" {
 		add(fmt.Errorf("the last reload failed: %s", o.failedReload), edit+" Pods take up to two minutes to reload.")
@@ -79,19 +90,19 @@ func (a adviser) corefileProblems(o *observation) []Problem {
 
 // podProblem returns the gravest thing that is wrong with a replica, if anything is.
 func (a adviser) podProblem(o *observation) (_ Problem, found bool) {
-	pod, m := o.Pod.Name, o.metrics
-	readLog := fmt.Sprintf(`Its log says why: kubectl -n %s logs %s. See "Log lines" in docs/operations.md.`, a.Namespace, pod)
+	pod, m := o.Pod.Name, o.Metrics
+	readLog := "Its log says why: " + a.KubectlHere("logs "+pod) + `. See "Log lines" in docs/operations.md.`
 	switch exit := lastCrash(o); {
 	case exit != nil:
 		return a.crash(o, exit), true
 	case o.notReady != nil:
-		return Problem{"pod-not-ready", o.notReady.Error(), fmt.Sprintf("If it is not just starting, see kubectl -n %s describe pod %s.", a.Namespace, pod)}, true
+		return Problem{"pod-not-ready", o.notReady.Error(), "If it is not just starting, see " + a.KubectlHere("describe pod "+pod) + "."}, true
 	case o.wrongAnswer != nil:
 		return Problem{"wrong-answer", o.wrongAnswer.Error(), "Look for a recent edit to its Corefile, and for errors in its log."}, true
-	case o.metricsErr != nil:
-		return Problem{codeNoMetrics, o.metricsErr.Error(), "The Corefile needs the prometheus plugin, and you need to be able to port-forward."}, true
-	case !m.Podptr && a.state.Installed() && !installation.Owns(o.Pod):
-		return Problem{codeAbsent, "pod " + pod + " runs without podptr", a.Command("install") + " leaves only podptr's pods."}, true
+	case o.MetricsErr != nil:
+		return Problem{codeNoMetrics, o.MetricsErr.Error(), "The Corefile needs the prometheus plugin, and you need to be able to port-forward."}, true
+	case !m.Podptr && a.state.Installed() && !clusterdns.Installed(o.Pod):
+		return Problem{codeAbsent, "pod " + pod + " runs without podptr", byInstall(a.Cluster, a.state, "leaves only podptr's pods", "Set the replicas of its Deployment to 0")}, true
 	case !m.Podptr:
 		return Problem{codeAbsent, "pod " + pod + " runs without podptr", "Give every pod of the Service podptr's image, and podptr in its Corefile."}, true
 	case !m.Synced:
@@ -107,7 +118,7 @@ func lastCrash(o *observation) *corev1.ContainerStateTerminated {
 	for _, s := range o.Pod.Status.ContainerStatuses {
 		exit := cmp.Or(s.State.Terminated, s.LastTerminationState.Terminated)
 		// The reason is Unknown after a reboot of the node.
-		if s.Name == o.container().Name && exit != nil && exit.Reason != "Unknown" && (!s.Ready || time.Since(exit.FinishedAt.Time) < recentCrash) {
+		if s.Name == o.Container().Name && exit != nil && exit.Reason != "Unknown" && (!s.Ready || time.Since(exit.FinishedAt.Time) < recentCrash) {
 			return exit
 		}
 	}
@@ -118,7 +129,7 @@ func (a adviser) crash(o *observation, exit *corev1.ContainerStateTerminated) Pr
 	p := Problem{
 		Code:   "pod-crashes",
 		Cause:  fmt.Sprintf("pod %s crashed at %s with code %d (%s)", o.Pod.Name, exit.FinishedAt.UTC().Format(time.RFC3339), exit.ExitCode, exit.Reason),
-		Remedy: fmt.Sprintf("Mend what its log names: kubectl -n %s logs --previous %s.", a.Namespace, o.Pod.Name),
+		Remedy: "Mend what its log names: " + a.KubectlHere("logs --previous "+o.Pod.Name) + ".",
 	}
 	if poll.IsPermanent(o.notReady) { // it is still down, and the diagnosis has the end of its log
 		p.Cause = o.notReady.Error()
@@ -127,4 +138,25 @@ func (a adviser) crash(o *observation, exit *corev1.ContainerStateTerminated) Pr
 		p.Remedy = "Raise its Deployment's memory limit; docs/performance.md has the rule."
 	}
 	return p
+}
+
+// newerCoreDNS returns a warning if the cluster's own image has a later release than the one that podptr's is built on.
+func (a adviser) newerCoreDNS() []string {
+	own := a.state.Stock
+	if a.state.Standalone() && a.dns.Cluster != nil {
+		own = a.dns.Cluster.Deployment
+	} else if !a.state.Installed() {
+		return nil
+	}
+	if own == nil {
+		return nil
+	}
+	config, err := clusterdns.FindConfig(&own.Spec.Template.Spec)
+	theirs := clusterdns.ReleaseIn(own.Spec.Template.Spec.Containers[config.Container].Image)
+	for _, o := range a.server.Replicas {
+		if ours, _ := version.ParseGeneric(o.Metrics.Version); err == nil && theirs != nil && ours != nil && o.Metrics.Podptr && ours.LessThan(theirs) {
+			return []string{fmt.Sprintf(`Deployment %s has CoreDNS %s, and podptr's image only %s, so it may lack security fixes; see "Security releases" in docs/building.md`, own.Name, theirs, ours)}
+		}
+	}
+	return nil
 }

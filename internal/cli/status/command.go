@@ -4,8 +4,6 @@ package status
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -19,9 +17,10 @@ func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams)
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each DNS replica, and anything that is or will be wrong with them",
-		Long: `Show each DNS replica's version, sync and waits, and any trouble with its remedy: no
-pod that serves, a pod that crashes, a Corefile on which the next pod would not start,
-pods without podptr, or drift from the cluster's own Corefile. It changes nothing.
+		Long: `Show each DNS replica's version, sync and holds, podptr's options, and any trouble with its
+remedy: no pod that serves, a pod that crashes, a Corefile on which the next pod would not
+start, pods without podptr, or drift from the cluster's own Corefile. Where podptr runs
+beside cluster DNS, ask along the route to see whether queries reach it. It changes nothing.
 
 It works whether podptr came from install, Helm or deploy/standalone. The exit code is 0
 if podptr runs and there is no trouble, and 1 otherwise.
@@ -31,19 +30,21 @@ if podptr runs and there is no trouble, and 1 otherwise.
   kubectl podptr status --context production -o json`,
 		Args: cobra.NoArgs,
 	}
-	output := cmd.Flags().StringP("output", "o", "text", "The format: text or json")
+	output := cmdutil.AddOutputFlag(cmd)
 	flags := installation.AddFlags(cmd, "How long to wait for the replicas")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		write, ok := map[string]func(*Report, io.Writer) error{"text": (*Report).WriteText, "json": (*Report).WriteJSON}[*output]
-		if !ok {
-			return fmt.Errorf("--output is %q, but must be text or json", *output)
+		if err := output.Check(); err != nil {
+			return err
 		}
 		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
 			report, err := Inspect(ctx, c)
 			if err != nil {
 				return err
 			}
-			return errors.Join(write(report, streams.Out), report.Err())
+			if output.JSON() {
+				return errors.Join(cmdutil.WriteJSON(streams.Out, report), report.Err())
+			}
+			return errors.Join(report.WriteText(streams.Out), report.Err())
 		})
 	}
 	return cmd

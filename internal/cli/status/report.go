@@ -10,20 +10,23 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/cli-runtime/pkg/printers"
-
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
-// A Report is the state of cluster DNS. Its JSON is described in docs/install.md.
+// A Report is the state of cluster DNS. Its JSON is described in docs/commands.md.
 type Report struct {
 	Healthy bool `json:"healthy"`
 	// InstalledBy is "install", "other" for Helm or manifests, or "none".
-	InstalledBy string    `json:"installedBy"`
-	Service     string    `json:"service"` // NAMESPACE/NAME
-	Replicas    []Replica `json:"replicas"`
-	Drift       string    `json:"drift,omitempty"`
-	Problems    []Problem `json:"problems"`
+	InstalledBy string               `json:"installedBy"`
+	Service     string               `json:"service"` // NAMESPACE/NAME
+	Route       clusterdns.RouteKind `json:"route"`
+	Replicas    []Replica            `json:"replicas"`
+	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
+	Options  []string  `json:"options"`
+	Drift    string    `json:"drift,omitempty"`
+	Problems []Problem `json:"problems"`
+	Warnings []string  `json:"warnings"` // they leave Healthy as it is
 
 	inStepWith string // the ConfigMap that the Corefile was found to be a true copy of
 }
@@ -48,11 +51,20 @@ type Problem struct {
 	Remedy string `json:"remedy"`
 }
 
+// newReport has empty lists, which JSON would otherwise show as null.
+func newReport(service string) *Report {
+	return &Report{Healthy: true, InstalledBy: "none", Service: service, Route: clusterdns.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
+}
+
+func (r *Report) has(code string) bool {
+	return slices.ContainsFunc(r.Problems, func(p Problem) bool { return p.Code == code })
+}
+
 // add notes each problem once, though several replicas may share it.
 func (r *Report) add(problems ...Problem) {
 	for _, p := range problems {
 		if !slices.Contains(r.Problems, p) {
-			r.Problems = append(r.Problems, p)
+			r.Problems, r.Healthy = append(r.Problems, p), false
 		}
 	}
 }
@@ -66,14 +78,9 @@ func (r *Report) Err() error {
 	return errors.Join(errs...)
 }
 
-// WriteJSON writes the whole report.
-func (r *Report) WriteJSON(out io.Writer) error {
-	return cmdutil.WriteJSON(out, r)
-}
-
 // WriteText writes all but the problems, which are for standard error.
 func (r *Report) WriteText(out io.Writer) error {
-	table := printers.GetNewTabWriter(out)
+	table := cmdutil.NewTable(out)
 	if len(r.Replicas) > 0 {
 		fmt.Fprintln(table, "POD\tREADY\tVERSION\tPODPTR\tMEMBERS\tWAITS\tNODE\tIMAGE")
 	}
@@ -88,15 +95,29 @@ func (r *Report) WriteText(out io.Writer) error {
 	if err := table.Flush(); err != nil {
 		return err
 	}
-	var err error
-	switch {
-	case r.Drift != "":
-		_, err = fmt.Fprintf(out, "\n%s", r.Drift)
-	case r.inStepWith != "":
-		_, err = fmt.Fprintf(out, "\nThe Corefile is in step with ConfigMap %s.\n", r.inStepWith)
-	case r.InstalledBy == "other":
-		_, err = fmt.Fprintf(out, "\npodptr runs behind Service %s, and was not put there by install.\n", r.Service)
+	var lines []string
+	if r.Options != nil {
+		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
+	switch {
+	case r.Route == clusterdns.Forwarded && r.Healthy:
+		lines = append(lines, "Cluster DNS forwards the pods' reverse zones to podptr, behind Service "+r.Service+".")
+	case r.Route == clusterdns.Direct:
+		lines = append(lines, "Pods name podptr, behind Service "+r.Service+", in their dnsConfig.")
+	case r.InstalledBy == "other":
+		lines = append(lines, "podptr runs behind Service "+r.Service+", and was not put there by install.")
+	case r.inStepWith != "":
+		lines = append(lines, "The Corefile is in step with ConfigMap "+r.inStepWith+".")
+	case r.Drift != "":
+		lines = append(lines, strings.TrimSuffix(r.Drift, "\n"))
+	}
+	for _, warning := range r.Warnings {
+		lines = append(lines, "Warning: "+warning+".")
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	_, err := fmt.Fprintf(out, "\n%s\n", strings.Join(lines, "\n"))
 	return err
 }
 

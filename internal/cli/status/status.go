@@ -1,106 +1,108 @@
 package status
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
-// standaloneLabel is on the Service of deploy/standalone.
-const standaloneLabel = "app.kubernetes.io/name=podptr"
-
 // Inspect describes cluster DNS or, if podptr runs only beside it, that podptr. It changes nothing.
 func Inspect(ctx context.Context, c *installation.Cluster) (*Report, error) {
-	searching := c.Namespace == "" && c.Service == ""
-	s, err := c.Load(ctx, nil)
-	if err != nil {
-		return nil, err
+	searching, dns := c.Namespace == "" && c.Service == "", c.Describe(ctx)
+	s, err := c.Load(ctx, installation.Needs{})
+	var report *Report
+	switch {
+	case err == nil && s.Standalone():
+		return inspectStandalone(ctx, c, dns)
+	case err == nil && dns.Cluster != nil:
+		report = inspectServer(ctx, adviser{c, s, dns, dns.Cluster})
+	case !searching || dns.Standalone == nil:
+		return nil, cmp.Or(err, dns.ClusterErr)
 	}
-	report, err := inspectService(ctx, c, s)
-	if err != nil || report.InstalledBy != "none" {
-		return report, err
-	}
-	// Trouble with cluster DNS itself comes first.
-	if searching && len(report.Problems) == 0 {
-		if beside, err := inspectStandalone(ctx, *c); err != nil || beside != nil {
-			return beside, err
+
+	if searching && dns.Standalone != nil && (report == nil || report.InstalledBy == "none") {
+		c.TurnTo(dns.Standalone.Service)
+		beside, err := inspectStandalone(ctx, c, dns)
+		// Cluster DNS that is meant to have no pods, as with a cloud's DNS, is no trouble.
+		if err == nil && report != nil && (len(report.Replicas) > 0 || clusterdns.Replicas(s.Stock) > 0 || s.StockIsSetAside()) {
+			beside.add(report.Problems...)
 		}
+		return beside, err
 	}
-	report.Healthy = false
-	report.add(Problem{"not-installed", `nothing was installed by "kubectl podptr install", and no pod of Service ` + report.Service + " has podptr",
-		c.Command("install --image REF") + " installs it. If it runs elsewhere, name its Service with --service."})
+	if report.InstalledBy == "none" {
+		step, _ := dns.WayIn()
+		report.add(Problem{"not-installed", `nothing was installed by "kubectl podptr install", and no pod of Service ` + report.Service + " has podptr", step.String()})
+	}
 	return report, nil
 }
 
-// inspectStandalone returns nil if the user can see no standalone podptr.
-func inspectStandalone(ctx context.Context, c installation.Cluster) (*Report, error) {
-	list, err := c.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: standaloneLabel})
-	if apierrors.IsForbidden(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+func inspectStandalone(ctx context.Context, c *installation.Cluster, dns *clusterdns.Describer) (*Report, error) {
+	s, err := c.Load(ctx, installation.Needs{})
+	if err != nil || dns.Standalone == nil {
+		return nil, cmp.Or(err, errors.New("the standalone's pods cannot be listed"))
 	}
-	i := slices.IndexFunc(list.Items, func(svc corev1.Service) bool { return clusterdns.ServesDNS(&svc) })
-	if i < 0 {
-		return nil, nil
-	}
-	c.Namespace, c.Service = list.Items[i].Namespace, list.Items[i].Name
-	return Inspect(ctx, &c)
+	report := inspectServer(ctx, adviser{c, s, dns, dns.Standalone})
+	inspectRoute(ctx, dns, report)
+	return report, nil
 }
 
-func inspectService(ctx context.Context, c *installation.Cluster, s *installation.State) (*Report, error) {
-	seen, err := observeAll(ctx, c, s.Service)
-	if err != nil {
-		return nil, err
-	}
-	report := &Report{InstalledBy: "none", Service: s.Service.Namespace + "/" + s.Service.Name, Replicas: []Replica{}, Problems: []Problem{}}
+func inspectServer(ctx context.Context, a adviser) *Report {
+	s, seen := a.state, observeAll(ctx, a.Cluster, a.server)
+	report := newReport(a.server.String())
 	switch {
-	case s.Installed():
-		report.InstalledBy = "install"
-	case slices.ContainsFunc(seen, (*observation).meantToHavePodptr):
-		report.InstalledBy = "other"
+	case s.Installed() || clusterdns.Installed(s.Service):
+		report.InstalledBy, report.Route = "install", clusterdns.Replaced
+	case s.Standalone() || slices.ContainsFunc(seen, (*observation).meantToHavePodptr):
+		report.InstalledBy, report.Route = "other", clusterdns.BuiltIn
 	}
-	advice := adviser{c, s}
 	if !slices.ContainsFunc(seen, (*observation).serves) {
-		report.add(Problem{"no-dns", "no pod serves DNS behind Service " + report.Service, advice.restoreDNS()})
+		report.add(Problem{"no-dns", "no pod serves DNS behind Service " + report.Service, a.restoreDNS()})
 	}
 	for _, o := range seen {
 		report.Replicas = append(report.Replicas, o.row())
-		report.add(advice.corefileProblems(o)...)
-		if p, ok := advice.podProblem(o); ok && (p.Code != codeAbsent && p.Code != codeNoMetrics || report.InstalledBy != "none") {
+		report.add(a.corefileProblems(o)...)
+		if p, ok := a.podProblem(o); ok && (p.Code != codeAbsent && p.Code != codeNoMetrics || report.InstalledBy != "none") {
 			report.add(p)
 		}
 	}
-	if s.Installed() {
-		inspectInstallation(ctx, c, s, report)
+	if f := a.server.Corefile(); f != nil && f.HasPodptr() && !report.has(codeInvalid) {
+		report.Options = append([]string{}, f.OptionLines()...)
+		report.Warnings = append(report.Warnings, clusterdns.MissingObjects(ctx, a.Client, f.File)...)
+		if err := f.CheckDomain(); err != nil {
+			report.add(Problem{"wrong-domain", err.Error(), a.dns.Change(a.server, "--set", "podptr "+a.dns.Domain()).String()})
+		}
 	}
-	report.Healthy = len(report.Problems) == 0
-	return report, nil
+	if report.InstalledBy == "install" {
+		inspectInstallation(ctx, a.Cluster, s, report)
+	}
+	report.Warnings = append(report.Warnings, a.newerCoreDNS()...)
+	return report
 }
 
 // inspectInstallation adds how the objects that install made stand to the cluster's own.
 func inspectInstallation(ctx context.Context, c *installation.Cluster, s *installation.State, report *Report) {
-	finish := c.Command("install") + " finishes it, and " + c.Command("uninstall") + " removes it."
+	unfinished := func(cause, installFlags string) {
+		report.add(Problem{"unfinished", "the installation is unfinished: " + cause,
+			c.Command(s.InstallCommand()+installFlags) + " finishes it, and " + c.Command("uninstall") + " removes it."})
+	}
 	switch {
 	case s.Deployment == nil:
-		report.add(Problem{"unfinished", "the installation is unfinished: Deployment " + installation.Name + " is missing",
-			c.Command("install --image REF") + " finishes it, and " + c.Command("uninstall") + " removes it."})
+		unfinished("Deployment "+s.Name+" is missing", " --image REF")
 	case s.ConfigMap == nil:
-		report.add(Problem{"unfinished", "the installation is unfinished: ConfigMap " + installation.Name + " is missing", finish})
-	case installation.Replicas(s.Deployment) == 0:
-		report.add(Problem{"unfinished", "the installation is unfinished: Deployment " + installation.Name + " has no replicas", finish})
-	case installation.Replicas(s.Stock) > 0:
+		unfinished("ConfigMap "+s.Name+" is missing", "")
+	case clusterdns.Replicas(s.Deployment) == 0:
+		unfinished("Deployment "+s.Name+" has no replicas", "")
+	case clusterdns.Replicas(s.Stock) > 0:
 		report.add(Problem{"stock-running",
 			fmt.Sprintf("Deployment %s runs beside podptr, and etcd refuses members whose lookup it gets: an install is unfinished, or it was scaled up again", s.Stock.Name),
-			c.Command("install") + " scales it to 0. If a manager or an autoscaler keeps bringing it back, see \"Platforms\" in docs/install.md."})
+			byInstall(c, s, "scales it to 0. If a manager or an autoscaler keeps bringing it back, see \"Platforms\" in docs/install.md", "Set its replicas to 0")})
 	}
 	if d := s.Deployment; d != nil {
 		for _, condition := range d.Status.Conditions {
@@ -110,6 +112,9 @@ func inspectInstallation(ctx context.Context, c *installation.Cluster, s *instal
 		}
 	}
 
+	if s.Standalone() {
+		return
+	}
 	switch p, err := c.Plan(ctx, s); {
 	case err != nil:
 		report.add(Problem{"cannot-compare", "the Corefile cannot be compared with the cluster's own: " + err.Error(), "Mend that first, since install would stop at it too."})
@@ -118,6 +123,18 @@ func inspectInstallation(ctx context.Context, c *installation.Cluster, s *instal
 		report.inStepWith = p.StockSource.ConfigMap
 	default:
 		report.Drift = p.Drift()
-		report.add(Problem{"drift", "the Corefile has drifted from ConfigMap " + p.StockSource.ConfigMap, c.Command("install") + " copies it again."})
+		remedy := byInstall(c, s, "copies it again", "Put the output of "+c.Command("install --dry-run"))
+		if c.RefuseEdits(p) != nil {
+			remedy = "Make its edits in ConfigMap " + p.StockSource.ConfigMap + " too, or give them up with " + c.Command("install --force") + "."
+		}
+		report.add(Problem{"drift", "the Corefile has drifted from ConfigMap " + p.StockSource.ConfigMap, remedy})
 	}
+}
+
+// byInstall returns a remedy that install carries out or, where install would refuse, a commit.
+func byInstall(c *installation.Cluster, s *installation.State, installDoes, commit string) string {
+	if installation.RefuseGitOps(s.Objects(), "") != nil {
+		return commit + " in the repository that cluster DNS comes from."
+	}
+	return c.Command("install") + " " + installDoes + "."
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -23,14 +24,6 @@ func byHelm(stanza string) func(*world) {
 		w.SetImage("coredns", fakecluster.FirstImage)
 		w.EditCorefile("coredns", "errors", stanza)
 	}
-}
-
-func standalone(w *world) {
-	w.Namespace = ""
-	w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "podptr", "name": "podptr", "labels": {"app.kubernetes.io/name": "podptr"}},
-		"spec": {"clusterIP": "10.96.0.53", "selector": {"app": "podptr"}, "ports": [{"port": 53}]}}`)
-	w.Add(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "podptr", "name": "podptr-0", "labels": {"app": "podptr"}},
-		"spec": {"containers": [{"image": "` + fakecluster.FirstImage + `"}]}, "status": {"conditions": [{"type": "Ready", "status": "True"}]}}`)
 }
 
 func crashed(reason string, ago time.Duration) func(*world) {
@@ -51,6 +44,8 @@ func reloads(log string) func(*world) { return func(w *world) { w.FailedReloads,
 func TestInspect(t *testing.T) {
 	const (
 		installed, stock = "format-1.yaml", "stock.yaml"
+		jsonFailed       = `{"time":"2026-01-02T03:04:05Z","level":"ERROR","msg":"Corefile changed but reload failed: plugin/cache: bad TTL","plugin":"reload"}` + "\n"
+		jsonComplete     = `{"time":"2026-01-02T03:04:05Z","level":"INFO","msg":"[INFO] Reloading complete"}` + "\n"
 		failed, complete = "[ERROR] plugin/reload: Corefile changed but reload failed: plugin/cache: bad TTL\n", "[INFO] Reloading complete\n"
 	)
 	image := func(image string) func(*world) { return func(w *world) { w.SetImage(installation.Name, image) } }
@@ -62,7 +57,7 @@ func TestInspect(t *testing.T) {
 		arrange       func(*world)
 		codes, says   string
 	}{
-		{"well", installed, func(*world) {}, "", "coredns-podptr-2   true    v1.15.0-podptr.1   synced   7         member=4   node1   example.org/podptr:1\n\nThe Corefile is in step"},
+		{"well", installed, func(*world) {}, "", "coredns-podptr-2   true    v1.15.0-podptr.9   synced   7         member=4   node1   example.org/podptr:1\n\nOptions: alias svc db\nThe Corefile is in step"},
 		{"not installed", stock, func(*world) {}, "not-installed", "coredns-0   true    1.12.1    absent   -"},
 		{"drift", installed, edit("coredns", "errors", "log"), "drift", "-    errors\n+    log\n"},
 		{"stock is back", installed, func(w *world) { w.Scale("coredns", 1) }, "podptr-absent stock-running", "kubectl podptr install scales it to 0"},
@@ -91,26 +86,18 @@ func TestInspect(t *testing.T) {
 
 		{"Helm", stock, byHelm("podptr"), "", "was not put there by install"},
 		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "values or manifests"},
-		{"standalone", stock, standalone, "", "behind Service podptr/podptr"},
+		{"reload failed, in JSON", installed, reloads(jsonComplete + jsonFailed), "corefile-invalid", "plugin/cache: bad TTL"},
+		{"reload mended, in JSON", installed, reloads(jsonFailed + jsonComplete), "", ""},
+		{"wrong domain", installed, edit(installation.Name, "podptr {", "podptr svc.cluster.local {"), "wrong-domain", "configure --set 'podptr cluster.local'"},
+		{"misspelt option", installed, edit(installation.Name, "alias svc db", "assume bd/etcd"), "", "Warning: podptr's option assume names namespace bd"},
+		{"stock is newer", installed, func(w *world) { w.SetImage("coredns", "example.org/coredns:v1.15.1") }, "", "has CoreDNS 1.15.1, and podptr's image only 1.15.0"},
+		{"edits that install would refuse", installed, edit(installation.Name, "errors", "log"), "drift", "give them up with kubectl podptr install --force"},
+		{"managed", stock, (*world).LikeAKS, "not-installed", "kubectl podptr install --standalone --image"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *world) {
 				tc.arrange(w)
-				report, err := Inspect(ctx, w.Cluster)
-				w.OK(err)
-				var codes []string
-				for _, p := range report.Problems {
-					codes = append(codes, p.Code)
-				}
-				var out strings.Builder
-				w.OK(report.WriteText(&out))
-				fmt.Fprintln(&out, report.Err())
-				if got := strings.Join(slices.Compact(codes), " "); got != tc.codes || report.Healthy != (got == "") || !strings.Contains(out.String(), tc.says) {
-					t.Errorf("got %q, healthy %t, and:\n%s\nwant %q and %q", got, report.Healthy, &out, tc.codes, tc.says)
-				}
-				if len(w.Writes) > 0 {
-					t.Errorf("it wrote %v", w.Writes)
-				}
+				wantReport(ctx, w, tc.codes, tc.says)
 			})
 		})
 	}
@@ -119,14 +106,36 @@ func TestInspect(t *testing.T) {
 func TestJSON(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *world) {
 		w.Scale(installation.Name, 1)
+		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}}`)
 		report, err := Inspect(ctx, w.Cluster)
 		w.OK(err)
 		var out strings.Builder
-		w.OK(report.WriteJSON(&out))
-		const want = `{"healthy":true,"installedBy":"install","service":"kube-system/kube-dns","replicas":[{"pod":"coredns-podptr-0","node":"node1",` +
-			`"image":"example.org/podptr:1","ready":true,"version":"v1.15.0-podptr.1","podptr":"synced","members":7,"waits":{"member":4,"timeout":0}}],"problems":[]}`
+		w.OK(cmdutil.WriteJSON(&out, report))
+		const want = `{"healthy":true,"installedBy":"install","service":"kube-system/kube-dns","route":"replaced","replicas":[{"pod":"coredns-podptr-0","node":"node1",` +
+			`"image":"example.org/podptr:1","ready":true,"version":"v1.15.0-podptr.9","podptr":"synced","members":7,"waits":{"member":4,"timeout":0}}],` +
+			`"options":["aliassvcdb"],"problems":[],"warnings":[]}`
 		if got := strings.Join(strings.Fields(out.String()), ""); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}
 	})
+}
+
+func wantReport(ctx context.Context, w *world, wantCodes, says string) {
+	w.T.Helper()
+	w.Writes = nil
+	report, err := Inspect(ctx, w.Cluster)
+	w.OK(err)
+	var codes []string
+	for _, p := range report.Problems {
+		codes = append(codes, p.Code)
+	}
+	var out strings.Builder
+	w.OK(report.WriteText(&out))
+	fmt.Fprintln(&out, report.Err())
+	if got := strings.Join(slices.Compact(codes), " "); got != wantCodes || report.Healthy != (got == "") || !strings.Contains(out.String(), says) {
+		w.T.Errorf("got %q, healthy %t, and:\n%s\nwant %q and %q", got, report.Healthy, &out, wantCodes, says)
+	}
+	if len(w.Writes) > 0 {
+		w.T.Errorf("it wrote %v", w.Writes)
+	}
 }

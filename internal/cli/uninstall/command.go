@@ -18,6 +18,9 @@ func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams)
 and ConfigMap coredns-podptr. If they do not, podptr stays. It also brings the cluster's
 own CoreDNS back after coredns-podptr was deleted in some other way.
 
+Where podptr runs beside cluster DNS, delete all that install --standalone made, unless a
+zone is forwarded to it or pods name it.
+
 ` + installation.WhereHelp,
 		Example: "  kubectl podptr uninstall --timeout 10m",
 		Args:    cobra.NoArgs,

@@ -6,18 +6,27 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // Run brings the stock Deployment back and removes the installation. If
 // stock does not come to answer before ctx ends, podptr stays.
 func Run(ctx context.Context, c *installation.Cluster) error {
-	s, err := c.Load(ctx, installation.ToUninstall)
+	s, err := c.LoadEither(ctx, installation.ToUninstall)
 	if err != nil {
 		return err
 	}
-	if s.Stock == nil {
+	switch {
+	case s.Standalone():
+		return removeStandalone(ctx, c, s)
+	case s.Stock == nil:
 		return s.StockErr
+	case !s.Installed() && clusterdns.Replicas(s.Stock) > 0:
+		if dns := c.Describe(ctx); dns.Cluster.HasPodptr() && !dns.Cluster.Installed() {
+			return fmt.Errorf("cluster DNS has podptr built in, and not from install. To remove it, take out its stanza %s, and only then go back to the earlier image; see %s",
+				dns.InCorefile(dns.Cluster), clusterdns.HelmSteps)
+		}
 	}
 	// A cluster without DNS gets its own back in any case. Only the deletion is refused then.
 	refusal := objections(ctx, c, s)
@@ -66,12 +75,12 @@ func objections(ctx context.Context, c *installation.Cluster, s *installation.St
 
 // stockReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
 func stockReplicas(s *installation.State) int32 {
-	return max(s.StockReplicas(), installation.Replicas(s.Stock), installation.Replicas(s.Deployment))
+	return max(s.StockReplicas(), clusterdns.Replicas(s.Stock), clusterdns.Replicas(s.Deployment))
 }
 
 // tidy removes what a killed command, or a removal by hand, has left.
 func tidy(ctx context.Context, j *installation.Journal, s *installation.State) error {
-	if n := installation.Replicas(s.Stock); n > 0 {
+	if n := clusterdns.Replicas(s.Stock); n > 0 {
 		if err := j.ScaleStock(ctx, n); err != nil { // for its annotations
 			return err
 		}

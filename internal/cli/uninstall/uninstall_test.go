@@ -8,8 +8,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
@@ -29,7 +29,7 @@ func TestUninstallWithAnUnreadableCorefile(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.EditCorefile("coredns", "cluster.local", "{$DOMAIN}")
 		w.OK(Run(ctx, w.Cluster))
-		if installation.Replicas(w.Deployment("coredns")) != 3 || !strings.Contains(w.Output.String(), "going by readiness alone") {
+		if clusterdns.Replicas(w.Deployment("coredns")) != 3 || !strings.Contains(w.Output.String(), "going by readiness alone") {
 			t.Errorf("want stock back, with a warning; got:\n%s", &w.Output)
 		}
 	})

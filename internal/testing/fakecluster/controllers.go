@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // reconcile gives each Deployment new pods of its template, and starts all pods.
@@ -26,7 +25,7 @@ func (w *World) reconcile() {
 		must(0, sets(set.Namespace).Delete(ctx, set.Name, metav1.DeleteOptions{}))
 	}
 	for _, d := range must(w.API.AppsV1().Deployments("").List(ctx, all)).Items {
-		n := installation.Replicas(&d)
+		n := clusterdns.Replicas(&d)
 		d.Status = appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
 		must(w.API.AppsV1().Deployments(d.Namespace).Update(ctx, &d, metav1.UpdateOptions{}))
 		child := func(name string, owner metav1.Object) metav1.ObjectMeta {
@@ -40,6 +39,9 @@ func (w *World) reconcile() {
 
 	serving := 0
 	for _, pod := range must(pods("").List(ctx, all)).Items {
+		if pod.Namespace == "db" { // a test's own
+			continue
+		}
 		pod.Status, pod.Spec.NodeName = podStatus(&pod), "node1"
 		if slices.Contains(w.unschedulable, pod.Name) {
 			pod.Status, pod.Spec.NodeName = unschedulable, ""

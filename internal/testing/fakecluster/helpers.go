@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 // namespaceOf tells the standalone's objects from the rest by their name.
@@ -76,6 +79,42 @@ func (w *World) Delete(objects ...string) {
 		must(0, w.API.Tracker().Delete(group.WithResource(kind), namespaceOf(name), name))
 	}
 	w.reconcile()
+}
+
+// LikeAKS puts stock under the add-on manager, and has it import server blocks from the ConfigMap coredns-custom.
+func (w *World) LikeAKS() {
+	w.Namespace = ""
+	w.EditCorefile("coredns", ".:53", "import custom/*.server\n.:53")
+	w.EditDeployment("coredns", func(d *appsv1.Deployment) {
+		d.Labels["addonmanager.kubernetes.io/mode"] = "Reconcile"
+		pod, custom := &d.Spec.Template.Spec, corev1.LocalObjectReference{Name: "coredns-custom"}
+		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "custom", VolumeSource: corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: custom, Optional: new(true)}}})
+		pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "custom", MountPath: "/etc/coredns/custom"})
+	})
+}
+
+// SetCustom makes text the only file of coredns-custom.
+func (w *World) SetCustom(key, text string) {
+	api := w.API.CoreV1().ConfigMaps(namespace)
+	_ = api.Delete(w.T.Context(), "coredns-custom", metav1.DeleteOptions{}) // there may be none
+	must(api.Create(w.T.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "coredns-custom"}, Data: map[string]string{key: text}}, metav1.CreateOptions{}))
+}
+
+// AddPod adds a running pod in the namespace db, with addresses and any nameservers of its own.
+func (w *World) AddPod(name string, addrs []string, nameservers ...string) {
+	pod := fixture.Pod("db", name, addrs...)
+	pod.Spec.Containers = []corev1.Container{{}}
+	if len(nameservers) > 0 {
+		pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: nameservers}
+	}
+	must(w.API.CoreV1().Pods(pod.Namespace).Create(w.T.Context(), pod, metav1.CreateOptions{}))
+}
+
+// Again forgets where an earlier command has turned, and what it has printed.
+func (w *World) Again() *installation.Cluster {
+	w.Namespace, w.Service = "", ""
+	w.Output.Reset()
+	return w.Cluster
 }
 
 // KeepPending leaves the named pods, and only those, without a node. A Deployment's pods are called DEPLOYMENT-0 and so on.

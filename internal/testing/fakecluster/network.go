@@ -8,10 +8,16 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/arpa"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
@@ -29,16 +35,20 @@ func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, er
 	}
 	go func() {
 		defer far.Close()
-		serve(far, image)
+		serve(far, pod)
 	}()
 	return near, nil
 }
 
-func (w *World) serveDNS(conn net.Conn, image string) {
+func (w *World) serveDNS(conn net.Conn, pod *corev1.Pod) {
+	image := pod.Spec.Containers[0].Image
 	c := &dns.Conn{Conn: conn}
 	query, err := c.ReadMsg()
 	if err != nil {
 		return
+	}
+	if q := query.Question[0]; q.Qtype == dns.TypeSOA && w.forwardsToStandalone(pod, q.Name) {
+		w.arrivals.Add(1)
 	}
 	reply := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
 	for _, svc := range must(w.API.CoreV1().Services("").List(context.Background(), metav1.ListOptions{})).Items {
@@ -49,13 +59,27 @@ func (w *World) serveDNS(conn net.Conn, image string) {
 	_ = c.WriteMsg(reply)
 }
 
-func (w *World) serveMetrics(conn net.Conn, image string) {
+// forwardsToStandalone goes by the pod's Corefile, for a name below that of an address.
+func (w *World) forwardsToStandalone(pod *corev1.Pod, name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, name, _ = strings.Cut(name, ".")
+	if !w.NotReloaded {
+		addr, _ := arpa.ParseAddr(name)
+		f := must(clusterdns.Replica{Pod: pod, DNSPort: 53}.WholeCorefile(context.Background(), mounts.NewReader(w.API.CoreV1(), pod.Namespace)))
+		w.forwards[name] = slices.Contains(f.ReverseRoute(addr).Upstreams, StandaloneIP)
+	}
+	return w.forwards[name]
+}
+
+func (w *World) serveMetrics(conn net.Conn, pod *corev1.Pod) {
+	image := pod.Spec.Containers[0].Image
 	if _, err := http.ReadRequest(bufio.NewReader(conn)); err != nil {
 		return
 	}
 	body := `coredns_build_info{revision="abc",version="1.12.1"} 1` + "\n"
 	if image != StockImage {
-		body = `coredns_build_info{revision="v1.15.0-podptr.1",version="1.15.0"} 1` + "\n" + `coredns_plugin_enabled{name="podptr"} 1` + "\n"
+		body = `coredns_build_info{revision="v1.15.0-podptr.9",version="1.15.0"} 1` + "\n" + `coredns_plugin_enabled{name="podptr"} 1` + "\n"
 		body += `coredns_podptr_waits_total{outcome="member"} 4` + "\n" + `coredns_podptr_waits_total{outcome="timeout"} 0` + "\n"
 		for gauge, value := range map[string]int{"synced": 1, "watch_healthy": 1, "members": 7} {
 			if image == UnsyncedImage {
@@ -63,6 +87,9 @@ func (w *World) serveMetrics(conn net.Conn, image string) {
 			}
 			body += fmt.Sprintf("# TYPE coredns_podptr_%[1]s gauge\ncoredns_podptr_%[1]s %d\n", gauge, value)
 		}
+	}
+	if pod.Name == "podptr-0" {
+		body += fmt.Sprintf("coredns_dns_requests_total{type=\"SOA\"} %d\n", w.arrivals.Load())
 	}
 	body += fmt.Sprintf("coredns_reload_failed_total %d\n", w.FailedReloads)
 	_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+body)

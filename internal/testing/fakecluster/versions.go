@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,6 +62,9 @@ func (v *versions) react(action k8stesting.Action) (bool, runtime.Object, error)
 			return true, nil, apierrors.NewBadRequest("resourceVersion should not be set on objects to be created")
 		}
 		a.Object = v.stamp(a.Object.DeepCopyObject())
+		if svc, ok := a.Object.(*corev1.Service); ok {
+			svc.Spec.ClusterIP = StandaloneIP
+		}
 		action = a
 	case k8stesting.UpdateActionImpl:
 		a.Object = a.Object.DeepCopyObject()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,6 +26,9 @@ import (
 
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
 const Timeout = 30 * time.Second
+
+// StandaloneIP is the address of any Service that a command creates.
+const StandaloneIP = "10.96.0.53"
 
 // How a pod behaves is told by its image.
 const (
@@ -62,11 +66,15 @@ type World struct {
 	PodLog string
 	// FailedReloads is in every pod's metrics.
 	FailedReloads int
+	// NotReloaded has cluster DNS go on forwarding, or not, as it did when this was set.
+	NotReloaded bool
 	// History is how many pods served DNS at first, and after each write.
 	History []int
 
 	mu            sync.Mutex // a command renews its lock, and asks pods, from other goroutines
 	unschedulable []string
+	forwards      map[string]bool // by reverse zone: whether cluster DNS was last seen to forward it to the standalone
+	arrivals      atomic.Int64    // of queries at the standalone
 	versions      *versions
 }
 
@@ -93,7 +101,7 @@ func decode(text string) []runtime.Object {
 // New returns a world with the objects of a file in testdata.
 func New(t *testing.T, fixture string) *World {
 	t.Helper()
-	w := &World{T: t, PodLog: "Unknown directive\n", Before: func(string) {}}
+	w := &World{T: t, PodLog: "Unknown directive\n", Before: func(string) {}, forwards: map[string]bool{}}
 	w.API, w.versions = newAPI()
 	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}

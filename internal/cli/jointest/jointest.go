@@ -2,7 +2,6 @@ package jointest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,41 +11,45 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/etcdjoin"
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/poll"
 )
 
-// A trial is one run of the command.
-type trial struct {
+// A joinTest is one run of the command.
+type joinTest struct {
 	options  options
 	cluster  cmdutil.Cluster
 	progress io.Writer
 	report   *report
 
-	dns       clusterDNS
-	workspace workspace
-	stopwatch *stopwatch
-	etcd      *etcdjoin.Cluster
-	placement placement // of the next pod
+	route      clusterdns.Route
+	nameserver string // in the pods' dnsConfig, or empty for cluster DNS
+	domain     string
+	workspace  workspace
+	stopwatch  *stopwatch
+	etcd       *etcdjoin.Cluster
+	placement  placement // of the next pod
+	holdBack   bool      // its address
 	// seedLogRead is how many bytes of the seed's log belong to earlier refusals.
 	seedLogRead int
 	// refusalLogs are the logs that showed refusals. check would not read those of pods that have finished.
 	refusalLogs bytes.Buffer
 }
 
-func (t *trial) logf(format string, args ...any) {
+func (t *joinTest) logf(format string, args ...any) {
 	fmt.Fprintln(t.progress, printable(fmt.Sprintf(format, args...)))
 }
 
 // warn reports a failure that does not change the outcome.
-func (t *trial) warn(err error) {
+func (t *joinTest) warn(err error) {
 	t.report.Warnings = append(t.report.Warnings, err.Error())
 }
 
 // run fills in the report. An error means that the test could not be completed.
-func (t *trial) run(ctx context.Context) error {
+func (t *joinTest) run(ctx context.Context) error {
 	if err := t.prepare(ctx); err != nil {
 		return err
 	}
@@ -74,11 +77,17 @@ func (t *trial) run(ctx context.Context) error {
 	if t.report.refused() > 0 && ctx.Err() == nil {
 		t.explainRefusals(ctx)
 	}
+	// Where members are refused for want of podptr, there is no limit to speak of.
+	if err == nil && (t.report.refused() == 0 || t.route.Podptr() != nil) {
+		if err := t.measureLimit(ctx); err != nil {
+			t.warn(fmt.Errorf("could not measure the limit: %w", err))
+		}
+	}
 	return err
 }
 
 // prepare makes sure that the test can be run and can mean something, before it makes anything.
-func (t *trial) prepare(ctx context.Context) error {
+func (t *joinTest) prepare(ctx context.Context) error {
 	var namespace string
 	if t.cluster.NamespaceGiven { // not the context's, where the user would not expect our pods
 		namespace = t.cluster.Namespace
@@ -91,24 +100,13 @@ func (t *trial) prepare(ctx context.Context) error {
 	if err := t.removeLeftovers(ctx); err != nil {
 		return err
 	}
-
-	var err error
-	switch t.dns, err = readClusterDNS(ctx, t.cluster.Client); {
-	case err != nil:
-		t.logf("Assuming that cluster DNS has default settings, since its own cannot be read: %v.", err)
-	case *t.dns.hasPodptr:
-		t.logf("Cluster DNS has podptr.")
-	default:
-		t.logf("Cluster DNS does not have podptr.")
-	}
-	t.report.Podptr, t.report.Patience = t.dns.hasPodptr, seconds(t.dns.patience())
-	return t.dns.checkServes(t.workspace.layout())
+	return t.chooseRoute(ctx)
 }
 
-func (t *trial) startSeed(ctx context.Context) error {
+func (t *joinTest) startSeed(ctx context.Context) error {
 	layout := t.workspace.layout()
 	layout.Image = t.options.image
-	layout.Domain = layout.ServiceDomain(cmp.Or(t.options.clusterDomain, t.dns.domain))
+	layout.Domain = layout.ServiceDomain(t.domain)
 	wildcard := "*." + layout.Domain
 	t.logf("Starting etcd from %s.", layout.Image)
 	t.logf("  its peer certificate has only the name %s", wildcard)
@@ -127,14 +125,19 @@ func (t *trial) startSeed(ctx context.Context) error {
 	if t.stopwatch, err = startStopwatch(ctx, t.workspace); err != nil {
 		return err
 	}
+	chooseUser := !t.workspace.assignsUserIDs(ctx)
 	t.etcd, err = etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     layout,
 		Client:     t.cluster.Client,
 		Dial:       t.cluster.Dial,
 		ClientHost: "127.0.0.1", // for port-forwarding alone, so that no other pod can use this etcd
 		EditPod: func(spec *corev1.PodSpec) {
-			restrict(spec)
+			restrict(spec, chooseUser)
 			t.placement.apply(spec)
+			t.useNameserver(spec)
+			if t.holdBack {
+				holdBackAddress(spec)
+			}
 		},
 	})
 	if err != nil {
@@ -146,7 +149,7 @@ func (t *trial) startSeed(ctx context.Context) error {
 }
 
 // explainRefusals has check look at the seed and the refused members, whose pods are still there.
-func (t *trial) explainRefusals(ctx context.Context) {
+func (t *joinTest) explainRefusals(ctx context.Context) {
 	t.logf("Looking for the cause.")
 	t.awaitRefusedPods(ctx)
 	findings, err := check.Findings(ctx, t.cluster, t.workspace.namespace, t.workspace.layout().ServiceName(), &t.refusalLogs)
@@ -158,7 +161,7 @@ func (t *trial) explainRefusals(ctx context.Context) {
 
 // awaitRefusedPods waits a little for those pods to finish. The kubelet says so a moment after etcd
 // has exited, and until then check would take them for members that DNS ought to know.
-func (t *trial) awaitRefusedPods(ctx context.Context) {
+func (t *joinTest) awaitRefusedPods(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	for _, j := range t.report.Joins {

@@ -16,38 +16,37 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 func TestPrepare(t *testing.T) {
 	for _, tc := range []struct {
 		name, stanza, namespace, denied string
-		patience                        float64
 		err                             string
 	}{
-		{name: "stock", patience: 9},
-		{name: "podptr", stanza: "podptr", patience: 9},
-		{name: "short wait", stanza: "podptr {\nwait 1500ms\n}", patience: 1.5},
-		{name: "long wait", stanza: "podptr {\nwait 5s\n}", patience: 9},
-		{name: "listed namespace", stanza: "podptr {\nnamespaces db\n}", namespace: "db", patience: 9},
-		{name: "other Service excluded", stanza: "podptr {\nexclude db/etcd\n}", namespace: "db", patience: 9},
+		{name: "stock"},
+		{name: "podptr", stanza: "podptr"},
+		{name: "listed namespace", stanza: "podptr {\nnamespaces db\n}", namespace: "db"},
+		{name: "other Service excluded", stanza: "podptr {\nexclude db/etcd\n}", namespace: "db"},
 		{name: "unlisted namespace", stanza: "podptr {\nnamespaces db\n}", err: `"namespaces" leaves out namespace podptr-test-`},
 		{name: "excluded namespace", stanza: "podptr {\nexclude db\n}", namespace: "db", err: `"exclude" leaves out namespace db`},
 		{name: "no namespaces", denied: "namespaces", err: "-n names none: you lack permission"},
-		{name: "no namespaces, but -n", denied: "namespaces", namespace: "db", patience: 9},
+		{name: "no namespaces, but -n", denied: "namespaces", namespace: "db"},
 		{name: "no secrets", denied: "secrets", namespace: "db", err: "create, delete secrets in db"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := newFakeCluster(dnsObjects("corp.example", tc.stanza)...)
 			c.denied = tc.denied
-			trial, _ := c.newTrial(tc.namespace)
-			err := trial.prepare(t.Context())
+			test, _ := c.newJoinTest(tc.namespace)
+			err := test.prepare(t.Context())
 			if tc.err != "" {
 				wantError(t, err, tc.err)
 				return
 			}
 			must(t, err)
-			if r := trial.report; r.Patience != tc.patience || *r.Podptr != (tc.stanza != "") || trial.dns.domain != "corp.example" {
-				t.Errorf("got patience %g, podptr %t and domain %s; want patience %g", r.Patience, *r.Podptr, trial.dns.domain, tc.patience)
+			if r := test.report; *r.Podptr != (tc.stanza != "") || test.domain != "corp.example" {
+				t.Errorf("got podptr %t and domain %s", *r.Podptr, test.domain)
 			}
 		})
 	}
@@ -66,12 +65,12 @@ func TestFailedRunLeavesNothing(t *testing.T) {
 					})
 					ctx, cancel := context.WithTimeoutCause(t.Context(), time.Minute, errors.New("timed out"))
 					defer cancel()
-					trial, _ := c.newTrial(namespace)
+					test, _ := c.newJoinTest(namespace)
 					cause := "exceeded quota"
 					if failing == "nothing" {
 						cause = "timed out: pod "
 					}
-					wantError(t, trial.run(ctx), cause)
+					wantError(t, test.run(ctx), cause)
 					c.wantContents(t, before)
 				})
 			})
@@ -83,15 +82,15 @@ func TestCertificateHasOnlyTheWildcard(t *testing.T) {
 	for flag, want := range map[string]string{"": "corp.example", "given.example": "given.example"} {
 		c := newFakeCluster(dnsObjects("corp.example", "")...)
 		c.PrependReactor("create", "pods", func(k8stesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("far enough") })
-		trial, _ := c.newTrial("db")
-		trial.options.clusterDomain = flag
-		wantError(t, trial.run(t.Context()), "far enough")
+		test, _ := c.newJoinTest("db")
+		test.options.clusterDomain = flag
+		wantError(t, test.run(t.Context()), "far enough")
 
 		i := slices.IndexFunc(c.Actions(), func(a k8stesting.Action) bool { return a.Matches("create", "secrets") })
 		data := c.Actions()[i].(k8stesting.CreateAction).GetObject().(*corev1.Secret).Data
 		pair, err := tls.X509KeyPair(data["tls.crt"], data["tls.key"])
 		must(t, err)
-		wildcard := "*." + trial.workspace.name + "-etcd.db.svc." + want
+		wildcard := "*." + test.workspace.name + "-etcd.db.svc." + want
 		if !slices.Equal(pair.Leaf.DNSNames, []string{wildcard}) || len(pair.Leaf.IPAddresses) > 0 {
 			t.Errorf("the SANs are %q and %q, want only %s", pair.Leaf.DNSNames, pair.Leaf.IPAddresses, wildcard)
 		}
@@ -119,9 +118,13 @@ func TestUnreachableAdvice(t *testing.T) {
 			if match == nil || match[1] != tc.cause {
 				t.Fatalf("found %q in the log, want %q", match, tc.cause)
 			}
-			trial, _ := newFakeCluster(&networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "deny-all"}}).newTrial(tc.namespace)
-			trial.dns.hidesServices = tc.hidesServices
-			if got := trial.unreachableAdvice(t.Context(), match[1]); !strings.Contains(got, tc.want) {
+			objects := append(dnsObjects("cluster.local", ""), &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "db", Name: "deny-all"}})
+			if tc.hidesServices {
+				objects[1].(*corev1.ConfigMap).Data["Corefile"] = ".:53 {\nkubernetes cluster.local {\nnamespaces web\n}\n}"
+			}
+			test, _ := newFakeCluster(objects...).newJoinTest(tc.namespace)
+			must(t, test.chooseRoute(t.Context()))
+			if got := test.unreachableAdvice(t.Context(), match[1]); !strings.Contains(got, tc.want) {
 				t.Errorf("got %q, want it to say %q", got, tc.want)
 			}
 		})
@@ -163,4 +166,49 @@ func TestStopwatch(t *testing.T) {
 			t.Errorf("got %s without a start", got)
 		}
 	})
+}
+
+// seedSpec returns the pod that a run in db would start first.
+func seedSpec(t *testing.T, dns string, objects ...runtime.Object) (spec corev1.PodSpec) {
+	c := newFakeCluster(append(dnsObjects("corp.example", ""), objects...)...)
+	c.PrependReactor("create", "pods", func(a k8stesting.Action) (bool, runtime.Object, error) {
+		spec = a.(k8stesting.CreateAction).GetObject().(*corev1.Pod).Spec
+		return true, nil, errors.New("far enough")
+	})
+	test, _ := c.newJoinTest("db")
+	test.options.dns = dns
+	wantError(t, test.run(t.Context()), "far enough")
+	return spec
+}
+
+func TestOpenShiftChoosesTheUser(t *testing.T) {
+	openShift := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "db", Annotations: map[string]string{"openshift.io/sa.scc.uid-range": "1000650000/10000"}}}
+	there, elsewhere := seedSpec(t, "", openShift).SecurityContext, seedSpec(t, "").SecurityContext
+	if there.RunAsUser != nil || !*there.RunAsNonRoot || elsewhere.RunAsUser == nil {
+		t.Errorf("got %+v on OpenShift, and %+v elsewhere", there, elsewhere)
+	}
+}
+
+func TestWhichServerThePodsAsk(t *testing.T) {
+	const address = "10.96.0.53"
+	standalone := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "podptr", Name: "podptr", Labels: map[string]string{"app.kubernetes.io/name": "podptr"}},
+		Spec:       corev1.ServiceSpec{ClusterIP: address, Selector: map[string]string{"app": "podptr"}, Ports: []corev1.ServicePort{{Port: 53}}},
+	}
+	clientIn := func(namespace string) runtime.Object {
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "etcd-0"}, Spec: corev1.PodSpec{DNSConfig: &corev1.PodDNSConfig{Nameservers: []string{address}}}}
+	}
+	for name, tc := range map[string]struct {
+		spec corev1.PodSpec
+		want string
+	}{
+		"--dns":                          {seedSpec(t, "192.0.2.53"), "192.0.2.53"},
+		"a standalone that nobody names": {seedSpec(t, "", standalone), ""},
+		"named in this namespace":        {seedSpec(t, "", standalone, clientIn("db")), address},
+		"named in another":               {seedSpec(t, "", standalone, clientIn("web")), ""},
+	} {
+		if got := clusterdns.Nameserver(&tc.spec); got != tc.want || got != "" && tc.spec.DNSConfig.Searches[0] != "db.svc.corp.example" {
+			t.Errorf("%s: got %+v, want the nameserver %q", name, tc.spec.DNSConfig, tc.want)
+		}
+	}
 }

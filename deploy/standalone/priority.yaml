@@ -1,0 +1,7 @@
+# Reverse lookups depend on these pods, so they get the highest priority that is not the system's own.
+# Many clusters allow system-cluster-critical only in kube-system.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: podptr
+value: 1000000000

@@ -1,0 +1,131 @@
+package installation
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/podptr/podptr/deploy/standalone"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/stanza"
+)
+
+// An Object is one that can be sent to the API server, or printed.
+type Object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// standaloneManifests returns the Deployment of deploy/standalone and the objects around it, in the order
+// in which they can be made. It does for them what the kustomization would, and marks them as install's.
+func standaloneManifests() (d *appsv1.Deployment, around []Object) {
+	for _, file := range []string{"namespace.yaml", "service.yaml", "priority.yaml", "rbac.yaml", "deployment.yaml"} {
+		text, _ := standalone.Files.ReadFile(file) // embedded, and decoded by a test
+		for docs := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
+			doc, err := docs.Read()
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			decoded, _ := runtime.Decode(scheme.Codecs.UniversalDeserializer(), doc)
+			object := decoded.(Object)
+			markStandalone(object)
+			switch object := object.(type) {
+			case *corev1.Namespace, *rbacv1.ClusterRole, *schedulingv1.PriorityClass:
+			case *rbacv1.ClusterRoleBinding:
+				object.Subjects[0].Namespace = clusterdns.StandaloneName
+			default:
+				object.SetNamespace(clusterdns.StandaloneName)
+			}
+			if deployment, ok := object.(*appsv1.Deployment); ok {
+				d = deployment
+			} else {
+				around = append(around, object)
+			}
+		}
+	}
+	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleStandalone)
+	return d, around
+}
+
+func markStandalone(object metav1.Object) {
+	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{clusterdns.LabelRole: clusterdns.RoleStandalone}))
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{annotationFormat: strconv.Itoa(format)}))
+}
+
+// StandaloneOptions are what a new standalone takes from the user and the cluster.
+type StandaloneOptions struct {
+	Image  string // empty to keep the installed one
+	Domain string // empty if unknown
+	// DNSNamespace is where cluster DNS runs, whose pods may forward queries.
+	DNSNamespace string
+}
+
+// StandaloneTarget returns the standalone as it should be, given its present state s.
+// What exists keeps all but its image, since the operator may have tuned it.
+func StandaloneTarget(s *State, o StandaloneOptions) (*Target, error) {
+	d, _ := standaloneManifests()
+	switch {
+	case s.Deployment != nil:
+		replicas := cmp.Or(clusterdns.Replicas(s.Deployment), *d.Spec.Replicas)
+		d = s.Deployment.DeepCopy()
+		d.Spec.Replicas = &replicas
+	case o.Image == "":
+		return nil, errNoImage(d.Name)
+	}
+	config, err := clusterdns.FindConfig(&d.Spec.Template.Spec)
+	if err != nil {
+		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
+	}
+	cm := s.ConfigMap.DeepCopy()
+	if cm == nil {
+		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: config.ConfigMap}}
+		markStandalone(cm)
+		text, err := standaloneCorefile(o)
+		if err != nil {
+			return nil, err
+		}
+		cm.Data = map[string]string{config.Key: text}
+	}
+	f, err := config.Parse(cm, standalonePort)
+	if err != nil {
+		return nil, err
+	}
+	t := newTarget(cm, d, f, config)
+	t.Container().Image = cmp.Or(o.Image, t.Container().Image)
+	return t, nil
+}
+
+const standalonePort = 53
+
+func standaloneCorefile(o StandaloneOptions) (string, error) {
+	if o.Domain == "" {
+		return "", errors.New("the cluster domain cannot be read from cluster DNS; give it with --cluster-domain, as in --cluster-domain " + clusterdns.DefaultDomain)
+	}
+	text, _ := standalone.Files.ReadFile("Corefile") // embedded
+	f, err := corefile.Parse(strings.ReplaceAll(string(text), clusterdns.DefaultDomain, o.Domain), standalonePort)
+	if err == nil && o.DNSNamespace != "" && !slices.Contains(stanza.DefaultForwarders, o.DNSNamespace) {
+		option, _ := corefile.ParseOption("forwarders " + strings.Join(stanza.DefaultForwarders, " ") + " " + o.DNSNamespace) // names need no quotes
+		f, err = f.Set(option)
+	}
+	if err != nil {
+		return "", err
+	}
+	return f.String(), nil
+}
