@@ -26,7 +26,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: stuck}
             exp_annotations:
-              summary: Reverse lookups wait in vain for a starting member's address
+              summary: Holds for a starting member's address keep running out
               description: A member is stuck without an address, or its kubelet is slow to report it. Look for pods in ContainerCreating.
 
   - interval: 1m
@@ -62,3 +62,19 @@ tests:
               summary: The DNS replica stock runs without podptr
               description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
       - {alertname: PodptrMissingFromReplica, eval_time: 59m, exp_alerts: *stock}
+
+  # One replica of the standalone goes, and then the other. A replacement's pods in kube-system are not its.
+  - interval: 1m
+    input_series:
+      - {series: 'coredns_podptr_synced{job="podptr", namespace="podptr", instance="a"}', values: 1x10 stale}
+      - {series: 'coredns_podptr_synced{job="podptr", namespace="podptr", instance="b"}', values: 1x20 stale}
+      - {series: 'coredns_podptr_synced{job="dns", namespace="kube-system", instance="c"}', values: 1x5 stale}
+    alert_rule_test:
+      - {alertname: PodptrStandaloneDown, eval_time: 20m, exp_alerts: []}
+      - alertname: PodptrStandaloneDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: podptr, namespace: podptr}
+            exp_annotations:
+              summary: No replica of the standalone podptr is up
+              description: Reverse lookups that are forwarded to it fail, and pods that name it in dnsConfig have no DNS. Run "kubectl podptr status".

@@ -16,14 +16,14 @@ spec:
             summary: podptr on {{ $labels.instance }} cannot watch pods and Services
             description: New members are not named, so etcd may refuse them. The replica's log has the cause and the remedy.
 
-        # A few waits run out whenever somebody asks about an unused address while a member starts.
+        # A few holds run out whenever somebody asks about an unused address while a member starts.
         - alert: PodptrWaitsRunningOut
           expr: sum by (job) (increase(coredns_podptr_waits_total{outcome=~"timeout|overflow"}[10m])) > 10
           for: 5m
           labels:
             severity: warning
           annotations:
-            summary: Reverse lookups wait in vain for a starting member's address
+            summary: Holds for a starting member's address keep running out
             description: A member is stuck without an address, or its kubelet is slow to report it. Look for pods in ContainerCreating.
 
         # The pod serves on with its old Corefile, so nothing else shows this before a pod restarts.
@@ -47,3 +47,15 @@ spec:
           annotations:
             summary: The DNS replica {{ $labels.instance }} runs without podptr
             description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
+
+        # Where cluster DNS forwards the pods' reverse zones to a standalone, every such lookup depends on it.
+        - alert: PodptrStandaloneDown
+          expr: >-
+            count by (job, namespace) (max_over_time(coredns_podptr_synced{namespace="podptr"}[1d]))
+            unless on (job, namespace) coredns_podptr_synced
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: No replica of the standalone podptr is up
+            description: Reverse lookups that are forwarded to it fail, and pods that name it in dnsConfig have no DNS. Run "kubectl podptr status".

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/membership"
 	"github.com/podptr/podptr/internal/stanza"
 )
@@ -92,13 +93,21 @@ func (d *diagnosis) hiddenUntilReady(m *member) bool {
 // publishesEarly reports whether s is known to resolve the names of members that are not ready.
 func (d *diagnosis) publishesEarly(s *server) bool {
 	return d.service.Spec.PublishNotReadyAddresses ||
-		s.podptr == podptrPresent && (membership.Publishes(d.service) || s.options().Addresses == stanza.AddressesAll)
+		s.podptr && (membership.Publishes(d.service) || d.options().Addresses == stanza.AddressesAll)
 }
 
 func (d *diagnosis) publishFix() []step {
-	return []step{
-		do("Have the Service publish members that are not ready:",
-			fmt.Sprintf(`kubectl -n %s patch service %s -p '{"spec":{"publishNotReadyAddresses":true}}'`, d.service.Namespace, d.service.Name)),
-		d.servers[0].setOption("Or ", "addresses all"),
+	fix := []step{do("Have the Service publish members that are not ready:",
+		d.route.Kubectl(fmt.Sprintf(`-n %s patch service %s -p '{"spec":{"publishNotReadyAddresses":true}}'`, d.service.Namespace, d.service.Name)))}
+	// A podptr to which only the reverse zone is forwarded is not asked for addresses.
+	if _, configure := d.route.Reach(d.service.Namespace); d.route.Kind == clusterdns.Forwarded || d.route.Kind == clusterdns.None && strings.HasSuffix(configure, "podptr") {
+		return fix
 	}
+	return append(fix, d.orSetOption("addresses all")...)
+}
+
+// options are zero, which turns nothing on, where they are unknown.
+func (d *diagnosis) options() stanza.Options {
+	options, _ := d.route.Options()
+	return options
 }

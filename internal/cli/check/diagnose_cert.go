@@ -62,7 +62,7 @@ func (d *diagnosis) diagnosePeerNames(m *member) {
 		f := newFault(codeShortWildcard, level,
 			"The certificate's wildcard lacks the cluster domain. etcd compares it with the PTR, which is a full name, so it never matches.", reissue)
 		if dialable {
-			f.fix = append(f.fix, d.setOption("Or keep the certificate, and ", fmt.Sprintf("alias %s %s/%s", form, d.service.Namespace, d.subdomain(m))))
+			f.fix = append(f.fix, d.orSetOption(fmt.Sprintf("alias %s %s/%s", form, d.service.Namespace, d.subdomain(m)))...)
 		}
 		d.add(f, m, m.dialling.describe(), isNamed)
 	case !dialable:

@@ -22,7 +22,7 @@ func (d *diagnosis) diagnosePTRs(m *member, o observation) {
 		if slices.ContainsFunc(o.ptrs, func(ptr string) bool { return !d.isOwnName(m, ptr) }) {
 			d.add(newFault(codeMultiplePTRs, severityWarning,
 				"An address has several names, as when a second Service selects the pod. Official builds of etcd try them all; builds with cgo, glibc and Java see only one, at random.",
-				do("Install podptr, which answers with the member's name alone:", installCommand)), m, evidence)
+				append([]step{do("podptr answers with the member's name alone.")}, d.getPodptr()...)...), m, evidence)
 		}
 		return
 	}
@@ -57,7 +57,7 @@ func (d *diagnosis) whyNoPTR(m *member, o observation) (cause string, fix []step
 		}
 	}
 	switch {
-	case d.hiddenUntilReady(m) && s.podptr != podptrPresent:
+	case d.hiddenUntilReady(m) && !s.podptr:
 		return "the pod is not ready, and the Service publishes only those that are", d.publishFix()
 	case s.corefile == nil:
 		return "the Corefile is unknown, but the usual cause is that it does not serve the pods' reverse zone", []step{
@@ -71,18 +71,20 @@ func (d *diagnosis) whyNoPTR(m *member, o observation) (cause string, fix []step
 // whyMisrouted explains a PTR query that gets to neither podptr nor the kubernetes plugin.
 func (d *diagnosis) whyMisrouted(s *server, route corefile.Route, o observation) (cause string, fix []step) {
 	directive, lacksZones := s.corefile.KubernetesWithReverseZones(o.addr)
-	addZones := do(s.inCorefile()+", put this in place of the kubernetes plugin, with its block if it has one:", directive)
+	addZones := do(d.inCorefile()+", put this in place of the kubernetes plugin, with its block if it has one:", directive)
 	upstreams := strings.Join(route.Upstreams, " ")
 	switch {
 	case route.Plugin == "template" || route.Plugin == "hosts":
 		return swallowed(route)
-	case s.upstream != nil:
-		return s.upstream.whyNoPTR(route)
+	case d.route.Upstream != nil:
+		return d.whyNoPTRUpstream(route)
 	case route.Main:
 		return "the Corefile does not serve the pods' reverse zone", []step{addZones}
 	case route.Zone == "" || route.Zone == ".":
-		fix = []step{do(s.inCorefile() + ", add in-addr.arpa and ip6.arpa to the zones of the server block that has the kubernetes plugin.")}
+		fix = []step{do(d.inCorefile() + ", add in-addr.arpa and ip6.arpa to the zones of the server block that has the kubernetes plugin.")}
 		cause = "the server block of the cluster domain does not serve the pods' reverse zone"
+	case route.Plugin == "forward" && d.route.Standalone != nil:
+		return describeBlock(route) + " forwards the pods' reverse zone to " + upstreams + ", which is not the standalone podptr", d.getPodptr()
 	case route.Plugin == "forward":
 		fix = []step{do("Remove that block. If its server is needed for addresses that are no pods', put this before the other forward lines of the cluster domain's block, "+
 			"which must serve the zone too:", "forward "+route.Zone+" "+upstreams)}
@@ -97,18 +99,21 @@ func (d *diagnosis) whyMisrouted(s *server, route corefile.Route, o observation)
 	return cause, fix
 }
 
-func (u *upstream) whyNoPTR(route corefile.Route) (cause string, fix []step) {
-	namespace, name := u.service.Namespace, u.service.Name
+func (d *diagnosis) whyNoPTRUpstream(route corefile.Route) (cause string, fix []step) {
+	u := d.route.Upstream
+	namespace, name := u.Service.Namespace, u.Service.Name
 	cause = fmt.Sprintf("%s forwards the pods' reverse zone to Service %s/%s", describeBlock(route), namespace, name)
 	switch {
-	case len(u.servers) == 0:
+	case len(u.Ready()) == 0:
 		return cause + ", which has no ready pod", []step{
-			do("Bring that Service's pods back, or remove the forwarding. To see their state:", fmt.Sprintf("kubectl -n %s get deployments,pods", namespace)),
+			do("Bring that Service's pods back, or remove the forwarding. To see their state:", d.route.Kubectl("-n "+namespace+" get deployments,pods")),
 		}
-	case u.servers[0].podptr == podptrPresent:
+	case len(d.gaps()) > 0:
+		return cause + ", and " + d.gaps()[0].Cause, []step{d.gaps()[0].Fix}
+	case u.HasPodptr():
 		return cause + ", whose podptr does not give the member's name", []step{
-			do("See that no NetworkPolicy keeps cluster DNS from it, and that its zones, namespaces and exclude admit this Service. Its log may say more:",
-				fmt.Sprintf("kubectl -n %s logs %s", namespace, u.servers[0].name)),
+			do("See that no NetworkPolicy keeps cluster DNS from it. Its log may say more:",
+				d.route.Kubectl("-n "+namespace+" logs "+u.Ready()[0].Pod.Name)),
 		}
 	}
 	return cause + ", which does not give the members' names", []step{do("Remove the forwarding, or point it at a standalone podptr.")}

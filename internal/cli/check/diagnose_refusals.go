@@ -9,6 +9,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
 	"github.com/podptr/podptr/internal/cli/check/peer"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 func (s symptoms) refuses(addr netip.Addr) bool {
@@ -72,16 +73,16 @@ func (d *diagnosis) diagnoseRace(r refusal, evidence string, fatal bool) {
 	}
 	d.raced = true
 	servers := d.reverseServers()
-	if slices.ContainsFunc(servers, d.lacksPodptr) {
-		d.add(podptrMissing(errorIf(fatal)), nil, evidence)
+	if faults := d.withoutHelp(errorIf(fatal)); len(faults) > 0 {
+		d.add(faults[0], nil, evidence)
 		return
 	}
-	predatesServers := len(servers) > 0 && !slices.ContainsFunc(servers, func(s *server) bool { return s.started.Before(r.logged.Last) })
+	predatesServers := len(servers) > 0 && !slices.ContainsFunc(servers, func(o *clusterdns.Observation) bool { return o.Pod.CreationTimestamp.Time.Before(r.logged.Last) })
 	if predatesServers && d.given.log == nil && !fatal {
 		return // it says nothing about the DNS that runs now
 	}
 	reason := "A member was refused, most likely because its address was reported later than podptr can wait."
-	if len(servers) == 0 || servers[0].podptr == podptrUnknown {
+	if len(servers) == 0 || d.route.Kind == clusterdns.Unknown {
 		reason = "A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."
 	}
 	d.add(newFault(codeLateAddress, errorIf(fatal), reason, d.lateAddressFix()...), nil, evidence)

@@ -16,14 +16,8 @@ func (d *diagnosis) diagnoseRisks() {
 		d.diagnoseOldRelease(old)
 		return
 	}
-	for _, s := range d.reverseServers() {
-		if d.lacksPodptr(s) {
-			evidence := s.name + " runs without podptr"
-			if s.podptr == podptrPresent {
-				evidence = s.name + " has podptr, but not for the members' PTR queries"
-			}
-			d.add(podptrMissing(severityWarning), nil, evidence)
-		}
+	for _, f := range d.withoutHelp(severityWarning) {
+		d.add(f, nil, f.evidence...)
 	}
 	for _, m := range d.members {
 		d.diagnoseSidecar(m)
@@ -49,16 +43,26 @@ func (d *diagnosis) diagnoseOldRelease(old *member) {
 	}
 }
 
-func podptrMissing(s severity) fault {
-	return newFault(codePodptrMissing, s,
-		"A new member connects before the kubelet reports its address. Without podptr it has no PTR then, is refused, and exits.",
-		do("Install podptr, from an image that you have built:", installCommand))
-}
-
-// lacksPodptr reports whether s is known to answer the members' PTR queries without podptr.
-func (d *diagnosis) lacksPodptr(s *server) bool {
-	route, _ := d.reverseRoute(s)
-	return s.podptr == podptrAbsent || route.Plugin == "kubernetes" || !s.options().Admits(d.service.Namespace, d.service.Name)
+// withoutHelp returns a fault for each known reason why no podptr holds the members' PTR queries.
+func (d *diagnosis) withoutHelp(level severity) (faults []fault) {
+	const race = "A new member connects before the kubelet reports its address. Without podptr it has no PTR then, is refused, and exits."
+	add := func(evidence string, fix ...step) {
+		f := newFault(codePodptrMissing, level, race, fix...)
+		f.evidence = []string{evidence}
+		faults = append(faults, f)
+	}
+	for _, o := range d.reverseServers() {
+		switch runs, known := o.RunsPodptr(); {
+		case known && !runs:
+			add(o.Pod.Name+" runs without podptr", d.getPodptr()...)
+		case o.Whole != nil && d.route.Addr.IsValid() && o.Whole.ReverseRoute(d.route.Addr).Plugin == "kubernetes":
+			add(o.Pod.Name+" has podptr, but not for the members' PTR queries", d.getPodptr()...)
+		}
+	}
+	for _, gap := range d.gaps() {
+		add(gap.Cause, gap.Fix)
+	}
+	return faults
 }
 
 // whyAddressComesLate returns what the kubelet waits for between starting etcd and reporting the
@@ -79,19 +83,18 @@ func whyAddressComesLate(m *member) string {
 
 // assumed reports whether podptr answers for this Service's members before their addresses are reported.
 func (d *diagnosis) assumed() bool {
-	servers := d.reverseServers()
-	return len(servers) > 0 && !slices.ContainsFunc(servers, func(s *server) bool { return !s.options().Assume.Has(d.service.Namespace, d.service.Name) })
+	return d.options().Assume.Has(d.service.Namespace, d.service.Name)
 }
 
 func (d *diagnosis) lateAddressFix() []step {
-	assume := "assume " + d.service.Namespace + "/" + d.service.Name
+	const cost = "answers for members whose address is late, at the cost of some of etcd's check; see docs/security.md."
+	assume := d.route.SetOption(d.service.Namespace, "assume "+d.service.Namespace+"/"+d.service.Name)
 	if !d.anyMember(func(m *member) bool { return len(m.pod.Spec.InitContainers) == 0 }) {
-		return []step{d.setOption("At the cost of some of etcd's check (see docs/security.md), ", assume)}
+		return append([]step{do("podptr's option assume " + cost)}, assume...)
 	}
-	etcd := d.members[0].etcd.Container
-	return []step{
+	return append([]step{
 		do("Give the pods an init container, any at all, so that the address is reported before etcd starts:",
-			"initContainers:\n- name: report-address\n  image: "+etcd.Image+"\n  command: [etcd, --version]"),
-		d.setOption("Or, at the cost of some of etcd's check (see docs/security.md), ", assume),
-	}
+			"initContainers:\n- name: report-address\n  image: "+d.members[0].etcd.Container.Image+"\n  command: [etcd, --version]"),
+		do("Or use podptr's option assume, which " + cost),
+	}, assume...)
 }

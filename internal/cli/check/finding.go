@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -64,13 +65,9 @@ type fault struct {
 	fix      []step
 }
 
-// A step of a fix is an instruction, and any lines to paste.
-type step struct {
-	instruction string
-	paste       []string // each may have several lines
-}
+type step = clusterdns.Step
 
-func do(instruction string, paste ...string) step { return step{instruction, paste} }
+var do = clusterdns.Do
 
 // newFault returns a fault with one reason.
 func newFault(c code, s severity, reason string, fix ...step) fault {
@@ -81,10 +78,10 @@ func newFault(c code, s severity, reason string, fix ...step) fault {
 func (f *fault) merge(other fault) {
 	f.reasons, f.evidence = appendNew(f.reasons, other.reasons...), appendNew(f.evidence, other.evidence...)
 	for _, s := range other.fix {
-		if i := slices.IndexFunc(f.fix, func(own step) bool { return own.instruction == s.instruction }); i >= 0 {
-			f.fix[i].paste = appendNew(f.fix[i].paste, s.paste...)
+		if i := slices.IndexFunc(f.fix, func(own step) bool { return own.Text == s.Text }); i >= 0 {
+			f.fix[i].Lines = appendNew(f.fix[i].Lines, s.Lines...)
 		} else {
-			f.fix = append(f.fix, do(s.instruction, appendNew(nil, s.paste...)...))
+			f.fix = append(f.fix, do(s.Text, appendNew(nil, s.Lines...)...))
 		}
 	}
 }
@@ -92,8 +89,8 @@ func (f *fault) merge(other fault) {
 func (f *fault) finding() Finding {
 	var fix []string
 	for _, s := range f.fix {
-		fix = append(fix, s.instruction)
-		for _, text := range s.paste {
+		fix = append(fix, s.Text)
+		for _, text := range s.Lines {
 			for line := range strings.SplitSeq(text, "\n") {
 				fix = append(fix, "  "+line)
 			}

@@ -1,46 +1,38 @@
 package check
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/miekg/dns"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/version"
 )
 
 // This file has the advice about cluster DNS that several findings give.
 
-const installCommand = "kubectl podptr install --image REGISTRY/podptr:" + version.Tag
-
-func (s *server) inCorefile() string {
-	if s.configMap == "" {
-		return "In the Corefile"
-	}
-	return fmt.Sprintf("In the Corefile (kubectl -n %s edit configmap %s)", s.namespace, s.configMap)
+// inCorefile begins an instruction about the Corefile of the server that the members ask.
+func (d *diagnosis) inCorefile() string {
+	return "In" + strings.TrimPrefix(d.route.InCorefile(d.route.Asked), "in")
 }
 
-// setOption says how to give podptr in s an option. The instruction begins with lead, such as "Or ".
-func (s *server) setOption(lead, option string) step {
-	configure := "kubectl podptr configure --set '" + option + "'"
-	switch {
-	case s.podptr == podptrAbsent:
-		return do(lead+"install podptr, and give it this option:", installCommand, configure)
-	case s.installed:
-		return do(lead+"give podptr this option:", configure)
-	}
-	// configure changes only what install made.
-	return do(lead+"add this line to the podptr block of the Corefile"+strings.TrimPrefix(s.inCorefile(), "In the Corefile")+":", option)
+// orSetOption is an alternative to the step before it: to give podptr an option.
+func (d *diagnosis) orSetOption(option string) []step {
+	steps := d.route.SetOption(d.service.Namespace, option)
+	steps[0] = steps[0].Or()
+	return steps
 }
 
-// setOption is for the server that answers the members' PTR queries.
-func (d *diagnosis) setOption(lead, option string) step {
-	if servers := d.reverseServers(); len(servers) > 0 {
-		return servers[0].setOption(lead, option)
+// getPodptr says how the members' PTR queries come to reach a podptr.
+func (d *diagnosis) getPodptr() []step {
+	if d.route.Podptr() != nil { // but not every replica has it, or not in the block that takes them
+		return []step{do("Give podptr to every replica, in the server block that takes the pods' reverse zone. This shows what they have:", d.route.DNS.Podptr("status"))}
 	}
-	return new(server).setOption(lead, option)
+	steps, _ := d.route.Reach(d.service.Namespace)
+	return steps
 }
+
+func (d *diagnosis) gaps() []clusterdns.Gap { return d.route.Gaps(d.service.Namespace, d.service.Name) }
 
 // forwardRoute is zero if the Corefile is unknown.
 func (s *server) forwardRoute(name string) corefile.Route {
@@ -54,15 +46,15 @@ func (s *server) forwardRoute(name string) corefile.Route {
 func (d *diagnosis) missingRecordFix(s *server, route corefile.Route, rcode int) []step {
 	switch {
 	case s.corefile != nil && s.corefile.HidesServices():
-		return []step{do(s.inCorefile() + ", let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service.")}
-	case !s.options().Admits(d.service.Namespace, d.service.Name):
-		return []step{do(s.inCorefile() + ", let podptr's namespaces and exclude admit this Service.")}
+		return []step{do(d.inCorefile() + ", let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service.")}
+	case len(d.gaps()) > 0:
+		return []step{d.gaps()[0].Fix}
 	case s.corefile != nil && len(s.corefile.Unread) > 0:
 		return []step{do("See whether a file that the Corefile imports, and that could not be read, takes the query.")}
 	case len(route.Filters) > 0:
-		return []step{do(s.inCorefile() + ", see whether " + strings.Join(route.Filters, " or ") + " changes or refuses the query.")}
-	case s.podptr == podptrPresent || rcode != dns.RcodeNameError:
+		return []step{do(d.inCorefile() + ", see whether " + strings.Join(route.Filters, " or ") + " changes or refuses the query.")}
+	case s.podptr || rcode != dns.RcodeNameError:
 		return []step{do("Read the log of " + s.name + ", and see that it has loaded the present Corefile, and that its zones hold the pods' addresses.")}
 	}
-	return []step{do("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses:", installCommand)}
+	return append([]step{do("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.")}, d.getPodptr()...)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podptr/podptr/internal/cli/check/etcdpod"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/membership"
 )
@@ -24,6 +25,7 @@ type inquiry struct {
 	domain  string // the cluster's, without a trailing dot
 	members []*member
 	servers []*server // nil if DNS could not be asked
+	route   clusterdns.Route
 	given   given
 
 	// refusals are the addresses that the logs show as refused.

@@ -80,7 +80,7 @@ func (in *inquiry) observe(ctx context.Context) error {
 			}
 		}
 	}
-	if slices.ContainsFunc(in.servers, in.forwardsElsewhere) {
+	if in.forwardsElsewhere() {
 		in.note("Cluster DNS forwards the pods' reverse zone. Whether that server runs podptr is unknown.")
 	}
 	return nil

@@ -56,6 +56,6 @@ func TestRoutes(t *testing.T) {
 		{name: "a rewrite", spoil: func(w *world) { w.addPlugin("rewrite name suffix .local .example"); w.setHost(name1) },
 			findings: "error:no-address", verdicts: secondRefused, says: "whether rewrite changes"},
 		{name: "podptr excludes the Service", spoil: func(w *world) { w.corefile = strings.Replace(w.corefile, "podptr", "podptr {\n exclude db\n }", 1) },
-			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "has podptr, but not for"},
+			findings: "warning:podptr-missing", verdicts: bothAccepted, says: `"exclude" leaves out namespace db`},
 	})
 }

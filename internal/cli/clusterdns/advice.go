@@ -124,11 +124,11 @@ func (r Route) SetOption(namespace, option string) []Step {
 
 // Change says how to change an option of the podptr in s. flag is configure's --set or --unset.
 func (d *DNS) Change(s *Server, flag, option string) Step {
+	instruction := map[string]string{"--set": "Give podptr this option", "--unset": "Take this option away from podptr"}[flag]
 	if s.Installed() && s.Manager().Kind == Unmanaged {
-		return Do("Change podptr's options:", d.Command(s, "configure "+flag+" "+cmdutil.ShellWord(option)))
+		return Do(instruction+":", d.Command(s, "configure "+flag+" "+cmdutil.ShellWord(option)))
 	}
-	verb := map[string]string{"--set": "Put this into", "--unset": "Take this out of"}[flag]
-	return Do(verb+" podptr's stanza, "+d.InCorefile(s)+":", option)
+	return Do(instruction+", "+d.InCorefile(s)+":", option)
 }
 
 // InCorefile says where an edit to the server's Corefile lasts, in words that begin with "in".
