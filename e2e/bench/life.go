@@ -13,6 +13,7 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/synth"
+	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
@@ -84,8 +85,7 @@ func (b *bench) memoryLimit() string {
 	if *gomemlimit != "rule" {
 		return *gomemlimit
 	}
-	const base, perPod = 96 << 20, 9 << 10 // the sizing rule of docs/performance.md
-	return fmt.Sprint((base+perPod*b.pods)>>20, "MiB")
+	return fmt.Sprint(installation.MemoryFor(int64(b.pods)), "MiB")
 }
 
 func (l *lives) start(ctx context.Context) (err error) {

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -84,40 +83,10 @@ func applyExample(t *testing.T) {
 }
 
 func TestEtcdOnAnInstallation(t *testing.T) {
-	fromFirstRelease(t)
+	fromRelease(t, "e4b64cc")
 	lab.WithLookups(t, func() {
 		t.Run("join", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "installed"})) })
 		t.Run("example", applyExample)
 	})
 	t.Run("monitoring", checkMonitoring)
-}
-
-func TestStandalone(t *testing.T) {
-	fromStock(t)
-	manifests := filepath.Join(lab.Root(), "deploy", "standalone")
-	kubectl(t, "--namespace=podptr", "apply", "--warnings-as-errors", "--kustomize="+manifests)
-	defer kubectl(t, "--namespace=podptr", "delete", "--wait=false", "--kustomize="+manifests)
-	check(t, cluster.AwaitRollout(t.Context(), "podptr", "deployment/podptr"))
-	address := kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
-	wantServing(t, 2, stockImage)
-	wantGoMemoryLimit(t, "podptr")
-	if out := succeeds(t, "status"); !strings.Contains(out, "Service podptr/podptr") {
-		t.Error("status has not found it")
-	}
-
-	t.Run("stock alone refuses", func(t *testing.T) {
-		if err := join(t, lab.EtcdOptions{Namespace: "stock"}); err == nil || !strings.Contains(err.Error(), "does not match any of DNSNames") {
-			t.Errorf("got %v, want a refusal: without one, the other joins show nothing", err)
-		}
-	})
-	step(t, "dnsConfig", func(t *testing.T) { check(t, join(t, lab.EtcdOptions{Namespace: "direct", Nameserver: address})) })
-	step(t, "forwarded", func(t *testing.T) {
-		setCorefile(t, "coredns", corefile(t, "coredns")+lab.PodCIDRv4+":53 {\n    errors\n    forward . "+address+"\n}\n")
-		kubectl(t, "rollout", "restart", "deployment/coredns") // sooner than a reload
-		check(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/coredns"))
-		check(t, join(t, lab.EtcdOptions{Namespace: "forwarded"}))
-	})
-	if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
-		t.Errorf("the ClusterRole lacks something:\n%s", log)
-	}
 }

@@ -36,7 +36,7 @@ func TestCreateThatSucceedsButIsAnswered500(t *testing.T) {
 // fromCrashingPodptr gives a test an installation whose pods all crash on an edit by hand.
 func fromCrashingPodptr(t *testing.T) {
 	t.Helper()
-	startFirstRelease(t, strings.NewReplacer("  podptr\n", "  podptr { wait 10s }\n"))
+	startRelease(t, "e4b64cc", strings.NewReplacer("  podptr\n", "  podptr { wait 10s }\n"))
 }
 
 // giveUp interrupts a command that cannot finish, once stock's first pod serves. A time-out takes the

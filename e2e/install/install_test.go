@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/internal/version"
@@ -63,7 +64,7 @@ func TestInstall(t *testing.T) {
 }
 
 func TestUpgrade(t *testing.T) {
-	fromFirstRelease(t)
+	fromRelease(t, "e4b64cc")
 	original := snapshot(t) // of which only stock's objects are to stay
 	delete(original, "deployment/coredns-podptr")
 	delete(original, "configmap/coredns-podptr")
@@ -98,7 +99,7 @@ func TestUpgrade(t *testing.T) {
 	})
 }
 
-// userWhoMayUninstall returns a kubeconfig with just the permissions that the first release asked for.
+// userWhoMayUninstall returns a kubeconfig with just the permissions that commit e4b64cc asked for.
 func userWhoMayUninstall(t *testing.T) string {
 	t.Helper()
 	check(t, cluster.Apply(t.Context(), `
@@ -161,8 +162,8 @@ func TestOneReplica(t *testing.T) {
 	})
 }
 
-// install fetches one page of pods, and relies on the API server to count the rest.
-func TestMemoryCheckCountsAllPods(t *testing.T) {
+// install relies on the API server to count the pods, and fetches those that have finished.
+func TestMemoryIsSizedForUnfinishedPods(t *testing.T) {
 	fromStock(t)
 	check(t, cluster.CreateNamespace(t.Context(), "crowd"))
 	t.Cleanup(func() {
@@ -173,10 +174,15 @@ func TestMemoryCheckCountsAllPods(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pod-", i)},
 			Spec:       corev1.PodSpec{SchedulerName: "none", Containers: []corev1.Container{{Name: "c", Image: lab.BusyboxImage}}},
 		}, metav1.CreateOptions{})
+		if err == nil && i < 550 { // more than a page
+			_, err = cluster.Client.CoreV1().Pods("crowd").Patch(t.Context(), fmt.Sprint("pod-", i), types.MergePatchType, []byte(`{"status": {"phase": "Failed"}}`), metav1.PatchOptions{}, "status")
+		}
 		check(t, err)
 	}
-	pods := strings.Count(kubectl(t, "get", "pods", "--all-namespaces", "--output=name"), "\n")
 	kubectl(t, "rollout", "pause", "deployment/coredns")
 	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=20Mi", "--limits=memory=20Mi")
-	failsWithoutTrace(t, fmt.Sprintf("with %d pods", pods), "install", "--image", image)
+	// The 50 and the two of cluster DNS need 97Mi, where all would need 102Mi.
+	if out := succeeds(t, "install", "--image", image, "--dry-run"); !strings.Contains(out, "memory limit of 97Mi in place of 20Mi") || !strings.Contains(out, "memory: 97Mi") {
+		t.Errorf("got:\n%s", out)
+	}
 }

@@ -17,7 +17,7 @@ const (
 	// image has the name that deploy/standalone uses, so that it applies unchanged.
 	image     = "registry.example.org/podptr:" + version.Tag
 	nextImage = "registry.example.org/podptr:next"
-	// earlierImage is the name in testdata/format-1.yaml.
+	// earlierImage is the name in testdata/installed-*.yaml.
 	earlierImage = "registry.example.org/podptr:earlier"
 	// stockImage has no podptr. Its name is the one kubeadm 1.34 gives with --image-repository=lab.invalid.
 	stockImage   = "lab.invalid/coredns:v1.12.1"
@@ -42,7 +42,9 @@ func build() error {
 }
 
 func start(ctx context.Context) (*lab.Cluster, error) {
-	c, err := lab.Start(ctx, lab.Options{Node: true, KubeProxy: true})
+	c, err := lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: []string{
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+	}})
 	if err != nil {
 		return nil, err
 	}

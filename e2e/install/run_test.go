@@ -71,8 +71,8 @@ func fails(t *testing.T, cause string, args ...string) string {
 	return out
 }
 
-// wantProblem runs status, which must exit with 1 and report the problem with a remedy.
-func wantProblem(t *testing.T, code, says string) {
+// wantProblem runs status, which must exit with 1 and report the problem with a remedy, which it returns.
+func wantProblem(t *testing.T, code, says string) string {
 	t.Helper()
 	out, err := lab.Run(t.Context(), "kubectl", "podptr", "status", "--output=json")
 	var report struct {
@@ -85,10 +85,11 @@ func wantProblem(t *testing.T, code, says string) {
 	t.Log(err)
 	for _, p := range report.Problems {
 		if p.Code == code && p.Remedy != "" && strings.Contains(p.Cause+p.Remedy, says) {
-			return
+			return p.Remedy
 		}
 	}
 	t.Fatalf("no problem %s says %q", code, says)
+	return ""
 }
 
 // step runs a subtest, with lookups until every pod that it stopped has gone. The next step

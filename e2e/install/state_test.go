@@ -42,20 +42,24 @@ func fromStock(t *testing.T) {
 	awaitDNS(t)
 }
 
-// fromFirstRelease gives a test the installation that the first release made.
-func fromFirstRelease(t *testing.T) {
+// fromRelease gives a test the installation that an earlier commit made.
+func fromRelease(t *testing.T, commit string) {
 	t.Helper()
-	startFirstRelease(t, strings.NewReplacer())
+	startRelease(t, commit, strings.NewReplacer())
 	awaitDNS(t)
 }
 
-// startFirstRelease is like fromFirstRelease, but edits the manifests and does not wait.
-func startFirstRelease(t *testing.T, edit *strings.Replacer) {
+// startRelease is like fromRelease, but edits the manifests and does not wait.
+func startRelease(t *testing.T, commit string, edit *strings.Replacer) {
 	t.Helper()
 	reset(t, 0)
-	manifests, err := os.ReadFile(filepath.Join(lab.Root(), "e2e", "install", "testdata", "format-1.yaml"))
+	testdata := filepath.Join(lab.Root(), "e2e", "install", "testdata")
+	manifests, err := os.ReadFile(filepath.Join(testdata, "installed-"+commit+".yaml"))
 	check(t, err)
 	check(t, cluster.Apply(t.Context(), edit.Replace(string(manifests))))
+	if commit != "e4b64cc" { // which left no annotations there
+		kubectl(t, "patch", "deployment/coredns", "--patch-file="+filepath.Join(testdata, "stock-"+commit+".json"))
+	}
 }
 
 // reset uses none of the commands under test.

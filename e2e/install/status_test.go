@@ -11,7 +11,7 @@ import (
 )
 
 func TestTroubleAndItsRemedy(t *testing.T) {
-	fromFirstRelease(t)
+	fromRelease(t, "e4b64cc")
 
 	step(t, "stock is back", func(t *testing.T) {
 		kubectl(t, "scale", "deployment/coredns", "--replicas=1")
@@ -44,28 +44,21 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 	})
 }
 
-// Only CoreDNS can tell that another plugin's argument is wrong.
+// Only CoreDNS can tell that another plugin's argument is wrong. It does so here in its JSON log.
 func TestStatusSeesAFailedReload(t *testing.T) {
-	startFirstRelease(t, strings.NewReplacer("  reload\n", "  reload 2s 1s\n"))
+	startRelease(t, "e4b64cc", strings.NewReplacer("  reload\n", "  reload 2s 1s\n", "- -conf\n", "- -log-format=json\n        - -conf\n"))
 	awaitDNS(t)
 	good := corefile(t, "coredns-podptr")
 
-	reloadUntil := func(text, what string, ok func(status string) bool) {
+	reloadUntil := func(text string, ok func(status string) bool) {
 		setCorefile(t, "coredns-podptr", text)
-		check(t, lab.Await(t.Context(), what, 2*time.Minute, func(ctx context.Context) error {
-			// A change to a pod has the kubelet refresh its volumes at once.
-			kubectl(t, "annotate", "pods", "--selector=k8s-app=kube-dns", "--overwrite", "touched="+time.Now().String())
-			if out, _ := lab.Run(ctx, "kubectl", "podptr", "status", "--output=json"); !ok(out) {
-				return errors.New(out)
-			}
-			return nil
-		}))
+		afterReload(t, func(out string, _ error) bool { return ok(out) }, "status", "--output=json")
 	}
 	lab.WithLookups(t, func() {
-		reloadUntil(strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1), "status to see it", func(status string) bool {
+		reloadUntil(strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1), func(status string) bool {
 			return strings.Contains(status, "the last reload failed: ") && strings.Contains(status, "plugin/forward")
 		})
-		reloadUntil(good, "status to see it mended", func(status string) bool {
+		reloadUntil(good, func(status string) bool {
 			return strings.Count(status, `"synced"`) == 2 && !strings.Contains(status, "corefile-invalid")
 		})
 	})

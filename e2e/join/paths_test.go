@@ -3,18 +3,12 @@ package join
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
@@ -22,33 +16,15 @@ import (
 	"github.com/podptr/podptr/e2e/synth"
 )
 
-// reportedLate has each new member's address reported once meanwhile, which begins at the seed's first
-// lookup of it, has returned. A hook keeps the kubelet from reporting it, and the test does so in its
-// place, since the kubelet's own delay varies by more than the second that these tests have to spare.
+// reportedLate has each new member's address reported once meanwhile, which begins at the seed's first lookup of it, has returned.
 func reportedLate(t *testing.T, upstream *rig.Upstream, meanwhile func()) lab.EtcdOptions {
-	pods := cluster.Client.CoreV1().Pods(rig.Namespace(t))
-	hook := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		addr, _, _ := net.SplitHostPort(r.RemoteAddr)
+	return lab.EtcdOptions{EditPod: rig.ReportLate(t, cluster, rig.Namespace(t), func(ctx context.Context, _, addr string) {
 		select {
 		case <-upstream.Asked(addr):
-		case <-r.Context().Done():
-			return
+			meanwhile()
+		case <-ctx.Done():
 		}
-		meanwhile()
-		status := fmt.Appendf(nil, `{"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, addr)
-		if _, err := pods.Patch(context.Background(), r.URL.Path[1:], types.MergePatchType, status, metav1.PatchOptions{}, "status"); err != nil {
-			t.Errorf("reporting the address: %v", err)
-		}
-	}))
-	listener, err := net.Listen("tcp", cluster.NodeIP()+":0")
-	rig.Check(t, err, hook.Listener.Close())
-	hook.Listener = listener
-	hook.Start()
-	t.Cleanup(func() { hook.CloseClientConnections(); hook.Close() })
-	return onJoiners(func(pod *corev1.PodSpec) {
-		wait := &corev1.ExecAction{Command: []string{"wget", "-q", "-O", "-", hook.URL + "/" + pod.Hostname}}
-		pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: wait}}
-	})
+	})}
 }
 
 func joinLate(t *testing.T, path *rig.Forwarder, upstream *rig.Upstream, late time.Duration) {

@@ -3,7 +3,6 @@ package nodes
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -50,12 +49,16 @@ func testConfinedUser(t *testing.T) {
 	t.Cleanup(func() { kubectl(t, "uncordon", "node1", "node2") })
 
 	r := podptr(t, "test", "-ojson", "-n", namespace, "--kubeconfig", lab.LimitedKubeconfig).want(t, 0, "from the seed's node").wantNothingLeft(t).report(t)
-	if len(r.Joins) != 1 || r.Joins[0].Node != "node3" || r.SeedNode != "node3" || len(r.Warnings) > 0 {
-		t.Fatal("want one join, on the seed's node3, and no warning")
+	if len(r.Joins) != 1 || r.Joins[0].Node != "node3" || r.SeedNode != "node3" {
+		t.Fatal("want one join, on the seed's node3")
 	}
 	// The kubelet's event of the start can itself be late on a busy machine.
-	if delay, left := r.Joins[0].AddressDelaySeconds, r.Joins[0].PatienceLeftSeconds; delay == nil || *delay < 1.5 || math.Abs(*delay+*left-9) > 0.01 {
-		t.Error("want a delay of 2 s or more, and the rest of 9 s left")
+	if delay := r.Joins[0].AddressDelaySeconds; delay == nil || *delay < 1.5 {
+		t.Error("want a delay of 2 s or more")
+	}
+	// The policy also replaces the hook that would hold an address back.
+	if r.Joins[0].PatienceLeftSeconds != nil || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "could not measure the limit") {
+		t.Error("want no margin, and a warning that says why")
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // What an installation leaves in a cluster. Every later release must read it, so
-// a change of meaning needs a new format. docs/install.md describes it, and
+// a change of meaning needs a new format. docs/commands.md describes it, and
 // fakecluster's testdata/format-1.yaml freezes it.
 const (
 	format = 1

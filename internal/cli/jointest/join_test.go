@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -95,11 +96,13 @@ func TestMeasuringTheLimit(t *testing.T) {
 	const first = "2026-01-02T03:04:05.100000000Z starting\n"
 	for name, tc := range map[string]struct {
 		heldBack fate
+		delay    time.Duration
 		want     string
 	}{
-		"refused":       {fate{ownLog: first + "2026-01-02T03:04:12.350000000Z cannot fetch cluster info from peer urls\n"}, "7.25 false"},
-		"joins":         {fate{joins: true}, "12 true"},
-		"another cause": {fate{ownLog: first + "2026-01-02T03:04:06.000000000Z no space left on device\n"}, "no space left on device"},
+		"refused":       {fate{ownLog: first + "2026-01-02T03:04:12.350000000Z cannot fetch cluster info from peer urls\n"}, 0, "7.25 false"},
+		"joins":         {fate{joins: true}, 12 * time.Second, "12 true"},
+		"not held back": {fate{joins: true}, 2 * time.Second, "not seen to be held back"},
+		"another cause": {fate{ownLog: first + "2026-01-02T03:04:06.000000000Z no space left on device\n"}, 0, "no space left on device"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -109,6 +112,7 @@ func TestMeasuringTheLimit(t *testing.T) {
 				test.report.Joins = []join{{Node: "a", Result: resultJoined}}
 				must(t, test.startSeed(t.Context()))
 				defer test.etcd.Close()
+				test.stopwatch.started["member-1"] = time.Now().Add(-tc.delay)
 				got := fmt.Sprint(test.measureLimit(t.Context()))
 				if r := test.report; r.Limit != nil {
 					got = fmt.Sprint(*r.Limit, r.LimitIsMinimum)

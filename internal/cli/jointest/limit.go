@@ -12,12 +12,16 @@ import (
 	"github.com/podptr/podptr/internal/etcdjoin"
 )
 
-// holdBackSeconds outlasts the 10 s after which a joining member gives up by itself.
-const holdBackSeconds = 12
+const (
+	// giveUpTime is how long a joining member waits for a peer's answer.
+	giveUpTime      = 10 * time.Second
+	holdBackSeconds = 12
+)
 
 // holdBackAddress keeps the kubelet from reporting the pod's address, which it does only after all hooks. The action needs no shell.
 func holdBackAddress(spec *corev1.PodSpec) {
 	spec.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: holdBackSeconds}}}
+	spec.TerminationGracePeriodSeconds = new(int64(holdBackSeconds + 1)) // the API server allows no sleep beyond it
 }
 
 // measureLimit starts one more member, whose address is held back. How long that lives is how late an
@@ -37,6 +41,10 @@ func (t *joinTest) measureLimit(ctx context.Context) error {
 		return err
 	}
 	if joined {
+		// Admission may have changed the pod, and a later kubelet may report addresses sooner.
+		if delay, _ := t.stopwatch.addressDelay(ctx, member.Name); delay < giveUpTime {
+			return errors.New("the member joined, but its address was not seen to be held back")
+		}
 		t.report.setLimit(holdBackSeconds*time.Second, true)
 		return nil
 	}

@@ -1,4 +1,4 @@
-# What the first release, commit e4b64cc, installs on this package's cluster: the output of its
+# What commit e4b64cc installs on this package's cluster: the output of its
 # "install --dry-run". Frozen: clusters hold this, so every release must open it.
 apiVersion: v1
 data:
