@@ -6,12 +6,17 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // Arrivals asks each ready replica of cluster DNS about addr's reverse zone, and returns how many it has
@@ -20,6 +25,7 @@ import (
 // An answer would not tell, since the standalone gives the same ones as cluster DNS. So it counts the
 // standalone's SOA queries, which clients rarely send, and uses a name that no cache has.
 func (d *Describer) Arrivals(ctx context.Context, addr netip.Addr) (asked, arrived int, err error) {
+	d.outlastStoppingPods(ctx)
 	before, err := d.soaQueries(ctx)
 	if err != nil {
 		return 0, 0, err
@@ -44,6 +50,21 @@ func (d *Describer) Arrivals(ctx context.Context, addr netip.Addr) (asked, arriv
 	}
 	after, err := d.soaQueries(ctx)
 	return len(replicas), after - before, err
+}
+
+// outlastStoppingPods waits a little for the standalone's terminating pods to go. Just after a rollout the
+// sockets of cluster DNS still lead to them, and the queries that they get would not be counted.
+func (d *Describer) outlastStoppingPods(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	svc := d.Standalone.Service
+	_ = poll.Until(ctx, time.Second, func(ctx context.Context) error { // one that is stuck gets no queries
+		pods, err := d.cluster.Client.CoreV1().Pods(svc.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.FormatLabels(svc.Spec.Selector)})
+		if err == nil && slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
+			return errors.New("a pod is terminating")
+		}
+		return nil
+	})
 }
 
 func (d *Describer) soaQueries(ctx context.Context) (total int, err error) {
