@@ -1,38 +1,31 @@
 // Package check is "kubectl podptr check", which says why etcd refuses a peer.
 //
-// It works in three steps: gather what the API, the logs, the peer ports and DNS say into an inquiry,
-// diagnose that without further I/O, and print the report.
+// Package evidence gathers the facts, package diagnose judges them, and this one prints the result.
 package check
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"strconv"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/check/evidence"
+
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/check/etcdlog"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/mounts"
 )
-
-func unchecked(err error) error {
-	return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: cmdutil.Escape(err.Error())}
-}
 
 // options is the command line.
 type options struct {
-	target                         target // zero for every etcd Service
-	allNamespaces                  bool
-	cert, secret, log, dns, output string
+	target                 evidence.Target // zero for every etcd Service
+	allNamespaces          bool
+	cert, secret, log, dns string
+	output                 *cmdutil.Output
 }
 
 // NewCommand returns the check command. Its errors have an ExitCode method, and no text where the
@@ -73,7 +66,7 @@ could not be checked.`,
 	f.StringVar(&o.secret, "secret", "", "the Secret that holds the peer certificate, as `NAME[:KEY]`")
 	f.StringVar(&o.log, "log", "", "a `FILE` of etcd's log, to explain in place of the members' recent logs (- for standard input)")
 	f.StringVar(&o.dns, "dns", "", "ask the DNS server at `HOST:PORT`, over TCP, in place of the cluster's replicas")
-	f.StringVarP(&o.output, "output", "o", "", "print the report in another `FORMAT`: json")
+	o.output = cmdutil.AddOutputFlag(cmd)
 	return cmd
 }
 
@@ -82,7 +75,7 @@ func (o *options) complete(cmd *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("want at most one Service, got %d arguments", len(args))
 	}
 	if len(args) == 1 {
-		if o.target, err = parseTarget(args[0]); err != nil {
+		if o.target, err = evidence.ParseTarget(args[0]); err != nil {
 			return err
 		}
 	}
@@ -101,8 +94,8 @@ func (o *options) complete(cmd *cobra.Command, args []string) (err error) {
 		return errors.New("give --cert or --secret, not both")
 	case o.cert == "-" && o.log == "-":
 		return errors.New("--cert and --log cannot both read standard input")
-	case o.output != "" && o.output != "json":
-		return fmt.Errorf("unknown output format %q: only json is allowed", o.output)
+	case o.output.Check() != nil:
+		return o.output.Check()
 	case o.dns != "":
 		o.dns, err = hostPort(o.dns)
 	}
@@ -120,73 +113,4 @@ func hostPort(server string) (string, error) {
 		return "", fmt.Errorf("--dns %q is not HOST:PORT", server)
 	}
 	return net.JoinHostPort(cmp.Or(host, "localhost"), port), nil
-}
-
-func run(ctx context.Context, o options, connector cmdutil.Connector, streams genericiooptions.IOStreams) error {
-	result, err := investigate(ctx, o, connector, streams.In)
-	if err != nil {
-		return unchecked(err)
-	}
-	if o.output == "json" {
-		err = writeJSON(streams.Out, result)
-	} else {
-		_, err = io.WriteString(streams.Out, result.text())
-	}
-	if err != nil {
-		return unchecked(err)
-	}
-	return result.exit()
-}
-
-// A result is the report on one Service, or the summary of several.
-type result interface {
-	text() string
-	// exit returns the cmdutil.ExitError that the result calls for, or nil.
-	exit() error
-}
-
-func investigate(ctx context.Context, o options, connector cmdutil.Connector, stdin io.Reader) (_ result, err error) {
-	c := checker{dns: o.dns}
-	// Local files first: a mistake in one should not wait for a cluster.
-	if c.given, err = o.readFiles(stdin); err != nil {
-		return nil, err
-	}
-	if c.Cluster, err = connector(); err != nil {
-		return nil, err
-	}
-	switch {
-	case o.allNamespaces:
-		return c.checkAll(ctx, metav1.NamespaceAll)
-	case o.target == target{}:
-		return c.checkAll(ctx, c.Namespace)
-	}
-	service, err := o.target.service(ctx, c.Client, c.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	if o.secret != "" {
-		if c.given.cert, err = secretCertificate(ctx, mounts.NewReader(c.Client.CoreV1(), c.Namespace), o.secret); err != nil {
-			return nil, fmt.Errorf("--secret %s: %w", o.secret, err)
-		}
-	}
-	return c.check(ctx, service)
-}
-
-// Findings explains the refusals in log, which the caller has just seen among a Service's members.
-// Errors come first. An error means that it could not check.
-func Findings(ctx context.Context, cluster cmdutil.Cluster, namespace, service string, log io.Reader) ([]Finding, error) {
-	svc, err := findService(ctx, cluster.Client, namespace, service)
-	if err != nil {
-		return nil, err
-	}
-	summary, err := etcdlog.Read(log)
-	if err != nil {
-		return nil, err
-	}
-	// One look is enough: there is no doubt whether the trouble is real.
-	in, err := checker{Cluster: cluster, given: given{log: &summary, failures: []string{"a new member has just met a refusal"}}}.gather(ctx, svc)
-	if err != nil {
-		return nil, err
-	}
-	return diagnose(in).Findings, nil
 }

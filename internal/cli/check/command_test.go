@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,22 +30,6 @@ func TestTextIsAsInTheManual(t *testing.T) {
 	}
 	if !strings.Contains(manual(t), out) {
 		t.Errorf("docs/troubleshooting.md does not show this output:\n%s", out)
-	}
-}
-
-func TestEveryCodeHasASection(t *testing.T) {
-	source, err := os.ReadFile("finding.go")
-	if err != nil {
-		t.Fatal(err)
-	}
-	codes := regexp.MustCompile(`code = "(.*)"`).FindAllStringSubmatch(string(source), -1)
-	if len(codes) == 0 {
-		t.Fatal("found no codes")
-	}
-	for _, code := range codes {
-		if !strings.Contains(manual(t), "\n### "+code[1]+"\n") {
-			t.Errorf("docs/troubleshooting.md has no section for %s", code[1])
-		}
 	}
 }
 

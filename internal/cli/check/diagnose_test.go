@@ -54,7 +54,7 @@ func (tt diagnosisCase) test(t *testing.T) {
 		}
 	}
 	for _, m := range r.Members {
-		verdicts = append(verdicts, string(m.Verdict))
+		verdicts = append(verdicts, m.Verdict)
 	}
 	if got := strings.Join(findings, " "); got != tt.findings {
 		t.Errorf("findings are %q, want %q", got, tt.findings)

@@ -84,11 +84,11 @@ func TestVerdictIsEtcds(t *testing.T) {
 			good := certtest.Sign(t, pki.Template("etcd", wildcard, source), ca)
 			dials, isDialled := w.handshake(ca, cert, good, source), w.handshake(ca, good, cert, source)
 			outcomes[fmt.Sprintf("dials: %t, is dialled: %t", dials == nil, isDialled == nil)]++
-			if got := r.Members[0].Verdict; (got == verdictAccepted) != (dials == nil && isDialled == nil) {
+			if got := r.Members[0].Verdict; (got == "accepted") != (dials == nil && isDialled == nil) {
 				t.Errorf("the verdict is %s, but dialling gives %v, and being dialled %v", got, dials, isDialled)
 			}
 			// The SAN column is about the check of the source address alone.
-			unusable := len(r.Findings) > 0 && r.Findings[0].Code == codeCertUnusable
+			unusable := len(r.Findings) > 0 && r.Findings[0].Code == "cert-unusable"
 			if got := r.Members[0].SAN; len(sans) > 0 && !unusable && (got != "") != (dials == nil) {
 				t.Errorf("the matching SAN is %q, but dialling gives %v", got, dials)
 			}

@@ -3,68 +3,25 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"io"
-	"net/netip"
 	"strconv"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
-// verdict is what etcd would make of a member.
-type verdict string
-
-const (
-	verdictAccepted  verdict = "accepted"
-	verdictRefused   verdict = "refused"
-	verdictPending   verdict = "pending"   // it has no address yet
-	verdictUnchecked verdict = "unchecked" // DNS could not be asked
-	// Without a certificate: whether DNS has what a wildcard needs.
-	verdictDNSOK  verdict = "dns-ok"
-	verdictDNSBad verdict = "dns-bad"
-)
-
-// A report is the output. Its JSON is an interface: add to it, but rename nothing.
-type report struct {
-	Members  []row     `json:"members"`
-	Findings []Finding `json:"findings"`
-	Refusals []refusal `json:"refusals"`
-	Notes    []string  `json:"notes"`
-
-	incomplete error // as in inquiry
-}
-
-// A row is one address of a member.
-type row struct {
-	Name    string     `json:"name"`
-	Address netip.Addr `json:"address"`
-	PTRs    []string   `json:"ptrs"` // in the master-file form, which escapes control characters
-	SAN     string     `json:"san"`
-	Verdict verdict    `json:"verdict"`
-}
-
-func (r *report) count(s severity) (n int) {
-	for _, f := range r.Findings {
-		if f.Severity == s {
-			n++
-		}
-	}
-	return n
-}
+// A report is the result for one Service.
+type report struct{ *diagnose.Report }
 
 func (r *report) exit() error {
 	switch {
-	case r.count(severityError) > 0:
+	case r.Count(diagnose.Error) > 0:
 		return cmdutil.ExitError{Code: cmdutil.ExitFault}
-	case r.incomplete != nil:
-		return unchecked(r.incomplete)
+	case r.Unseen != nil:
+		return unchecked(r.Unseen)
 	}
 	return nil
-}
-
-func writeJSON(w io.Writer, r result) error {
-	return cmdutil.WriteJSON(w, r)
 }
 
 func (r *report) text() string {
@@ -72,7 +29,7 @@ func (r *report) text() string {
 	members := []string{"MEMBER\tADDRESS\tPTR\tMATCHING SAN\tVERDICT"}
 	for _, m := range r.Members {
 		address, _ := m.Address.MarshalText() // cannot fail, and is empty for no address
-		members = append(members, cells(m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, string(m.Verdict)))
+		members = append(members, cells(m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, m.Verdict))
 	}
 	fmt.Fprintln(&b, table(members))
 	if len(r.Refusals) > 0 {
@@ -83,15 +40,15 @@ func (r *report) text() string {
 		fmt.Fprintln(&b, table(refusals))
 	}
 	for _, f := range r.Findings {
-		fmt.Fprintln(&b, f)
+		fmt.Fprintln(&b, Text(f))
 	}
 	writeProse(&b, "", strings.Join(r.Notes, "\n"))
-	fmt.Fprintf(&b, "%s, %s.\n", plural(r.count(severityError), "error"), plural(r.count(severityWarning), "warning"))
+	fmt.Fprintf(&b, "%s, %s.\n", cmdutil.Plural(r.Count(diagnose.Error), "error"), cmdutil.Plural(r.Count(diagnose.Warning), "warning"))
 	return b.String()
 }
 
-// String returns the finding as the report prints it, with a final newline.
-func (f Finding) String() string {
+// Text returns a finding as the report prints it, with a final newline.
+func Text(f diagnose.Finding) string {
 	var b strings.Builder
 	cause, evidence, _ := strings.Cut(f.Message, "\n")
 	fmt.Fprintf(&b, "%s: %s\n", f.Severity, f.Code)
@@ -112,7 +69,7 @@ func cells(values ...string) string {
 
 func table(rows []string) string {
 	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 3, ' ', 0)
+	w := cmdutil.NewTable(&b)
 	fmt.Fprintln(w, strings.Join(rows, "\n"))
 	_ = w.Flush() // a builder takes any write
 	return b.String()
@@ -136,11 +93,4 @@ func writeProse(b *strings.Builder, indent, text string) {
 		}
 		fmt.Fprintln(b, indent+line)
 	}
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
@@ -57,5 +59,22 @@ func TestRoutes(t *testing.T) {
 			findings: "error:no-address", verdicts: secondRefused, says: "whether rewrite changes"},
 		{name: "podptr excludes the Service", spoil: func(w *world) { w.corefile = strings.Replace(w.corefile, "podptr", "podptr {\n exclude db\n }", 1) },
 			findings: "warning:podptr-missing", verdicts: bothAccepted, says: `"exclude" leaves out namespace db`},
+	})
+}
+
+func TestNameserverOfThePods(t *testing.T) {
+	ask := func(nameserver string) func(*world) {
+		return func(w *world) {
+			service := fixture.Service("kube-system", "standalone", "10.96.0.53")
+			service.Spec.Selector = map[string]string{"app": "kube-dns"}
+			w.others = append(w.others, service)
+			for _, pod := range w.pods {
+				pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{nameserver}}
+			}
+		}
+	}
+	testDiagnoses(t, []diagnosisCase{
+		{name: "a Service", spoil: ask("10.96.0.53"), verdicts: bothAccepted, says: "behind Service kube-system/standalone"},
+		{name: "elsewhere", spoil: ask("10.0.0.53"), verdicts: bothAccepted, says: "The pods ask 10.0.0.53"},
 	})
 }

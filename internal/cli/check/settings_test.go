@@ -163,7 +163,9 @@ func TestRisks(t *testing.T) {
 			findings: "warning:source-rewritten", verdicts: bothAccepted, says: `config.linkerd.io/skip-inbound-ports: "2380"`},
 		{name: "a sidecar that leaves the port alone", spoil: func(w *world) {
 			w.editPods(addInit("istio-proxy"))
-			w.editPods(func(pod *corev1.Pod) { pod.Annotations = map[string]string{istio.skipInbound: "2379, 2380"} })
+			w.editPods(func(pod *corev1.Pod) {
+				pod.Annotations = map[string]string{"traffic.sidecar.istio.io/excludeInboundPorts": "2379, 2380"}
+			})
 		}, verdicts: bothAccepted},
 		{name: "a sidecar's address in the certificate", spoil: func(w *world) { w.editPods(addInit("istio-proxy")); w.issue(wildcard, "127.0.0.6") }, verdicts: bothAccepted},
 		{name: "too old, by the image", spoil: func(w *world) { w.editPods(image("v3.2.4")) }, findings: "error:etcd-too-old", verdicts: bothRefused, says: "runs etcd 3.2.4"},

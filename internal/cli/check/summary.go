@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
+	"github.com/podptr/podptr/internal/cli/check/evidence"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
@@ -39,8 +42,8 @@ type entry struct {
 }
 
 // checkAll checks every etcd Service in a namespace, or in all.
-func (c checker) checkAll(ctx context.Context, namespace string) (*summary, error) {
-	services, err := findEtcdServices(ctx, c.Client, namespace)
+func checkAll(ctx context.Context, cluster cmdutil.Cluster, namespace string, given evidence.Given) (*summary, error) {
+	services, err := evidence.FindEtcdServices(ctx, cluster.Client, namespace)
 	switch {
 	case err != nil:
 		return nil, err
@@ -54,12 +57,12 @@ func (c checker) checkAll(ctx context.Context, namespace string) (*summary, erro
 	group.SetLimit(parallelChecks)
 	for i, service := range services {
 		group.Go(func() error {
-			r, err := c.check(ctx, service)
+			r, err := check(ctx, cluster, service, given)
 			e := entry{Namespace: service.Namespace, Name: service.Name, Status: statusOK, Report: r}
 			if err == nil {
-				err = r.incomplete
+				err = r.Unseen
 			}
-			if r != nil && r.count(severityError) > 0 {
+			if r != nil && r.Count(diagnose.Error) > 0 {
 				e.Status = statusFailing
 			} else if err != nil {
 				e.Status, e.Error = statusUnchecked, err.Error()
@@ -78,10 +81,10 @@ func (s *summary) text() string {
 		var members, findings []string
 		if e.Report != nil {
 			for _, m := range e.Report.Members {
-				members = appendNew(members, m.Name)
+				members = append(members, m.Name)
 			}
 			for _, f := range e.Report.Findings {
-				findings = appendNew(findings, string(f.Code))
+				findings = append(findings, string(f.Code))
 			}
 		}
 		if hint == "" && len(findings) > 0 {
@@ -90,7 +93,7 @@ func (s *summary) text() string {
 		if e.Error != "" {
 			findings = append(findings, e.Error)
 		}
-		rows = append(rows, cells(e.Namespace, e.Name, strconv.Itoa(len(members)), string(e.Status), strings.Join(findings, ", ")))
+		rows = append(rows, cells(e.Namespace, e.Name, strconv.Itoa(len(slices.Compact(members))), string(e.Status), strings.Join(findings, ", ")))
 	}
 	return table(rows) + hint
 }

@@ -35,18 +35,18 @@ func (w *world) setStatus(member int, status corev1.ContainerStatus) {
 var crashLoop = corev1.ContainerStatus{RestartCount: 3, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}
 
 func TestFailuresThatGoOn(t *testing.T) {
-	named := func(err string, c code) diagnosisCase {
-		return diagnosisCase{name: string(c), spoil: func(w *world) { w.keepsLogging(prober(err)) }, findings: "error:" + string(c), verdicts: bothAccepted, says: err}
+	named := func(err, code string) diagnosisCase {
+		return diagnosisCase{name: code, spoil: func(w *world) { w.keepsLogging(prober(err)) }, findings: "error:" + code, verdicts: bothAccepted, says: err}
 	}
 	testDiagnoses(t, []diagnosisCase{
-		named(timeout, codeUnexplained),
-		named(unknownAuthority, codeUntrusted),
-		named("client certificate authentication failed", codeCertNotAllowed),
-		named("x509: certificate has expired or is not yet valid", codeCertUnusable),
-		named("x509: certificate relies on legacy Common Name field, use SANs instead", codeNoSANs),
-		named("x509: certificate is valid for a, not b", codeMemberNotCovered),
-		named("http: server gave HTTP response to HTTPS client", codeSchemeMismatch),
-		named("dial tcp: lookup etcd-2.etcd on 10.96.0.10:53: no such host", codeNoAddress),
+		named(timeout, "unexplained"),
+		named(unknownAuthority, "untrusted"),
+		named("client certificate authentication failed", "cert-not-allowed"),
+		named("x509: certificate has expired or is not yet valid", "cert-unusable"),
+		named("x509: certificate relies on legacy Common Name field, use SANs instead", "no-sans"),
+		named("x509: certificate is valid for a, not b", "member-not-covered"),
+		named("http: server gave HTTP response to HTTPS client", "scheme-mismatch"),
+		named("dial tcp: lookup etcd-2.etcd on 10.96.0.10:53: no such host", "no-address"),
 		{name: "no leader", spoil: func(w *world) { w.keepsLogging("1 is starting a new election at term 1") },
 			findings: "error:unexplained", verdicts: bothAccepted, says: "new election"},
 		{name: "a member that should pass", spoil: func(w *world) { w.keepsLogging(refusalOf(addr1, wildcard)) },

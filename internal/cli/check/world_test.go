@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/pki"
 	"github.com/podptr/podptr/internal/testing/certtest"
@@ -281,7 +282,7 @@ func (w *world) run(args ...string) (stdout, message string, code int) {
 	return out.String(), failure.Message, failure.Code
 }
 
-func (w *world) report() (r report, code int) {
+func (w *world) report() (r diagnose.Report, code int) {
 	w.t.Helper()
 	out, message, code := w.run("-o", "json")
 	if err := json.Unmarshal([]byte(out), &r); err != nil {

@@ -56,3 +56,11 @@ func (o Output) Check() error {
 
 // JSON reports whether the user wants that.
 func (o Output) JSON() bool { return o == "json" }
+
+// Plural returns a count with its noun, such as "2 errors".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -93,7 +93,7 @@ Passed: 1 of 1 new members joined on their first start.
 		{
 			name: "refused, and then interrupted",
 			report: report{Podptr: new(false), Joins: []join{joined, refused}, Error: "interrupted",
-				Findings: []check.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "Assume db/podptr-test-x7k2p-etcd."}}},
+				Findings: []diagnose.Finding{{Code: "a-code", Severity: "error", Message: "The cause.\nthe evidence", Fix: "Assume db/podptr-test-x7k2p-etcd."}}},
 			code: cmdutil.ExitFault,
 			text: `
 NODE    RESULT    ADDRESS REPORTED AFTER

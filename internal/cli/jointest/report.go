@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/internal/cli/check"
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
@@ -29,11 +30,11 @@ type report struct {
 	Podptr *bool                `json:"podptr"`
 	Route  clusterdns.RouteKind `json:"route"`
 	// Limit is how late an address may be, or nil if that was not measured. With LimitIsMinimum, no limit was found within that time.
-	Limit          *float64        `json:"patienceSeconds"`
-	LimitIsMinimum bool            `json:"limitIsMinimum"`
-	Joins          []join          `json:"joins"`
-	Findings       []check.Finding `json:"findings"`
-	Warnings       []string        `json:"warnings"`
+	Limit          *float64           `json:"patienceSeconds"`
+	LimitIsMinimum bool               `json:"limitIsMinimum"`
+	Joins          []join             `json:"joins"`
+	Findings       []diagnose.Finding `json:"findings"`
+	Warnings       []string           `json:"warnings"`
 	// Error says why the test could not be completed.
 	Error string `json:"error"`
 }
@@ -52,7 +53,7 @@ type join struct {
 
 // newReport has empty lists, which JSON would otherwise show as null.
 func newReport() *report {
-	return &report{Route: clusterdns.Unknown, Joins: []join{}, Findings: []check.Finding{}, Warnings: []string{}}
+	return &report{Route: clusterdns.Unknown, Joins: []join{}, Findings: []diagnose.Finding{}, Warnings: []string{}}
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
@@ -100,7 +101,7 @@ func (r *report) writeText(w io.Writer) error {
 		r.writeTable(&b)
 		b.WriteByte('\n')
 		for _, f := range r.Findings {
-			fmt.Fprintln(&b, f)
+			fmt.Fprintln(&b, check.Text(f))
 			if strings.Contains(f.Fix, runPrefix) {
 				fmt.Fprint(&b, "That fix names the test's own etcd. Put your etcd's namespace and Service in its place.\n\n")
 			}

@@ -1,0 +1,86 @@
+package diagnose
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/podptr/podptr/internal/cli/check/evidence"
+)
+
+// This file has the rules that go by the failures in the logs alone, so that failures which go on always give an error.
+
+// maxQuotes is how many different failures a finding quotes from the logs.
+const maxQuotes = 8
+
+func causeInLog(e etcd) []fault { return namedCauses(e, e.failures) }
+
+// namedCauses returns a fault for each cause that etcd's own errors name.
+func namedCauses(e etcd, failures lines) (faults []fault) {
+	m := e.Members[0]
+	add := func(c Code, pattern string, fix ...step) {
+		var quotes lines
+		for _, text := range failures {
+			if regexp.MustCompile(pattern).MatchString(text) && len(quotes) < maxQuotes {
+				quotes = append(quotes, "etcd logs: "+text)
+			}
+		}
+		if quotes != nil {
+			faults = append(faults, fault{code: c, proof: certain, evidence: quotes, fix: fix})
+		}
+	}
+	add(codeUntrusted, `unknown authority|unknown certificate authority`, fixTrust)
+	add(codeCertNotAllowed, `client certificate authentication failed`, do("Reissue the peer certificate with that name, or correct the setting on every member."))
+	add(codeCertUnusable, `has expired|expired certificate|incompatible key usage`, fixUsage)
+	add(codeNoSANs, `legacy Common Name|not valid for any names`, reissue(e, "peer", m, m.Dialled))
+	add(codeMemberNotCovered, `certificate is valid for|doesn't contain any IP SANs`, reissue(e, "peer", m, m.Dialled))
+	add(codeSchemeMismatch, `does not look like a TLS handshake|HTTP response to HTTPS client|malformed HTTP response`,
+		do(`Use one scheme in --listen-peer-urls, --initial-advertise-peer-urls and --initial-cluster. A member that has data keeps its old URLs: change those with "etcdctl member update".`))
+	add(codeNoAddress, `lookup .*(no such host|server misbehaving)`,
+		do(`If no pod has that name, start it (a new StatefulSet needs podManagementPolicy: Parallel), or take it out of --initial-cluster and "etcdctl member list". `+
+			"If one has, see that the pods' dnsPolicy leads to cluster DNS."))
+	return faults
+}
+
+func unexplained(e etcd) []fault {
+	if e.state != Fails {
+		return nil
+	}
+	f := quoteFailures(e, refusalsThatAre(e.Facts, evidence.Ongoing), e.failures)
+	f.proof = certain
+	return []fault{f}
+}
+
+// causeInOldLog is for a --log file that ends badly. A certificate that was seen to be sound suggests that the file is out of date.
+func causeInOldLog(e etcd) []fault {
+	if anyRace(e) || e.Any(func(m *member) bool { return m.Accepting != nil }) {
+		return nil
+	}
+	return namedCauses(e, failuresThatAre(e.Facts, evidence.Unconfirmed))
+}
+
+func unexplainedOldLog(e etcd) []fault {
+	// Other addresses than the members' have findings of their own.
+	refusals := slices.DeleteFunc(refusalsThatAre(e.Facts, evidence.Unconfirmed), func(r evidence.Refusal) bool { return r.Source != evidence.SourceMember })
+	f := quoteFailures(e, refusals, failuresThatAre(e.Facts, evidence.Unconfirmed))
+	if e.state == Fails || anyRace(e) || len(f.evidence) == 0 {
+		return nil
+	}
+	f.reasons = lines{"The log ends in failures, and what was checked does not explain them. It may be out of date."}
+	return []fault{f}
+}
+
+func quoteFailures(e etcd, refusals []evidence.Refusal, failures lines) fault {
+	m := e.Members[0]
+	f := fault{code: codeUnexplained, fix: steps{do("Read the members' logs. A timeout or a refused connection points to a NetworkPolicy, a wrong port, or a member that is down.",
+		fmt.Sprintf("kubectl -n %s logs %s -c %s", e.Service.Namespace, m.Pod.Name, m.Etcd.Container.Name))}}
+	for _, r := range refusals {
+		f.evidence = append(f.evidence, fmt.Sprintf("%s does not match any of DNSNames %q", r.Addr, r.DNSNames))
+	}
+	if len(refusals) > 0 {
+		f.fix = append(f.fix, do("The members may get other answers than cluster DNS gives, from a node's cache or by their dnsPolicy: check that server with --dns."))
+	}
+	f.evidence = append(f.evidence, failures...)
+	f.evidence = f.evidence[:min(len(f.evidence), maxQuotes)]
+	return f
+}

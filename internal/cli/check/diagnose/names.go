@@ -1,0 +1,134 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/podptr/podptr/internal/cli/check/peer"
+	"github.com/podptr/podptr/internal/membership"
+)
+
+// peerNames judges the SANs in both directions: the member's peers check its name when they dial it,
+// and its address when it dials them.
+func peerNames(e etcd, m *member) []fault {
+	if m.Accepting == nil {
+		return nil
+	}
+	f := fault{code: codeMemberNotCovered, proof: certain, fix: steps{reissue(e, "peer", m, m.Dialled)}}
+	if !peer.HasSANs(m.Accepting.Certificate) {
+		// Old builds of etcd still go by the Common Name.
+		f.code, f.proof, f.evidence = codeNoSANs, likely, lines{fmt.Sprintf("%s has only the Common Name %q", m.Accepting.Origin, m.Accepting.Subject.CommonName)}
+		if m.Accepting.IsCA {
+			f.evidence[0] += ", and is a CA: is it the right file?"
+		}
+		return []fault{f}
+	}
+	// The certificate is to blame for a refusal if the right PTR would not cure it.
+	_, matchesPTR := peer.MatchName(m.Dialling.DNSNames, e.Name(m))
+	unmatched := !matchesPTR && (wouldBeRefused(e, m) || e.Servers == nil && isRefused(e, m))
+	dialable := dialable(e, m)
+	if !unmatched {
+		f.proof = proofOfURLs(e, m)
+	}
+	f.evidence = lines{m.Dialling.String(), m.Pod.Name + " is " + e.Name(m)}
+	switch form, domain := aliasForm(e, m), otherDomain(e, m); {
+	case dialable && !unmatched:
+		return nil
+	case !matchesPTR && domain != "":
+		f.code, f.evidence = codeWrongDomain, f.evidence[:1]
+		f.reasons = lines{fmt.Sprintf("The certificate is for the cluster domain %s, but this cluster's is %s.", domain, e.Domain)}
+	case unmatched && form != "":
+		if f.code = codeShortWildcard; dialable {
+			f.fix = append(f.fix, orSetOption(e, fmt.Sprintf("alias %s %s/%s", form, e.Service.Namespace, e.Subdomain(m)))...)
+		}
+	case !dialable:
+		if f.evidence[0] = m.Accepting.String(); len(m.Dialled) > 0 {
+			f.evidence[1] = m.Pod.Name + " is dialled as " + strings.Join(m.Dialled, ", ")
+		}
+	case len(m.Lacks) > 0:
+		return nil // it has no name for a SAN to match
+	default:
+		f.reasons = lines{"No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address."}
+	}
+	return []fault{f}
+}
+
+// clientNames finds only risks, since clients may be meant to come through another Service.
+func clientNames(e etcd, m *member) (faults []fault) {
+	if m.Accepting == nil || m.Serving == nil || m.Serving.Equal(m.Accepting.Certificate) {
+		return nil
+	}
+	for _, u := range m.Etcd.URLs("advertise-client-urls") {
+		if host := u.Hostname(); u.Scheme == "https" && !m.Serving.Covers(host) {
+			faults = append(faults, fault{code: codeMemberNotCovered,
+				reasons:  lines{"The certificate for clients is not valid for a member's advertised name, so a client cannot fail over to that member."},
+				evidence: lines{m.Serving.String(), m.Pod.Name + " advertises " + host}, fix: steps{reissue(e, "server", m, lines{host})}})
+		}
+	}
+	return faults
+}
+
+// wouldBeRefused reports whether etcd's check of the source address fails with any server's answers.
+func wouldBeRefused(e etcd, m *member) bool {
+	return slices.ContainsFunc(m.Observations, func(o observation) bool { return refusedWith(e, m, o) })
+}
+
+// refusedWith takes an unknown certificate for a wildcard.
+func refusedWith(e etcd, m *member, o observation) bool {
+	return o.Refused || m.Dialling == nil && e.ChecksAddresses() && !slices.Contains(o.PTRs, e.Name(m))
+}
+
+// dialable reports whether peers that dial m accept its certificate's names, as far as can be told.
+func dialable(e etcd, m *member) bool {
+	if len(m.Dialled) > 0 {
+		return slices.ContainsFunc(m.Dialled, m.Accepting.Covers)
+	}
+	// It may be dialled by any of its names, by address or, if it has no name, in ways unknown.
+	return slices.ContainsFunc(e.OwnNames(m), m.Accepting.Covers) || len(m.Addrs) > 0 && m.Accepting.Covers(m.Addrs[0].String()) || len(m.Lacks) > 0
+}
+
+// proofOfURLs is that of a fault in the URLs by which m is dialled. A cluster that has formed goes
+// by the URLs in its data, so the settings are beyond doubt only if both agree on a name of m's own.
+func proofOfURLs(e etcd, m *member) proof {
+	if len(m.Dialled) > 0 && slices.Equal(m.Dialled, m.Advertised) && e.IsOwnName(m, m.Dialled[0]) {
+		return certain
+	}
+	return likely
+}
+
+// aliasForm returns the argument of the alias that would make a wildcard match, or "".
+func aliasForm(e etcd, m *member) string {
+	wildcards := slices.DeleteFunc(slices.Clone(m.Dialling.DNSNames), func(san string) bool { return !peer.IsWildcard(san) })
+	for i, name := range e.OwnNames(m)[1:] {
+		if _, ok := peer.MatchName(wildcards, name); ok {
+			return string(membership.AliasForms[i])
+		}
+	}
+	return ""
+}
+
+// otherDomain returns a cluster domain in which the certificate would match, or "".
+func otherDomain(e etcd, m *member) string {
+	for _, domain := range e.DomainsOf(m.Dialling.DNSNames...) {
+		if _, ok := peer.MatchName(m.Dialling.DNSNames, e.OwnNames(m)[1]+"."+domain); ok && domain != e.Domain {
+			return domain
+		}
+	}
+	return ""
+}
+
+// reissue gives the SANs to add: the wildcard that PTRs match, and one for each other host by which
+// m is dialled, unless that is in a cluster domain which does not exist here.
+func reissue(e etcd, kind string, m *member, hosts []string) step {
+	sans := []string{"*." + e.Zone(m)}
+	for _, host := range hosts {
+		switch _, parent, _ := strings.Cut(host, "."); {
+		case e.IsOwnName(m, host):
+			sans = append(sans, "*."+strings.TrimSuffix(parent, "."))
+		case len(e.DomainsOf(host)) == 0 || e.DomainsOf(host)[0] == e.Domain:
+			sans = append(sans, host)
+		}
+	}
+	return do("Reissue the "+kind+" certificate with these among its SANs, and restart the members:", sans...)
+}

@@ -1,0 +1,132 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/membership"
+)
+
+// A Target is the object that the command line names: a Service, or a StatefulSet.
+type Target struct {
+	name        string
+	statefulSet bool
+}
+
+// ParseTarget reads NAME, service/NAME or statefulset/NAME.
+func ParseTarget(arg string) (Target, error) {
+	kind, name, ok := strings.Cut(arg, "/")
+	if !ok {
+		kind, name = "service", arg
+	}
+	if name == "" {
+		return Target{}, errors.New("the name is empty")
+	}
+	switch strings.TrimSuffix(strings.ToLower(kind), ".apps") {
+	case "svc", "service", "services":
+		return Target{name: name}, nil
+	case "sts", "statefulset", "statefulsets":
+		return Target{name: name, statefulSet: true}, nil
+	}
+	return Target{}, fmt.Errorf("%q is no Service or StatefulSet: name etcd's headless Service, and its namespace with -n", arg)
+}
+
+// Service returns the Service that names the target's pods.
+func (t Target) Service(ctx context.Context, client kubernetes.Interface, namespace string) (*corev1.Service, error) {
+	if !t.statefulSet {
+		return FindService(ctx, client, namespace, t.name)
+	}
+	set, err := client.AppsV1().StatefulSets(namespace).Get(ctx, t.name, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("reading StatefulSet %s/%s: %w", namespace, t.name, err)
+	}
+	if set.Spec.ServiceName == "" {
+		return nil, fmt.Errorf("StatefulSet %s has no serviceName, so its pods get no names in DNS", t.name)
+	}
+	service, err := FindService(ctx, client, namespace, set.Spec.ServiceName)
+	if err != nil {
+		return nil, fmt.Errorf("the serviceName of StatefulSet %s: %w", t.name, err)
+	}
+	return service, nil
+}
+
+// FindService returns a Service, or an error that lists the likely ones.
+func FindService(ctx context.Context, client kubernetes.Interface, namespace, name string) (*corev1.Service, error) {
+	services := client.CoreV1().Services(namespace)
+	service, err := services.Get(ctx, name, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		return service, nil
+	case !apierrors.IsNotFound(err):
+		return nil, fmt.Errorf("reading Service %s: %w", name, err)
+	}
+	hint := "choose another namespace with -n"
+	if list, err := services.List(ctx, metav1.ListOptions{}); err == nil {
+		var headless []string
+		for _, s := range list.Items {
+			if s.Spec.ClusterIP == corev1.ClusterIPNone {
+				headless = append(headless, s.Name)
+			}
+		}
+		if len(headless) > 0 {
+			hint = "its headless Services are " + strings.Join(headless, ", ")
+		}
+	}
+	return nil, fmt.Errorf("namespace %s has no Service %q; %s", namespace, name, hint)
+}
+
+// FindEtcdServices returns those of a namespace, or of all, by namespace and name.
+func FindEtcdServices(ctx context.Context, client kubernetes.Interface, namespace string) ([]*corev1.Service, error) {
+	services, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing Services: %w", err)
+	}
+	candidates := map[string][]*corev1.Service{} // by namespace
+	for i := range services.Items {
+		if svc := &services.Items[i]; svc.Spec.ClusterIP == corev1.ClusterIPNone || membership.ServiceHasEtcdPort(svc) {
+			candidates[svc.Namespace] = append(candidates[svc.Namespace], svc)
+		}
+	}
+	var found []*corev1.Service
+	for namespace, services := range candidates {
+		pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("listing pods: %w", err)
+		}
+		found = append(found, etcdServices(services, pods.Items)...)
+	}
+	slices.SortFunc(found, func(a, b *corev1.Service) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	return found, nil
+}
+
+// etcdServices chooses, in one namespace, the Services that have etcd's peer port or whose members
+// declare it. One that only selects the members of another, as a Service for clients does, is left out.
+func etcdServices(services []*corev1.Service, pods []corev1.Pod) []*corev1.Service {
+	isEtcd := func(svc *corev1.Service) bool {
+		return membership.ServiceHasEtcdPort(svc) || slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+			return pod.Spec.Subdomain == svc.Name && membership.PodHasEtcdPort(&pod)
+		})
+	}
+	services = slices.DeleteFunc(services, func(svc *corev1.Service) bool { return !isEtcd(svc) })
+	return slices.DeleteFunc(slices.Clone(services), func(svc *corev1.Service) bool {
+		var own, others bool
+		for _, pod := range pods {
+			if BelongsTo(&pod, svc) {
+				own = own || pod.Spec.Subdomain == svc.Name
+				others = others || slices.ContainsFunc(services, func(other *corev1.Service) bool { return other.Name == pod.Spec.Subdomain })
+			}
+		}
+		return others && !own
+	})
+}
