@@ -174,7 +174,9 @@ func TestRisks(t *testing.T) {
 		{name: "too old to check addresses", spoil: func(w *world) { w.editPods(image("v3.1.20")); w.setPTR(addr1) }, verdicts: bothAccepted},
 		{name: "a skip flag that the release ignores", spoil: func(w *world) {
 			w.issue("*.etcd.db.svc")
-			w.flags("ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION=true")
+			w.editPods(func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION", Value: "true"}}
+			})
 			w.editPods(image("3.5.21-0"))
 		}, findings: "error:short-wildcard", verdicts: bothRefused, says: "etcd 3.5.21 does not heed"},
 	})

@@ -76,7 +76,7 @@ func peerURLFix(e etcd, m *member) steps {
 	}
 	return steps{
 		do("Give the members their full names in both of these settings, with each pod's own HOSTNAME:",
-			"--initial-advertise-peer-urls="+url("HOSTNAME"), "--initial-cluster="+strings.Join(cluster, ",")),
+			m.Etcd.Spell("initial-advertise-peer-urls", url("HOSTNAME")), m.Etcd.Spell("initial-cluster", strings.Join(cluster, ","))),
 		do(`A member that has data keeps its old URLs: change those with "etcdctl member update", or remove the data of a cluster that never formed.`),
 	}
 }

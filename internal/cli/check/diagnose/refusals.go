@@ -116,12 +116,12 @@ func rewrittenSource(e etcd, r evidence.Refusal) fault {
 		f.reasons = lines{"Connections reach etcd from a proxy inside its pod, which hides the peer, and DNS cannot fix that."}
 		f.fix = steps{meshOf(m.Pod).bypass(dialledPort(e, m))}
 	}
-	if flags := etcdpod.SkipFlags(m.Release); len(flags) > 0 {
-		instruction := "Or have etcd trust any certificate from its CA, whatever the address, with this flag on every member"
+	if flags := m.Etcd.SkipFlags(m.Release); len(flags) > 0 {
+		instruction := "Or have etcd trust any certificate from its CA, whatever the address, with this setting on every member"
 		if m.Release == nil {
-			instruction += " (before etcd 3.6 it is --" + etcdpod.ExperimentalSkipFlag + ")"
+			instruction += " (before etcd 3.6 there is only the flag --" + etcdpod.ExperimentalSkipFlag + ")"
 		}
-		f.fix = append(f.fix, do(instruction+":", "--"+flags[0]))
+		f.fix = append(f.fix, do(instruction+":", m.Etcd.Spell(flags[0], "true")))
 	}
 	return f
 }

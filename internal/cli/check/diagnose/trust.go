@@ -81,9 +81,12 @@ func certificateNotAllowed(e etcd, cert *evidence.Certificate, _ x509.ExtKeyUsag
 	for _, verifier := range e.Members {
 		cn := cert.Subject.CommonName
 		if allowed := verifier.Etcd.List("peer-cert-allowed-cn"); allowed != nil && !slices.Contains(allowed, cn) {
-			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain,
-				evidence: lines{fmt.Sprintf("%s has the Common Name %q", cert.Origin, cn), "--peer-cert-allowed-cn is " + strings.Join(allowed, ",")},
-				fix:      steps{do("Reissue the peer certificate with an allowed Common Name, or give every member:", "--peer-cert-allowed-cn="+strings.Join(commonNames(e), ","))}})
+			fix := do("Reissue the peer certificate with an allowed Common Name, or give every member:", "--peer-cert-allowed-cn="+strings.Join(commonNames(e), ","))
+			if verifier.Etcd.FromFile { // where the form of the value depends on the release
+				fix = do("Reissue the peer certificate with an allowed Common Name, or correct allowed-cn in the configuration file.")
+			}
+			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain, fix: steps{fix},
+				evidence: lines{fmt.Sprintf("%s has the Common Name %q", cert.Origin, cn), "--peer-cert-allowed-cn is " + strings.Join(allowed, ",")}})
 		}
 		if allowed := verifier.Etcd.List("peer-cert-allowed-hostname"); allowed != nil && !slices.ContainsFunc(allowed, cert.Covers) {
 			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain,

@@ -30,7 +30,7 @@ const (
 // Occurrences says how often, and how lately, a thing was logged.
 type Occurrences struct {
 	Count int
-	// Last is zero if the lines have no time in RFC 3339.
+	// Last is zero if the lines have no time with a zone.
 	Last time.Time
 	// Recovered is set if a later line tells of a peer that connected or a leader that was elected.
 	Recovered bool
@@ -60,6 +60,10 @@ type Failure struct {
 type Summary struct {
 	// HasText is false if the log is blank, as when the command that fetched it failed.
 	HasText bool
+	// FromEtcd is set if etcd itself has written some of it, and not only a script that starts etcd.
+	FromEtcd bool
+	// Fatal is set if one of Failures is the reason why etcd exited.
+	Fatal bool
 	// Version is etcd's, if the log includes a start.
 	Version string
 	// Recovery is set if a peer connected or a leader was elected.
@@ -68,7 +72,7 @@ type Summary struct {
 	Refusals []Refusal
 	// Overflow is set if there were more than MaxAddresses.
 	Overflow bool
-	// Failures has each text once.
+	// Failures has each text once, the latest last.
 	Failures []Failure
 }
 
@@ -115,11 +119,21 @@ func sniff(r io.Reader) (io.Reader, string, error) {
 	return buffered, http.DetectContentType(head), err
 }
 
-// splitLines ends a line at CR or LF. Where the buffer fills first, it cuts so that no refusal is
+// splitLines ends a line at CR or LF, unless the next one is indented and goes on with a JSON object, as jq prints one.
+// Where the buffer fills first, it cuts so that no refusal is
 // split: before the last that has begun, and never within the last few bytes, where one may be beginning.
 func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if i := bytes.IndexAny(data, "\r\n"); i >= 0 {
-		return i + 1, data[:i], nil
+	for i, c := range data {
+		if c != '\r' && c != '\n' {
+			continue
+		}
+		next := bytes.TrimLeft(data[i:], "\r\n \t")
+		if len(next) == 0 { // it takes more to tell
+			break
+		}
+		if indent := len(data) - len(next) - 1; data[indent] != ' ' && data[indent] != '\t' || !strings.ContainsRune(`"]}`, rune(next[0])) {
+			return indent + 1, data[:i], nil
+		}
 	}
 	if len(data) >= maxLine {
 		cut := bytes.LastIndex(data, []byte(rejected))

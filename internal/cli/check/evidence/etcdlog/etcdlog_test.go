@@ -3,6 +3,7 @@ package etcdlog
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -110,9 +111,9 @@ func TestEachAddressOnce(t *testing.T) {
 		text33,
 		badCert,
 	}, "\n"))
-	want := "fd00:244::3 x1\n10.2.0.58 x2\nrejected connection: remote error: tls: bad certificate x2\n" +
-		"prober detected unhealthy status: x509: certificate is valid for 10.0.0.1, not 10.2.0.6 x1"
-	if outline(got) != want || got.Failures[0].From.String() != "10.2.0.9" {
+	want := "fd00:244::3 x1\n10.2.0.58 x2\nprober detected unhealthy status: x509: certificate is valid for 10.0.0.1, not 10.2.0.6 x1\n" +
+		"rejected connection: remote error: tls: bad certificate x2"
+	if outline(got) != want || got.Failures[1].From.String() != "10.2.0.9" {
 		t.Errorf("got %+v, want:\n%s", got, want)
 	}
 }
@@ -130,8 +131,10 @@ func TestFailures(t *testing.T) {
 		`W | rafthttp: health check for peer 1a could not connect: dial tcp: lookup a on 10.0.0.1:53: no such host (prober "ROUND_TRIPPER_SNAPSHOT")`: "health check for peer: dial tcp: lookup a on 10.0.0.1:53: no such host x1",
 		`{"msg":"failed to get cluster response","error":"Get \"https://a/members\": read tcp 10.0.0.1:4321->10.0.0.2:2380: reset"}`:                  "failed to get cluster response: read tcp 10.0.0.1->10.0.0.2:2380: reset x1",
 		`{"msg":"prober detected unhealthy status","error":"x509: unknown authority (possibly because of \"x509: ECDSA\")"}`:                          "prober detected unhealthy status: x509: unknown authority x1",
-		`{"level":"fatal","msg":"discovery failed","error":"open /tls/a: no such file"}`:                                                              "fatal error: open /tls/a: no such file x1",
-		`2019-07-15 08:54:29.127997 C | etcdmain: no such file`:                                                                                       "fatal error: etcdmain: no such file x1",
+		`{"level":"fatal","msg":"discovery failed","error":"open /tls/a: no such file"}`:                                                              "discovery failed: open /tls/a: no such file x1",
+		`2019-07-15 08:54:29.127997 C | etcdmain: no such file`:                                                                                       "etcdmain: no such file x1",
+		`{"level":"panic","logger":"raft","msg":"tocommit(14) is out of range [lastIndex(0)].","stacktrace":"a\n\tb"}`:                                "tocommit(14) is out of range [lastIndex(0)]. x1",
+		"panic: tocommit(14) is out of range\n\ngoroutine 1":                                                                                          "panic: tocommit(14) is out of range x1",
 		`["rejected connection"] [remote-addr=[fd00::2]:4000] [error="remote error: tls: bad certificate"]`:                                           "rejected connection: remote error: tls: bad certificate x1",
 		`embed: rejected connection from "10.2.0.9:1" (error "client certificate authentication failed", ServerName "a")`:                             "rejected connection: client certificate authentication failed x1",
 		strings.Replace(badCert, "peer endpoint", "client endpoint", 1):                                                                               "",
@@ -142,10 +145,65 @@ func TestFailures(t *testing.T) {
 	}
 }
 
+// However a collector lays the records out, they say the same.
+func TestLayoutOfRecords(t *testing.T) {
+	records := []string{
+		badCert, json37,
+		`{"level":"warn","msg":"prober detected unhealthy status","error":"tls: failed to verify certificate: x509: certificate signed by unknown authority"}`,
+		`{"level":"fatal","msg":"discovery failed","error":"no peers"}`,
+	}
+	var sorted []map[string]json.RawMessage // which Marshal writes in the order of the keys
+	if err := json.Unmarshal([]byte("["+strings.Join(records, ",")+"]"), &sorted); err != nil {
+		t.Fatal(err)
+	}
+	array, _ := json.Marshal(sorted)
+	indented, _ := json.MarshalIndent(sorted, "", "  ")
+	want := read(t, strings.Join(records, "\n"))
+	if len(want.Failures) != 3 || len(want.Refusals) != 1 {
+		t.Fatalf("as written: %+v", want)
+	}
+	for name, log := range map[string]string{
+		"sorted keys":  strings.ReplaceAll(string(array), "},{", "}\n{"),
+		"one line":     string(array),
+		"indented":     string(indented),
+		"with CRLF":    strings.ReplaceAll(string(indented), "\n", "\r\n"),
+		"a code block": "    " + strings.Join(records, "\n    "),
+	} {
+		if got := read(t, log); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}
+
+func TestTimes(t *testing.T) {
+	want := time.Date(2020, 9, 22, 15, 29, 35, 644e6, time.UTC)
+	for _, written := range []string{"2020-09-22T23:29:35.644+0800", "2020-09-22T23:29:35.644+08:00", "2020-09-22T10:29:35.644-0500"} {
+		if got := read(t, strings.Replace(json34, "2020-09-22T15:29:35.644Z", written, 1)).Refusals[0].Last; !got.Equal(want) {
+			t.Errorf("%s is read as %s", written, got)
+		}
+	}
+}
+
+func TestOnlyEtcdsOwnLinesShowThatItRuns(t *testing.T) {
+	for line, want := range map[string]bool{
+		`{"level":"info","caller":"mvcc/index.go:214","msg":"compact tree index"}`:      true,
+		`2019-07-15 08:54:29.127997 I | etcdmain: etcd Version: 3.3.13`:                 true,
+		`[INFO] ["peer became active"]`:                                                 true,
+		`waiting for etcd-1.etcd to come up`:                                            false,
+		`etcd Version: 3.5.21`:                                                          false,
+		`Error: etcdserver: member not found`:                                           false,
+		`{"level":"warn","caller":"v3/retry_interceptor.go:62","error":"etcdserver: "}`: false,
+	} {
+		if got := read(t, line).FromEtcd; got != want {
+			t.Errorf("%s: got %t", line, got)
+		}
+	}
+}
+
 func TestDetails(t *testing.T) {
 	got := read(t, strings.Join([]string{`{"msg":"starting an etcd server","etcd-version":"3.4.16"}`, json34, `{"msg":"peer became active"}`, badCert}, "\n"))
 	want := Summary{
-		HasText: true, Version: "3.4.16", Recovery: true,
+		HasText: true, FromEtcd: true, Version: "3.4.16", Recovery: true,
 		Refusals: []Refusal{{
 			Occurrences: Occurrences{Count: 1, Last: time.Date(2020, 9, 22, 15, 29, 35, 644e6, time.UTC), Recovered: true},
 			Addr:        netip.MustParseAddr("10.2.0.58"), DNSNames: []string{"etcd"}, LookupFailed: true,

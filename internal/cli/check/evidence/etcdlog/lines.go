@@ -2,6 +2,7 @@ package etcdlog
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -17,49 +18,39 @@ import (
 type event int
 
 const (
-	rejection event = iota // the accepting side gave up a connection
-	failure                // the dialling side did, there is no leader, or etcd exits
+	irrelevant event = iota
+	rejection        // the accepting side gave up a connection
+	failure          // the dialling side did, or there is no leader
+	fatal            // etcd exits
 	recovery
 	start
-	irrelevant
 )
 
 const rejected = "rejected "
 
-var events = map[string]event{
-	"rejected connection":                    rejection,
-	"rejected peer connection":               rejection,
-	"rejected connection on client endpoint": irrelevant,
-	"rejected client connection":             irrelevant,
-
-	"prober detected unhealthy status": failure,
-	"health check for peer":            failure,
-	"became inactive":                  failure,
-	"failed to reach the peer":         failure,
-	"failed to get cluster response":   failure,
-	"could not get cluster response":   failure,
-	"failed to resolve URL Host":       failure,
-	"failed resolving host":            failure,
-	"cluster ID mismatch":              failure,
-	"is starting a new election":       failure,
-	"failed to publish local member":   failure,
-	"publish error":                    failure,
-	"flag provided but not defined":    failure,
-	"error verifying flags":            failure,
-	"failed to verify flags":           failure,
-	`"level":"fatal"`:                  failure,
-	`"level":"panic"`:                  failure,
-	" C | ":                            failure,
-
-	"became active":          recovery,
-	"elected leader":         recovery,
-	"published local member": recovery,
-
-	"etcd Version: ": start,
-	`"etcd-version"`: start,
+// events has the messages of each. A record means the first that it has.
+var events = []struct {
+	event
+	messages []string
+}{
+	{fatal, []string{`"level":"fatal"`, `"level":"panic"`, "\tfatal\t", "\tpanic\t", " C | ", "panic: ", "flag provided but not defined", "error verifying flags", "failed to verify flags"}},
+	{irrelevant, []string{"rejected connection on client endpoint", "rejected client connection"}},
+	{rejection, []string{"rejected connection", "rejected peer connection"}},
+	{failure, []string{
+		"prober detected unhealthy status", "health check for peer", "became inactive", "failed to reach the peer", "cluster ID mismatch",
+		"failed to get cluster response", "could not get cluster response", "failed to resolve URL Host", "failed resolving host",
+		"is starting a new election", "failed to publish local member", "publish error",
+	}},
+	{recovery, []string{"became active", "elected leader", "published local member"}},
+	{start, []string{"etcd Version: ", `"etcd-version"`}},
 }
 
 var (
+	// ownLine matches the source of a line that the server has written, in JSON or in text. etcdctl's errors name these packages too.
+	ownLine = regexp.MustCompile(`(?:etcdmain|etcdserver|embed|rafthttp|mvcc)/\w+\.go:\d|[A-Z] \| (?:etcdmain|etcdserver|embed|rafthttp|mvcc)\b`)
+	// betweenRecords matches the gap between two JSON objects, and the time that begins a record in text.
+	betweenRecords = regexp.MustCompile(`\}\W{0,4}\{|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}`)
+
 	// The groups are the address, the SANs and the resolver's error.
 	noDNSName = regexp.MustCompile(`tls: "+([^\s"]+)"+ does not match any of DNSNames(?: \[([^\]]*)\])?( \(lookup [^()]*)?`)
 	// With only IP SANs the error is that of crypto/x509, which a failed dial logs as well.
@@ -67,77 +58,78 @@ var (
 	remoteAddr  = regexp.MustCompile(`(?:remote-addr"*[:=] ?"*|from "+)([0-9a-zA-Z.:%\[\]]+:\d+)`)
 	tlsError    = regexp.MustCompile(`(?:(?:remote error|tls|x509|transport): |client certificate authentication failed)[^"]{0,300}`)
 	dialError   = regexp.MustCompile(tlsError.String() + `|(?:(?:dial|read|write) tcp|lookup |http: |EOF|context deadline)[^"]{0,300}`)
-	otherError  = regexp.MustCompile(`(?:"error":"|not defined: | C \| )([^"]{0,300})`)
+	errorField  = regexp.MustCompile(`"error":"([^"]{0,300})`)
+	msgField    = regexp.MustCompile(`"msg":"([^"]{0,300})`)
 	sourcePort  = regexp.MustCompile(`:\d+->`)
 	release     = regexp.MustCompile(`^\D*(\d+\.\d+\.\d+)`)
-	timestamp   = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)`)
+	// Outside UTC, etcd writes the offset without RFC 3339's colon.
+	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\dT[\d:.]+)(?:(Z)|([+-]\d\d):?(\d\d))`)
 )
 
-// A mention is a message at an offset in a line.
-type mention struct {
-	at      int
-	message string
-}
-
-// mentions finds the messages in a line, in order. A regular expression would be many times slower.
-func mentions(line string) []mention {
-	var found []mention
-	for message := range events {
-		for at := 0; ; at += len(message) {
-			i := strings.Index(line[at:], message)
-			if i < 0 {
-				break
-			}
-			at += i
-			found = append(found, mention{at, message})
+// eventIn returns what text means, and by which message. A regular expression would be many times slower.
+func eventIn(text string) (_ event, message string) {
+	for _, e := range events {
+		if i := slices.IndexFunc(e.messages, func(m string) bool { return strings.Contains(text, m) }); i >= 0 {
+			return e.event, e.messages[i]
 		}
 	}
-	// Of two that begin at one offset, the longer counts.
-	slices.SortFunc(found, func(a, b mention) int { return cmp.Or(a.at-b.at, len(b.message)-len(a.message)) })
-	return slices.CompactFunc(found, func(a, b mention) bool { return a.at == b.at })
+	return irrelevant, ""
 }
 
-// unescape drops the escapes of quotes, and undoes what a ticket or chat does to a pasted log.
-var unescape = strings.NewReplacer(`\`, "", "\u00a0", " ", "\u201c", `"`, "\u201d", `"`)
+// normalize drops the escapes of quotes and the spaces of pretty JSON, and undoes what a ticket or chat does to a pasted log.
+var normalize = strings.NewReplacer(`\`, "", `": "`, `":"`, "\u00a0", " ", "\u201c", `"`, "\u201d", `"`)
 
-// addLine cuts a line at each message, since it may hold many records.
+// addLine reads a line, which may hold many records.
 func (s *Summary) addLine(line string) {
-	s.HasText = s.HasText || strings.TrimSpace(line) != ""
-	line = unescape.Replace(line)
-	found := mentions(line)
-	if len(found) == 0 && !strings.Contains(line, "DNSNames") {
+	line = strings.TrimSpace(normalize.Replace(line))
+	s.HasText = s.HasText || line != ""
+	s.FromEtcd = s.FromEtcd || (strings.Contains(line, ".go:") || strings.Contains(line, " | ")) && ownLine.MatchString(line)
+	if _, message := eventIn(line); message == "" && !strings.Contains(line, "DNSNames") {
 		return
 	}
-	when, _ := time.Parse(time.RFC3339, timestamp.FindString(line)) // zero if there is none
-	var previous mention
-	for _, next := range append(found, mention{at: len(line)}) {
-		s.addRecord(previous.message, line[previous.at:next.at], when)
-		previous = next
+	lineTime := timeIn(line)
+	for _, record := range betweenRecords.Split(line, -1) {
+		s.addRecord(record, cmp.Or(timeIn(record), lineTime))
 	}
 }
 
-// addRecord reads text that begins with msg, or with no known message if that is "".
-func (s *Summary) addRecord(msg, text string, at time.Time) {
-	refusals := noDNSName.FindAllStringSubmatch(text, -1)
+// timeIn returns the first time in text, or zero.
+func timeIn(text string) (at time.Time) {
+	if match := timestamp.FindStringSubmatch(text); match != nil {
+		at, _ = time.Parse("2006-01-02T15:04:05Z0700", strings.Join(match[1:], ""))
+	}
+	return at
+}
+
+func (s *Summary) addRecord(record string, at time.Time) {
+	event, message := eventIn(record)
+	// Every failure between peers is etcd's own, also in a program that embeds it and has another format.
+	s.FromEtcd = s.FromEtcd || event == rejection || event == failure || event == recovery
+	s.Fatal = s.Fatal || event == fatal
+	refusals := noDNSName.FindAllStringSubmatch(record, -1)
 	for _, match := range refusals {
 		// A member that stops cancels its lookups, and logs each as a mismatch although DNS had no say.
 		if !strings.HasSuffix(match[3], " canceled") {
 			s.addRefusal(match[1], strings.Fields(strings.ReplaceAll(match[2], `"`, " ")), match[3] != "", at)
 		}
 	}
-	if msg == "" || len(refusals) > 0 {
-		return
-	}
-	switch events[msg] {
-	case rejection:
-		s.addRejection(text, at)
-	case failure:
-		cause := dialError.FindString(text)
-		if other := otherError.FindStringSubmatch(text); cause == "" && other != nil {
-			cause = other[1]
-		}
+	// The details usually follow the message, but precede it where a collector has sorted the keys.
+	before, after, _ := strings.Cut(record, message)
+	details := after + `"` + before
+	cause := cmp.Or(dialError.FindString(details), firstGroup(errorField, details))
+	switch msg := firstGroup(msgField, record); {
+	case len(refusals) > 0:
+	case event == rejection:
+		s.addRejection(details, at)
+	case event == failure:
+		s.addFailure(describe(message, cause), netip.Addr{}, at)
+	case event == fatal && msg != "":
 		s.addFailure(describe(msg, cause), netip.Addr{}, at)
-	case recovery:
+	case event == fatal:
+		s.addFailure(fmt.Sprintf("%.300s", strings.TrimPrefix(message, " C | ")+after), netip.Addr{}, at)
+	case event == start:
+		s.Version = cmp.Or(firstGroup(release, after), s.Version)
+	case event == recovery:
 		s.Recovery = true
 		for i := range s.Refusals {
 			s.Refusals[i].Recovered = true
@@ -145,33 +137,28 @@ func (s *Summary) addRecord(msg, text string, at time.Time) {
 		for i := range s.Failures {
 			s.Failures[i].Recovered = true
 		}
-	case start:
-		if match := release.FindStringSubmatch(text); match != nil {
-			s.Version = match[1]
-		}
 	}
+}
+
+// firstGroup returns that of the first match, or "".
+func firstGroup(pattern *regexp.Regexp, text string) string {
+	if match := pattern.FindStringSubmatch(text); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 // addRejection leaves out a connection that was merely cut, as a TCP probe's is.
 func (s *Summary) addRejection(text string, at time.Time) {
-	if match := noIPAddress.FindStringSubmatch(text); match != nil {
-		s.addRefusal(match[1], nil, false, at)
-		return
-	}
-	cause, remote := tlsError.FindString(text), remoteAddr.FindStringSubmatch(text)
-	if cause == "" || remote == nil {
-		return
-	}
-	if from, err := netip.ParseAddrPort(remote[1]); err == nil {
-		s.addFailure(describe("rejected connection", cause), from.Addr().WithZone("").Unmap(), at)
+	if addr := firstGroup(noIPAddress, text); addr != "" {
+		s.addRefusal(addr, nil, false, at)
+	} else if from, err := netip.ParseAddrPort(firstGroup(remoteAddr, text)); err == nil && tlsError.MatchString(text) {
+		s.addFailure(describe("rejected connection", tlsError.FindString(text)), from.Addr().WithZone("").Unmap(), at)
 	}
 }
 
 // describe joins a message and its error, without the envelope and what differs between repeats.
 func describe(msg, cause string) string {
-	if strings.ContainsAny(msg, `"|`) {
-		msg = "fatal error"
-	}
 	for _, suffix := range []string{" (possibly because of", " (prober", ": current time"} {
 		cause, _, _ = strings.Cut(cause, suffix)
 	}
@@ -205,10 +192,11 @@ func (s *Summary) addRefusal(address string, dnsNames []string, lookupFailed boo
 }
 
 func (s *Summary) addFailure(text string, from netip.Addr, at time.Time) {
-	i := slices.IndexFunc(s.Failures, func(f Failure) bool { return f.Text == text && f.From == from })
-	if i < 0 {
-		s.Failures = append(s.Failures[max(0, len(s.Failures)+1-maxFailures):], Failure{Text: text, From: from})
-		i = len(s.Failures) - 1
+	f := Failure{Text: text, From: from}
+	if i := slices.IndexFunc(s.Failures, func(f Failure) bool { return f.Text == text && f.From == from }); i >= 0 {
+		f = s.Failures[i]
+		s.Failures = slices.Delete(s.Failures, i, i+1)
 	}
-	s.Failures[i].add(at)
+	f.add(at)
+	s.Failures = append(s.Failures[max(0, len(s.Failures)+1-maxFailures):], f)
 }

@@ -11,13 +11,13 @@ import (
 	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
-// readConfigFile reads the file that --config-file names. With one, etcd ignores all flags and variables.
+// readConfigFile reads the file that --config-file names.
 func (e *Etcd) readConfigFile(ctx context.Context, objects *mounts.Reader) {
 	if e.Setting("config-file") == "" {
 		return
 	}
 	content, origin, err := e.File(ctx, objects, "config-file")
-	e.config = map[string]string{}
+	e.FromFile, e.flags = true, map[string]string{}
 	if err != nil {
 		e.ConfigErr = fmt.Errorf("--config-file: %w", err)
 		return
@@ -28,7 +28,9 @@ func (e *Etcd) readConfigFile(ctx context.Context, objects *mounts.Reader) {
 		return
 	}
 	for key, value := range file {
-		e.config[key] = flagValue(value)
+		if !strings.HasPrefix(key, "peer-") && !strings.HasSuffix(key, "-file") { // etcd reads those only in a section
+			e.flags[key] = flagValue(value)
+		}
 	}
 	// The two sections have the same keys, whose flags differ by a prefix.
 	for section, prefix := range map[string]string{"client-transport-security": "", "peer-transport-security": "peer-"} {
@@ -38,7 +40,7 @@ func (e *Etcd) readConfigFile(ctx context.Context, objects *mounts.Reader) {
 			if strings.HasPrefix(key, "allowed-") {
 				key = "cert-" + key
 			}
-			e.config[prefix+key] = flagValue(value)
+			e.flags[prefix+key] = flagValue(value)
 		}
 	}
 }

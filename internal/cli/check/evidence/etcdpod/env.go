@@ -17,16 +17,15 @@ import (
 func (e *Etcd) readEnv(ctx context.Context, objects *mounts.Reader) {
 	e.env = map[string]string{}
 	if spec := e.pod.Spec; !spec.HostNetwork && !ptr.Deref(spec.SetHostnameAsFQDN, false) {
-		hostname := cmp.Or(spec.Hostname, e.pod.Name)
-		e.env["HOSTNAME"], e.env["hostname"] = hostname, hostname // the second for $(hostname)
+		e.env["HOSTNAME"] = cmp.Or(spec.Hostname, e.pod.Name)
 	}
 	for _, from := range e.Container.EnvFrom {
 		if from.ConfigMapRef == nil {
-			e.hiddenEnv = true
+			e.hidden = true
 			continue
 		}
 		data, err := objects.Data(ctx, mounts.ConfigMap, from.ConfigMapRef.Name)
-		e.hiddenEnv = e.hiddenEnv || err != nil
+		e.hidden = e.hidden || err != nil
 		for key, value := range data {
 			e.env[from.Prefix+key] = string(value)
 		}
@@ -70,15 +69,15 @@ func field(pod *corev1.Pod, path string) (value string, ok bool) {
 	return value, value != ""
 }
 
-var variable = regexp.MustCompile(`\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)`)
+var variable = regexp.MustCompile(`\$\$|\$\([\w.-]+\)`)
 
-// expand replaces known variables, written as Kubernetes or a shell would have them.
+// expand replaces known variables as the kubelet does, for which $$ is a dollar sign.
 func (e *Etcd) expand(s string) string {
 	return variable.ReplaceAllStringFunc(s, func(ref string) string {
-		if value, ok := e.env[strings.Trim(ref, "$(){}")]; ok {
+		if value, ok := e.env[strings.Trim(ref, "$()")]; ok && len(value) < maxValue {
 			return value
 		}
-		return ref
+		return strings.Replace(ref, "$$", "$", 1)
 	})
 }
 

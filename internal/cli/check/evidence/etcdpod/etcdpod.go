@@ -8,7 +8,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -28,12 +27,14 @@ type Etcd struct {
 	// ConfigErr says why the file that --config-file names could not be read. No setting is known then.
 	ConfigErr error
 
-	pod     *corev1.Pod
-	command string            // the command and arguments, which are often a shell script
-	env     map[string]string // the variables whose values are known
-	// hiddenEnv is set if whole objects of variables were not read, so that any setting may be among them.
-	hiddenEnv bool
-	config    map[string]string // from --config-file, by flag; nil if there is none
+	// FromFile is set if there is such a file. etcd then ignores all flags and variables.
+	FromFile bool
+
+	pod   *corev1.Pod
+	env   map[string]string // the container's variables, and those that its script exports
+	flags map[string]string // from the command line, or else from the file
+	// hidden is set if variables or arguments could not be read, so that any setting may be among them.
+	hidden bool
 }
 
 // Find returns the container that is most like etcd's: one with peer settings, or else one with its
@@ -42,8 +43,9 @@ func Find(ctx context.Context, objects *mounts.Reader, pod *corev1.Pod) *Etcd {
 	var candidates []*Etcd
 	for i := range pod.Spec.Containers {
 		c := &pod.Spec.Containers[i]
-		e := &Etcd{Container: c, pod: pod, command: strings.Join(slices.Concat(c.Command, c.Args), " ")}
+		e := &Etcd{Container: c, pod: pod}
 		e.readEnv(ctx, objects)
+		e.readCommand()
 		e.readConfigFile(ctx, objects)
 		e.Likeness = e.likeness()
 		candidates = append(candidates, e)
@@ -52,13 +54,12 @@ func Find(ctx context.Context, objects *mounts.Reader, pod *corev1.Pod) *Etcd {
 }
 
 func (e *Etcd) likeness() int {
-	program, _, _ := strings.Cut(e.command, " ")
 	switch {
 	case e.hasPeerSettings():
 		return 3
 	case slices.ContainsFunc(e.Container.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == DefaultPeerPort }):
 		return 2
-	case e.Container.Name == "etcd" || path.Base(program) == "etcd":
+	case e.Container.Name == "etcd" || len(e.Container.Command) > 0 && path.Base(e.Container.Command[0]) == "etcd":
 		return 1
 	}
 	return 0

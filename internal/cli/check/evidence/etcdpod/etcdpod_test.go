@@ -3,6 +3,7 @@ package etcdpod
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -47,6 +48,7 @@ func TestSetting(t *testing.T) {
 		`args: [sh, -c, "exec etcd \\\n --peer-cert-file '/a' \\\n --x"]`:                                       "/a",
 		`args: [sh, -c, "etcd --peer-cert-file \"/${HOSTNAME}\".crt;"]`:                                         "/etcd-0.crt",
 		`args: [sh, -c, "export ETCD_PEER_CERT_FILE=/$(hostname); etcd"]`:                                       "/etcd-0",
+		`args: [sh, -ec, "N=${HOSTNAME##*-}; etcd --peer-cert-file /$$N-$((N+1))"]`:                             "/0-1",
 		`env: [{name: ETCD_PEER_CERT_FILE, value: /a}]`:                                                         "/a",
 		`env: [{name: D, value: /d}, {name: ETCD_PEER_CERT_FILE, value: "$(D)/a"}]`:                             "/d/a",
 		`envFrom: [{configMapRef: {name: c}}]`:                                                                  "/a",
@@ -59,6 +61,40 @@ func TestSetting(t *testing.T) {
 	}
 	if find(t, `args: [etcdctl, defrag]`, "").Likeness != 0 {
 		t.Error("etcdctl was taken for etcd")
+	}
+}
+
+func TestScript(t *testing.T) {
+	const skip, etcd = "--peer-skip-client-san-verification", "exec etcd --peer-cert-file=/a"
+	for script, want := range map[string]string{
+		etcd + " " + skip:                                                         "skips",
+		"# " + skip + "\n" + etcd:                                                 "checks",
+		etcd + " # " + skip:                                                       "checks",
+		"echo try " + skip + "; " + etcd:                                          "checks",
+		"cat <<END\netcd " + skip + "\nEND\n" + etcd:                              "checks",
+		"ARGS='--name a " + skip + "'; " + etcd + " $ARGS":                        "skips",
+		"ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION=1\n" + etcd:                       "checks", // not exported
+		"ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION=1 " + etcd:                        "skips",
+		"export ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION=1\n" + etcd:                "skips",
+		"if x; then export ETCD_PEER_SKIP_CLIENT_SAN_VERIFICATION=1; fi\n" + etcd: "unknown",
+		"A=; [ $X ] && A=" + skip + "; " + etcd + " $A":                           "unknown",
+		etcd + " --peer-client-cert-auth $MORE":                                   "unknown",
+		etcd + " $(cat /flags)":                                                   "unknown",
+		". /env.sh; " + etcd:                                                      "unknown",
+		etcd + " 'unclosed":                                                       "unknown",
+		"A=x;" + strings.Repeat("A=$A$A;", 60) + etcd + " $A $B":                  "unknown",
+		"diff <(a) <(b); declare -A m; m[a]=1; a=(1 2); " + etcd:                  "checks",
+	} {
+		e := find(t, "name: etcd, command: [bash, -eu, -c], args: ["+strconv.Quote(script)+"]", "")
+		got := "checks"
+		if e.SkipsAddressCheck(nil) {
+			got = "skips"
+		} else if !e.Transparent() {
+			got = "unknown"
+		}
+		if got != want {
+			t.Errorf("%.200s\ngot %s, want %s", script, got, want)
+		}
 	}
 }
 
@@ -105,6 +141,8 @@ func TestHostnameOfTheNodeIsUnknown(t *testing.T) {
 
 const configFile = `
 name: one
+peer-key-file: /ignored
+peer-skip-client-san-verification: true
 peer-transport-security:
   cert-file: /peer.crt
   client-cert-auth: true
@@ -130,6 +168,16 @@ func TestConfigFile(t *testing.T) {
 		if e.ConfigErr == nil || !strings.Contains(e.ConfigErr.Error(), want) || e.Setting("peer-cert-file") != "" || e.Transparent() {
 			t.Errorf("%s: got %v, want %q and no settings", file, e.ConfigErr, want)
 		}
+	}
+}
+
+func TestSkipInTheConfigFile(t *testing.T) {
+	e := &Etcd{FromFile: true}
+	if got := e.SkipFlags(version.MustParseGeneric("3.5.21")); got != nil {
+		t.Errorf("3.5 has no key for it, but got %q", got)
+	}
+	if got, want := e.Spell(SkipFlag, "true"), "peer-transport-security:\n  skip-client-san-verification: true"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -2,7 +2,6 @@ package etcdpod
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,29 +9,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 )
 
-func envName(flag string) string {
-	return "ETCD_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
 // Setting returns the value of a flag: from the configuration file if there is one, and otherwise
-// from the command line or the flag's environment variable. Variables in it whose values are
-// unknown stay as they are.
+// from the command line or the flag's environment variable. What is unknown in it has a dollar sign.
 func (e *Etcd) Setting(flag string) string {
-	if e.config != nil {
-		return e.config[flag]
+	if value, ok := e.flags[flag]; ok || e.FromFile {
+		return value
 	}
-	pattern := regexp.MustCompile(`(?:^|[\s"'])(?:--?` + flag + `(?:=|[\s\\]+)|` + envName(flag) + `=)((?:"[^"]*"|'[^']*'|[^\s;\\])+)`)
-	matches := pattern.FindAllStringSubmatch(e.command, -1)
-	if matches == nil {
-		return e.env[envName(flag)]
-	}
-	return e.expand(strings.NewReplacer(`"`, "", `'`, "").Replace(matches[len(matches)-1][1]))
+	return e.env["ETCD_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))]
 }
 
 // enabled reports whether a boolean flag is on.
 func (e *Etcd) enabled(flag string) bool {
 	on, _ := strconv.ParseBool(e.Setting(flag)) // unset is off
-	return on || e.config == nil && regexp.MustCompile(`(?:^|[\s"'])--?`+flag+`(?:$|[\s"';])`).MatchString(e.command)
+	return on
 }
 
 // List returns the items of a setting that is a list, or nil if any is unknown.
@@ -113,7 +102,9 @@ func (e *Etcd) Security() Security {
 
 // Transparent reports whether the spec shows etcd's peer settings, so that one which is missing
 // there is most likely unset. It does not where a script in the image or a Secret supplies them.
-func (e *Etcd) Transparent() bool { return e.hasPeerSettings() && (e.config != nil || !e.hiddenEnv) }
+func (e *Etcd) Transparent() bool {
+	return e.hasPeerSettings() && (e.FromFile || !e.hidden) && known(e.Setting(SkipFlag)+e.Setting(ExperimentalSkipFlag))
+}
 
 // The two names of the flag that turns off the check of a peer's address.
 const (
@@ -121,27 +112,33 @@ const (
 	ExperimentalSkipFlag = "experimental-" + SkipFlag
 )
 
-// SkipFlags returns the names of that flag which a release knows, the one to prefer first. For nil,
-// an unknown release, it returns both.
-func SkipFlags(release *version.Version) []string {
-	before := func(v string) bool { return release.LessThan(version.MustParseGeneric(v)) }
-	switch {
-	case release == nil || !before("3.6") && before("3.7"):
-		return []string{SkipFlag, ExperimentalSkipFlag}
-	case !before("3.7"):
-		return []string{SkipFlag}
-	case before("3.2.28") || !before("3.3") && before("3.3.16"):
-		return nil
+// SkipFlags returns the names of that setting which a release heeds, the one to prefer first. For nil,
+// an unknown release, it returns all.
+func (e *Etcd) SkipFlags(release *version.Version) (flags []string) {
+	from := func(v string) bool { return release.AtLeast(version.MustParseGeneric(v)) }
+	if release == nil || from("3.6") {
+		flags = append(flags, SkipFlag)
 	}
-	return []string{ExperimentalSkipFlag}
+	// The configuration file has no key for the earlier name.
+	if !e.FromFile && (release == nil || !from("3.7") && (from("3.3.16") || from("3.2.28") && !from("3.3"))) {
+		flags = append(flags, ExperimentalSkipFlag)
+	}
+	return flags
 }
 
 // SkipsAddressCheck reports whether etcd, in that release, is told not to compare a peer's address
 // with its certificate. The release may be nil.
 func (e *Etcd) SkipsAddressCheck(release *version.Version) bool {
-	// Before 3.6 the configuration file has no key for it.
-	if e.config != nil && !slices.Contains(SkipFlags(release), SkipFlag) {
-		return false
+	return slices.ContainsFunc(e.SkipFlags(release), e.enabled)
+}
+
+// Spell writes a setting in the form that this etcd heeds: as a flag, or as YAML for its configuration file.
+func (e *Etcd) Spell(flag, value string) string {
+	switch key, inSection := strings.CutPrefix(flag, "peer-"); {
+	case !e.FromFile:
+		return strings.TrimSuffix("--"+flag+"="+value, "=true")
+	case inSection:
+		return "peer-transport-security:\n  " + key + ": " + value
 	}
-	return slices.ContainsFunc(SkipFlags(release), e.enabled)
+	return flag + ": " + value
 }
