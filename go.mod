@@ -33,6 +33,8 @@ require (
 
 require mvdan.cc/sh/v3 v3.14.1
 
+require github.com/mitchellh/go-wordwrap v1.0.1
+
 require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a // indirect
 	cloud.google.com/go/auth/oauth2adapt v0.3.0 // indirect

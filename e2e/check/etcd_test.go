@@ -26,14 +26,12 @@ func TestFaultsOfEtcd(t *testing.T) {
 		// Only the peer port and the log can tell the certificate.
 		"script": {func(p *pair) {
 			p.useShortWildcard()
-			p.replaceInFlags("$(POD)", "$POD")
-			p.mount(map[string]string{"start.sh": "exec etcd " + strings.Join(p.etcd().Args, " ")})
-			p.etcd().Command, p.etcd().Args = []string{"sh", "/files/start.sh"}, nil
+			p.useScript("")
 		}, refusal, "error:short-wildcard", func(p *pair, r report) {
 			r.mustSay(p.t, "the certificate on the peer port has the SANs")
 			p.issue(append(r.paste(0), "*.etcd.script.svc")...)
 		}},
-		"config-file": {useConfigFile, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
+		"config-file": {func(p *pair) { useConfigFile(p, "listen-peer-urls: https://0.0.0.0:2380", "  allowed-cn: [member]") }, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
 			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
 			var err error
 			p.tls, err = cluster.CA.SecretData("member", "*.etcd.config-file.svc.cluster.local")
@@ -68,13 +66,37 @@ func TestFaultsOfEtcd(t *testing.T) {
 		}, refusal, "error:short-wildcard", reissue},
 		"sidecar": {func(p *pair) {
 			p.setFlags("--listen-peer-urls=https://127.0.0.1:12380")
-			p.pod.Spec.Containers = append(p.pod.Spec.Containers, corev1.Container{
-				Name: "istio-proxy", Image: p.etcd().Image, Command: strings.Fields("busybox nc -ll -p 2380 -e busybox nc 127.0.0.1 12380"),
-			})
+			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
 			r.mustSay(p.t, "has the sidecar istio-proxy")
 			p.setFlags(r.paste(1)...)
 		}},
+		"config-file-sidecar": {func(p *pair) {
+			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380\npeer-skip-client-san-verification: true", "")
+			addProxy(p)
+		}, refusal, "error:source-rewritten", func(p *pair, r report) {
+			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", r.paste(1)[1])
+		}},
+		"skip-in-a-comment": {func(p *pair) {
+			p.useShortWildcard()
+			p.etcd().Command, p.etcd().Args = []string{"sh", "-c", "# --peer-skip-client-san-verification\nexec etcd " + strings.Join(p.etcd().Args, " ")}, nil
+		}, refusal, "error:short-wildcard", reissue},
+		// The pods get new addresses at each start, so no SAN would do.
+		"pod-addresses": {func(p *pair) {
+			p.etcd().Env = append(p.etcd().Env, fieldVariable("IP", "status.podIP"))
+			p.setFlags("--initial-advertise-peer-urls=https://$IP:2380", "--initial-cluster=etcd-0=https://$(of 0):2380,etcd-1=https://$(of 1):2380")
+			p.etcd().Command = []string{"sh", "-c", `of() { until nslookup -type=a etcd-$1.etcd.pod-addresses.svc.cluster.local. | busybox awk '/^Address: /{print $2; found=1} END{exit !found}'; do sleep 1; done; }
+				exec etcd ` + strings.Join(p.etcd().Args, " ")}
+			p.etcd().Args = nil
+		}, "any IP SANs", "error:member-not-covered", func(p *pair, r report) {
+			p.etcd().Command[2] += " " + strings.ReplaceAll(strings.Join(r.paste(0), " "), "HOSTNAME", "$POD")
+		}},
+		"no-way-to-dns": {func(p *pair) {
+			p.pod.Spec.InitContainers = []corev1.Container{{
+				Name: "deny", Image: p.etcd().Image, Command: strings.Fields("busybox ip route add unreachable " + p.dns.addr),
+				SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}},
+			}}
+		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { p.pod.Spec.InitContainers = nil }},
 		"scheme": {func(p *pair) { p.setFlags("--listen-peer-urls=http://0.0.0.0:2380") }, "prober detected", "error:scheme-mismatch",
 			func(p *pair, _ report) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2380") }},
 		"wrong-port": {func(p *pair) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2390") }, "connection refused", "error:unexplained",
@@ -92,23 +114,30 @@ func TestFaultsOfEtcd(t *testing.T) {
 	}
 }
 
-// useConfigFile moves the settings to files, which also ask for a Common Name. The flags stay, and are ignored.
-func useConfigFile(p *pair) {
+// addProxy passes the peers' connections on to port 12380, as a mesh does.
+func addProxy(p *pair) {
+	p.pod.Spec.Containers = append(p.pod.Spec.Containers, corev1.Container{
+		Name: "istio-proxy", Image: p.etcd().Image, Command: strings.Fields("busybox nc -ll -p 2380 -e busybox nc 127.0.0.1 12380"),
+	})
+}
+
+// useConfigFile moves the settings to files, with more lines at the top level and in the peers' section. The flags stay, and are ignored.
+func useConfigFile(p *pair, top, peerSection string) {
 	files := map[string]string{}
-	for _, name := range pairMembers {
+	for _, name := range p.members {
 		files[name] = fmt.Sprintf(`
 name: %[1]s
 data-dir: /tmp/data
 listen-metrics-urls: http://0.0.0.0:2381
-listen-peer-urls: https://0.0.0.0:2380
+%[3]s
 initial-advertise-peer-urls: https://%[1]s.%[2]s
 initial-cluster: etcd-0=https://etcd-0.%[2]s,etcd-1=https://etcd-1.%[2]s
 peer-transport-security:
   cert-file: /tls/tls.crt
   key-file: /tls/tls.key
   trusted-ca-file: /tls/ca.crt
-  allowed-cn: [member]
-`, name, "etcd."+p.namespace+".svc.cluster.local:2380")
+%[4]s
+`, name, "etcd."+p.namespace+".svc.cluster.local:2380", top, peerSection)
 	}
 	p.mount(files)
 	p.setFlags("--config-file=/files/$(POD)")

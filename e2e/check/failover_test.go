@@ -41,15 +41,15 @@ func TestClientFailover(t *testing.T) {
 			fmt.Sprintf(`--patch={"spec":{"ordinals":{"start":%d},"replicas":%d}}`, ordinal, len(set.Members())-ordinal))
 	}
 	// stopFirst returns the error of a write by a client that was connected before.
-	stopFirst := func(timeout time.Duration) error {
+	stopFirst := func(within time.Duration) error {
 		client, err := set.Client(dns.addr)
 		must(t, err)
 		defer client.Close()
-		must(t, put(t, client, patience))
+		must(t, put(t, client, timeout))
 		runFrom(1)
 		kubectl(t, "wait", "pod/etcd-0", "--namespace="+namespace, "--for=delete", "--timeout=2m")
 		must(t, set.AwaitReady(t.Context()))
-		return put(t, client, timeout)
+		return put(t, client, within)
 	}
 
 	must(t, set.AwaitReady(t.Context()))
@@ -67,12 +67,12 @@ func TestClientFailover(t *testing.T) {
 	runFrom(0)
 	must(t, set.AwaitReady(t.Context()))
 	check(t, namespace, "")
-	must(t, stopFirst(patience))
+	must(t, stopFirst(timeout))
 }
 
-func put(t *testing.T, client *clientv3.Client, timeout time.Duration) error {
+func put(t *testing.T, client *clientv3.Client, within time.Duration) error {
 	t.Helper()
-	return lab.Await(t.Context(), "a write", timeout, func(ctx context.Context) error {
+	return lab.Await(t.Context(), "a write", within, func(ctx context.Context) error {
 		_, err := client.Put(ctx, "key", "value")
 		return err
 	})

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
-	refusal  = "does not match any of DNSNames"
+	timeout = 2 * time.Minute
+	refusal = "does not match any of DNSNames"
 
 	kubernetesPlugin = "kubernetes cluster.local in-addr.arpa ip6.arpa {\nfallthrough in-addr.arpa ip6.arpa\n}"
 	forwardPlugin    = "forward . /etc/resolv.conf"
@@ -97,7 +97,7 @@ func (n *nameserver) restart(files map[string]string) {
 	})
 	_, err = cluster.AwaitPod(t.Context(), "kube-system", config.Name, lab.IsReady)
 	must(t, err)
-	must(t, lab.Await(t.Context(), "Service "+n.name, patience, func(ctx context.Context) error {
+	must(t, lab.Await(t.Context(), "Service "+n.name, timeout, func(ctx context.Context) error {
 		conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", n.addr+":53")
 		if err != nil {
 			return err
@@ -118,14 +118,13 @@ func configMapVolume(name, configMap string) corev1.Volume {
 	}}
 }
 
-var pairMembers = []string{"etcd-0", "etcd-1"}
-
 // A pair is an etcd of two bare pods, which has a leader only if they connect. Its fields are
 // sound to begin with, and take effect at each start.
 type pair struct {
 	t         *testing.T
 	namespace string
 	dns       *nameserver
+	members   []string
 	service   *corev1.Service
 	tls       map[string][]byte
 	pod       corev1.Pod // of which each member is a copy; $(POD) is its name
@@ -138,11 +137,11 @@ func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
 	must(t, cluster.CreateNamespace(t.Context(), namespace))
 	layout := etcdjoin.Layout{Namespace: namespace, Labels: map[string]string{"app": "etcd"}, Image: image}
 	layout.Domain = layout.ServiceDomain("cluster.local")
-	p := &pair{t: t, namespace: namespace, dns: dns, service: layout.Service()}
+	p := &pair{t: t, namespace: namespace, dns: dns, members: []string{"etcd-0", "etcd-1"}, service: layout.Service()}
 	p.issue("*." + layout.Domain)
 	p.pod = corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: layout.Labels},
-		Spec:       layout.PodSpec("$(POD)", pairMembers, "--data-dir=/tmp/data", "--listen-metrics-urls=http://0.0.0.0:2381"),
+		Spec:       layout.PodSpec("$(POD)", p.members, "--data-dir=/tmp/data", "--listen-metrics-urls=http://0.0.0.0:2381"),
 	}
 	p.etcd().Env = []corev1.EnvVar{fieldVariable("POD", "metadata.name")}
 	p.pod.Spec.Subdomain, p.pod.Spec.DNSPolicy = lab.EtcdService, corev1.DNSNone
@@ -185,11 +184,16 @@ func (p *pair) useShortWildcard() {
 	p.replaceInFlags(".svc.cluster.local", ".svc")
 }
 
-// mount gives etcd files in /files.
+// mount gives etcd files in /files, in place of any earlier ones.
 func (p *pair) mount(files map[string]string) {
-	apply(p.t, "ConfigMap", &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: p.namespace, Name: "files"}, Data: files})
-	p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, configMapVolume("files", "files"))
-	p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, corev1.VolumeMount{Name: "files", MountPath: "/files"})
+	// Under a new name, since the kubelet may have the old ConfigMap in its cache.
+	created, err := cluster.Client.CoreV1().ConfigMaps(p.namespace).Create(p.t.Context(),
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "files-"}, Data: files}, metav1.CreateOptions{})
+	must(p.t, err)
+	p.pod.Spec.Volumes = append(slices.DeleteFunc(p.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "files" }), configMapVolume("files", created.Name))
+	if mount := (corev1.VolumeMount{Name: "files", MountPath: "/files"}); !slices.ContainsFunc(p.etcd().VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == mount.Name }) {
+		p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, mount)
+	}
 }
 
 // start runs the members anew, without data.
@@ -202,9 +206,11 @@ func (p *pair) start() {
 	must(p.t, err)
 	p.pod.Spec.Volumes[0].Secret.SecretName = secret.Name
 	apply(p.t, "Service", p.service)
-	for _, name := range pairMembers {
+	for _, name := range p.members {
 		pod := p.pod.DeepCopy()
-		pod.Name, pod.Spec.Hostname = name, name
+		if pod.Name = name; pod.Spec.Subdomain != "" {
+			pod.Spec.Hostname = name
+		}
 		_, err := cluster.Client.CoreV1().Pods(p.namespace).Create(p.t.Context(), pod, metav1.CreateOptions{})
 		must(p.t, err)
 	}
@@ -216,7 +222,7 @@ func (p *pair) log(ctx context.Context) (string, error) {
 
 // hasLeader returns nil if both members say that they have one.
 func (p *pair) hasLeader(ctx context.Context) error {
-	for _, name := range pairMembers {
+	for _, name := range p.members {
 		pod, err := cluster.AwaitPod(ctx, p.namespace, name, lab.HasAddress)
 		if err != nil {
 			return err
@@ -234,16 +240,20 @@ func (p *pair) hasLeader(ctx context.Context) error {
 	return nil
 }
 
+func (p *pair) awaitLog(text string) error {
+	return lab.Await(p.t.Context(), "the symptom", timeout, func(ctx context.Context) error {
+		log, err := p.log(ctx)
+		if err == nil && !strings.Contains(log, text) {
+			err = fmt.Errorf("etcd has not logged %q, but:\n%s", text, log[max(0, len(log)-2000):])
+		}
+		return err
+	})
+}
+
 // mustFail waits until etcd logs symptom, sees that it has no leader, and has check give want.
 func (p *pair) mustFail(symptom, want string, args ...string) report {
 	p.t.Helper()
-	must(p.t, lab.Await(p.t.Context(), "the symptom", patience, func(ctx context.Context) error {
-		log, err := p.log(ctx)
-		if err == nil && !strings.Contains(log, symptom) {
-			err = fmt.Errorf("etcd has not logged %q, but:\n%s", symptom, log[max(0, len(log)-2000):])
-		}
-		return err
-	}))
+	must(p.t, p.awaitLog(symptom))
 	r := check(p.t, p.namespace, want, args...)
 	if p.hasLeader(p.t.Context()) == nil {
 		p.t.Fatal("etcd works, and should be broken")
@@ -254,6 +264,6 @@ func (p *pair) mustFail(symptom, want string, args ...string) report {
 // mustWork waits for a leader, and has check give no more than the warnings in want.
 func (p *pair) mustWork(want string, args ...string) report {
 	p.t.Helper()
-	must(p.t, lab.Await(p.t.Context(), "a leader", patience, p.hasLeader))
+	must(p.t, lab.Await(p.t.Context(), "a leader", timeout, p.hasLeader))
 	return check(p.t, p.namespace, want, args...)
 }

@@ -27,6 +27,8 @@ type diagnosisCase struct {
 	unchecked bool
 }
 
+const fullURL = "--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc.cluster.local:2380"
+
 const (
 	bothAccepted  = "accepted accepted"
 	bothRefused   = "refused refused"
@@ -85,7 +87,6 @@ func (w *world) reissue(change func(*x509.Certificate)) {
 
 func TestCertificateFindings(t *testing.T) {
 	const shortURL = "--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc:2380"
-	const fullURL = "--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc.cluster.local:2380"
 	testDiagnoses(t, []diagnosisCase{
 		{name: "healthy", spoil: func(*world) {}, verdicts: bothAccepted, says: "Secret peer:tls.crt"},
 		{name: "wildcard after svc", spoil: func(w *world) { w.issue("*.etcd.db.svc") },
@@ -163,6 +164,7 @@ func (w *world) unready() {
 	w.service.Spec.PublishNotReadyAddresses = false
 	w.pods[1].Status.Conditions = nil
 	w.setHost(name1)
+	w.flags(fullURL)
 }
 
 func TestDNSFindings(t *testing.T) {
@@ -208,8 +210,8 @@ func TestDNSFindings(t *testing.T) {
 			w.pods[1] = fixture.WithAddrs(w.pods[1], addr1, "fd00::11")
 			w.service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 		}, verdicts: bothAccepted},
-		{name: "no certificate", spoil: func(w *world) { w.forbid = []string{"secrets"} }, verdicts: "dns-ok dns-ok", says: "DNS alone, without a certificate: secrets is forbidden"},
-		{name: "no certificate and no PTR", spoil: func(w *world) { w.forbid = []string{"secrets"}; w.setPTR(addr1) }, findings: "error:no-ptr", verdicts: "dns-ok dns-bad"},
+		{name: "no certificate", spoil: func(w *world) { w.forbid = []string{"secrets"} }, verdicts: "dns-ok dns-ok", says: "is not judged: secrets is forbidden"},
+		{name: "no certificate and no PTR", spoil: func(w *world) { w.forbid = []string{"secrets"}; w.setPTR(addr1) }, findings: "warning:no-ptr", verdicts: "dns-ok dns-bad"},
 	})
 }
 
@@ -225,20 +227,19 @@ func TestMembershipFindings(t *testing.T) {
 		notMember("subdomain", func(w *world) { w.pods[1].Spec.Subdomain = "" }, "serviceName: etcd"),
 		notMember("other subdomain", func(w *world) { w.pods[1].Spec.Subdomain = "peers" }, "kubectl podptr check peers -n db"),
 		notMember("selector", func(w *world) { w.pods[1].Labels = nil }, "kubectl -n db label --overwrite pod etcd-1 app=etcd"),
-		notMember("all reasons at once", func(w *world) {
-			w.pods[1].Spec.Hostname, w.pods[1].Spec.Subdomain, w.pods[1].Spec.HostNetwork = "", "", true
-		},
-			"It is on the host network. It has no spec.hostname. It has no spec.subdomain."),
 		{name: "once for all members", spoil: func(w *world) {
-			w.service.Spec.ClusterIP = "10.96.0.7"
 			w.editPods(func(pod *corev1.Pod) { pod.Labels = nil })
 			w.setPTR(addr0)
 		}, findings: "error:not-a-member", verdicts: "refused accepted", says: "pod etcd-0 app=etcd\n  kubectl -n db label --overwrite pod etcd-1"},
 		notMember("host network", func(w *world) { w.pods[1].Spec.HostNetwork = true }, "host network"),
 		{name: "cluster IP, which stock serves too", spoil: func(w *world) { w.service.Spec.ClusterIP = "10.96.0.7" },
 			findings: "warning:not-a-member", verdicts: bothAccepted, says: "clusterIP: None"},
-		{name: "the client Service by mistake", spoil: func(w *world) { w.service.Name, w.args = "client", []string{"client"}; w.issue("*.etcd.db.svc") },
+		{name: "a subdomain that no Service has", spoil: func(w *world) { w.service.Name, w.args = "client", []string{"client"}; w.issue("*.etcd.db.svc") },
 			findings: "error:short-wildcard error:not-a-member", verdicts: bothRefused, says: "  " + wildcard + "\n", omits: "db/client"},
+		{name: "the client Service by mistake", spoil: func(w *world) {
+			w.others = append(w.others, fixture.With(fixture.Service("db", "client", "10.96.0.7"), func(s *corev1.Service) { s.Spec.Selector = w.service.Spec.Selector }))
+			w.args = []string{"client"}
+		}, verdicts: bothAccepted, says: "the members of Service etcd, which was checked in its place"},
 		{name: "no selector", spoil: func(w *world) { w.service.Spec.Selector = nil; w.setPTR(addr0); w.setPTR(addr1) },
 			findings: "error:not-a-member", verdicts: bothRefused, says: "has no selector"},
 		{name: "no address yet", spoil: func(w *world) { w.pods[1].Status = corev1.PodStatus{Phase: corev1.PodPending} }, verdicts: "accepted pending", unchecked: true},

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mitchellh/go-wordwrap"
+
 	"github.com/podptr/podptr/internal/cli/check/diagnose"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
@@ -77,20 +79,10 @@ func table(rows []string) string {
 
 // writeProse wraps text, except for the indented lines, which are for pasting.
 func writeProse(b *strings.Builder, indent, text string) {
-	const width = 100
-	for paragraph := range strings.SplitSeq(text, "\n") {
-		if strings.HasPrefix(paragraph, " ") {
-			fmt.Fprintln(b, indent+paragraph)
-			continue
+	for line := range strings.SplitSeq(text, "\n") {
+		if !strings.HasPrefix(line, " ") {
+			line = wordwrap.WrapString(line, 98)
 		}
-		line := ""
-		for word := range strings.FieldsSeq(paragraph) {
-			if line != "" && len(indent)+len(line)+len(word) >= width {
-				fmt.Fprintln(b, indent+line)
-				line = ""
-			}
-			line = strings.TrimPrefix(line+" "+word, " ")
-		}
-		fmt.Fprintln(b, indent+line)
+		fmt.Fprintln(b, indent+strings.ReplaceAll(line, "\n", "\n"+indent))
 	}
 }

@@ -93,7 +93,7 @@ func check(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Service
 		}
 		if !diagnose.MayBeRecovering(facts) || facts.Now.Sub(start) >= timeout {
 			r := diagnose.Diagnose(facts)
-			if facts.DNSErr != nil && r.State != diagnose.Fails {
+			if given.DNS != "" && facts.DNSErr != nil && r.State != diagnose.Fails { // the user has asked about that very server
 				return nil, facts.DNSErr
 			}
 			return &report{r}, nil

@@ -31,6 +31,8 @@ const (
 // A summary is the output for several Services. Its JSON is an interface: add to it, but rename nothing.
 type summary struct {
 	Services []entry `json:"services"`
+
+	commands cmdutil.CommandLine
 }
 
 type entry struct {
@@ -48,11 +50,12 @@ func checkAll(ctx context.Context, cluster cmdutil.Cluster, namespace string, gi
 	case err != nil:
 		return nil, err
 	case len(services) == 0 && namespace == "":
-		return nil, errors.New("no Service has port 2380, or members that declare it; name etcd's Service")
+		return nil, errors.New("found no etcd that depends on DNS: no Service has port 2380, or members that declare it. " +
+			"The control plane's own etcd goes by addresses, and needs no podptr. If you run another, name its Service")
 	case len(services) == 0:
 		return nil, fmt.Errorf("no Service in namespace %s has port 2380, or members that declare it; name etcd's Service, or try -A", namespace)
 	}
-	s := &summary{Services: make([]entry, len(services))}
+	s := &summary{Services: make([]entry, len(services)), commands: cluster.CommandLine}
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)
 	for i, service := range services {
@@ -88,12 +91,15 @@ func (s *summary) text() string {
 			}
 		}
 		if hint == "" && len(findings) > 0 {
-			hint = fmt.Sprintf("For the causes and fixes, name a Service:\n  kubectl podptr check %s -n %s\n", e.Name, e.Namespace)
+			hint = "For the causes and fixes, name a Service:\n  " + s.commands.Podptr("check "+e.Name+" -n "+e.Namespace) + "\n"
 		}
 		if e.Error != "" {
 			findings = append(findings, e.Error)
 		}
 		rows = append(rows, cells(e.Namespace, e.Name, strconv.Itoa(len(slices.Compact(members))), string(e.Status), strings.Join(findings, ", ")))
+	}
+	if !slices.ContainsFunc(s.Services, func(e entry) bool { return e.Report == nil || e.Report.NeedsDNS }) {
+		hint += "Found no etcd that depends on DNS.\n"
 	}
 	return table(rows) + hint
 }

@@ -21,7 +21,7 @@ func crowded(t *testing.T) *world {
 	w := newWorld(t)
 	w.pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 2380}}
 	other := fixture.Member("shop", "store", "store-0", "10.244.0.20")
-	other.Spec.Containers = []corev1.Container{{Name: "etcd"}}
+	other.Spec.Containers = []corev1.Container{{Name: "etcd", Args: []string{"--initial-advertise-peer-urls=http://store-0.store:2380"}}}
 	w.others = append(w.others, other, fixture.With(fixture.Headless("shop", "store"), withPeerPort),
 		fixture.Headless("db", "cache"), fixture.Member("db", "cache", "cache-0", "10.244.0.21"),
 		fixture.With(fixture.Service("db", "client", "10.96.0.7"), withPeerPort, func(s *corev1.Service) { s.Spec.Selector = w.service.Spec.Selector }))

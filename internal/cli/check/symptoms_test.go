@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -45,6 +46,8 @@ func TestFailuresThatGoOn(t *testing.T) {
 		named("x509: certificate has expired or is not yet valid", "cert-unusable"),
 		named("x509: certificate relies on legacy Common Name field, use SANs instead", "no-sans"),
 		named("x509: certificate is valid for a, not b", "member-not-covered"),
+		named("dial tcp: lookup etcd-1.etcd on 10.96.0.10:53: dial udp 10.96.0.10:53: connect: no route to host", "dns-unreachable"),
+		named("dial tcp: lookup etcd-1.etcd: i/o timeout", "dns-unreachable"),
 		named("http: server gave HTTP response to HTTPS client", "scheme-mismatch"),
 		named("dial tcp: lookup etcd-2.etcd on 10.96.0.10:53: no such host", "no-address"),
 		{name: "no leader", spoil: func(w *world) { w.keepsLogging("1 is starting a new election at term 1") },
@@ -75,7 +78,7 @@ func TestFailuresThatGoOn(t *testing.T) {
 			w.running()
 			w.flags("--log-outputs=/data/etcd.log")
 			w.giveLog(time.Now().Format(time.RFC3339) + prober(timeout))
-		}, findings: "error:unexplained", verdicts: bothAccepted, says: "leaves out etcd's warnings"},
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "leaves out its warnings"},
 		{name: "the logs do not arrive", spoil: func(w *world) { w.logErr = context.DeadlineExceeded }, verdicts: bothAccepted, unchecked: true},
 		{name: "DNS is down", spoil: func(w *world) { w.zones[0] = nil; w.keepsLogging(prober(timeout)) },
 			findings: "error:unexplained", verdicts: "unchecked unchecked", says: "DNS could not be checked"},
@@ -86,7 +89,14 @@ func TestFailuresThatGoOn(t *testing.T) {
 		},
 			findings: "error:short-wildcard", verdicts: "unchecked refused"},
 		{name: "a crash loop", spoil: func(w *world) { w.setStatus(0, crashLoop); w.hasLogged("flag provided but not defined: -x") },
-			findings: "error:unexplained", verdicts: bothAccepted, says: "etcd-0 does not run: CrashLoopBackOff\nflag provided but not defined: -x\n"},
+			findings: "error:unexplained", verdicts: bothAccepted, says: "etcd-0 (container etcd-0) does not run: CrashLoopBackOff\nflag provided but not defined: -x\n"},
+		{name: "a member that lost its data", spoil: func(w *world) {
+			w.setStatus(0, crashLoop)
+			w.hasLogged(`{"level":"panic","msg":"tocommit(14) is out of range"}`)
+			w.hasLogged("goroutine 1 [running]:")
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "tocommit(14) is out of range", omits: "goroutine"},
+		{name: "a script that exits", spoil: func(w *world) { w.setStatus(0, crashLoop); w.hasLogged("Error: etcdserver: member not found") },
+			findings: "error:unexplained", verdicts: bothAccepted, says: "\nError: etcdserver: member not found\n"},
 		{name: "a crash loop, without logs", spoil: func(w *world) { w.setStatus(0, crashLoop) },
 			findings: "error:unexplained", verdicts: bothAccepted, says: "pods/log is forbidden"},
 		{name: "none is ready, without logs", spoil: func(w *world) {
@@ -94,13 +104,13 @@ func TestFailuresThatGoOn(t *testing.T) {
 				pod.Spec.Containers[0].ReadinessProbe = new(corev1.Probe)
 				w.setStatus(i, corev1.ContainerStatus{State: corev1.ContainerState{Running: new(corev1.ContainerStateRunning)}})
 			}
-		}, findings: "error:unexplained", verdicts: bothAccepted, says: "readiness probe"},
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "has not started etcd"},
 	})
 }
 
 func TestFailuresThatAreOverOrNotThePeers(t *testing.T) {
 	testDiagnoses(t, []diagnosisCase{
-		{name: "a minute ago", spoil: func(w *world) { w.hasLogged(prober(unknownAuthority)) }, verdicts: bothAccepted, says: "log no failure now"},
+		{name: "a minute ago", spoil: func(w *world) { w.hasLogged(prober(unknownAuthority)) }, verdicts: bothAccepted, says: "etcd works"},
 		{name: "the prober's last stale line", spoil: func(w *world) { w.logUntil(prober(timeout), 4*time.Second) }, verdicts: bothAccepted},
 		{name: "a cached miss that expires", spoil: func(w *world) { w.logUntil(electedLeader, 0); w.logUntil(prober(timeout), 29*time.Second) }, verdicts: bothAccepted},
 		{name: "in a --log that ends badly", spoil: func(w *world) { w.running(); w.giveLog(prober(unknownAuthority)) }, verdicts: bothAccepted},
@@ -117,6 +127,7 @@ func TestFailuresThatAreOverOrNotThePeers(t *testing.T) {
 			w.logs = []logEntry{{line: refusalOf(addr1, wildcard), from: -12 * time.Minute, until: -11 * time.Minute}}
 		}, verdicts: bothAccepted},
 		{name: "a client's", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("10.244.0.77")) }, verdicts: bothAccepted},
+		{name: "a sidecar's, from the member's own address", spoil: func(w *world) { w.keepsLogging(badCertificateFrom(addr0)) }, verdicts: bothAccepted, says: "etcd works"},
 		{name: "the probe's own line", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("127.0.0.1")) }, verdicts: bothAccepted},
 	})
 }
@@ -129,7 +140,12 @@ func TestLooksAgainOnlyInDoubt(t *testing.T) {
 		"healthy":     {(*world).running, 0},
 		"explained":   {func(w *world) { w.issue("*.etcd.db.svc"); w.keepsLogging(prober(timeout)) }, 0},
 		"unexplained": {func(w *world) { w.keepsLogging(prober(timeout)) }, 12 * time.Second},
-		"flapping":    {func(w *world) { w.keepsLogging(prober(timeout)); w.keepsLogging(electedLeader) }, 44 * time.Second},
+		"crashed": {func(w *world) {
+			w.setStatus(1, crashLoop)
+			w.keepsLogging(prober(timeout))
+			w.keepsLogging(electedLeader)
+		}, 0},
+		"flapping": {func(w *world) { w.keepsLogging(prober(timeout)); w.keepsLogging(electedLeader) }, 44 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -201,5 +217,23 @@ func TestGivenLog(t *testing.T) {
 			findings: "warning:not-a-member", verdicts: bothAccepted, says: "pod web/app"},
 		{name: "empty", spoil: func(w *world) { w.args = append(w.args, "--log=-") }, verdicts: bothAccepted, says: "The log is empty"},
 		{name: "no refusal", spoil: func(w *world) { w.logRefusal("no address") }, verdicts: bothAccepted, says: "The log has no refusal"},
+	})
+}
+
+// A tenant may read their own namespace, and nothing of cluster DNS.
+func TestTenant(t *testing.T) {
+	tenant := func(w *world) { w.running(); w.tenant = true }
+	const unchecked = "unchecked unchecked"
+	testDiagnoses(t, []diagnosisCase{
+		{name: "healthy", spoil: tenant, verdicts: unchecked, says: "DNS could not be checked"},
+		{name: "a past refusal", spoil: func(w *world) { tenant(w); w.hasLogged(refusalOf(addr1, wildcard)) },
+			findings: "warning:late-address", verdicts: unchecked, says: "Whether podptr runs is unknown"},
+		{name: "a short wildcard", spoil: func(w *world) { tenant(w); w.issue("*.etcd.db.svc") }, findings: "warning:short-wildcard", verdicts: unchecked},
+		{name: "expired", spoil: func(w *world) {
+			tenant(w)
+			w.reissue(func(c *x509.Certificate) { c.NotAfter = time.Now().Add(-time.Hour) })
+		},
+			findings: "error:cert-unusable", verdicts: bothRefused},
+		{name: "nor the logs", spoil: func(w *world) { w.tenant = true }, verdicts: unchecked, unchecked: true},
 	})
 }

@@ -57,6 +57,7 @@ type world struct {
 	zones     [2]*zone
 	podptr    [2]bool
 	forbid    []string // resources that may not be read
+	tenant    bool     // whether nothing outside the namespace may be
 	args      []string
 	stdin     string
 }
@@ -171,7 +172,7 @@ func (w *world) serveLog(action k8stesting.Action) (bool, runtime.Object, error)
 	case options.LimitBytes == nil:
 		w.t.Error("a log is read without a limit")
 	case options.SinceSeconds == nil:
-		return true, &runtime.Unknown{Raw: []byte("etcd Version: " + w.release)}, nil
+		return true, &runtime.Unknown{Raw: []byte("I | etcdmain: etcd Version: " + w.release)}, nil
 	}
 	var log []byte
 	now := time.Since(w.start)
@@ -247,6 +248,9 @@ func (w *world) connect() (cmdutil.Cluster, error) {
 			return true, nil, errors.New(resource + " is forbidden")
 		})
 	}
+	client.PrependReactor("*", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		return w.tenant && action.GetNamespace() != "db", nil, errors.New("forbidden")
+	})
 	w.t.Cleanup(func() {
 		for _, action := range client.Actions() {
 			if verb := action.GetVerb(); verb != "get" && verb != "list" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -17,9 +18,9 @@ import (
 )
 
 func missingAddress(e etcd, m *member, o observation) []fault {
-	dialled := m.Dialled
+	dialled, proof := m.Dialled, proofOfURLs(e, m)
 	if len(dialled) == 0 {
-		dialled = lines{e.Name(m)}
+		dialled, proof = lines{e.Name(m)}, risk
 	}
 	unresolved := func(hosts lines) lines {
 		return lines{fmt.Sprintf("%s: %s does not lead to %s at %s", m.Pod.Name, strings.Join(hosts, " or "), o.Addr, evidence.ServerNames(o.Servers))}
@@ -27,7 +28,7 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 	switch byOwnName := e.IsOwnName(m, dialled[0]); {
 	case !o.DialledResolves && byOwnName:
 		cause, fix := whyNoAddress(e, m, o)
-		return []fault{{code: codeNoAddress, proof: proofOfURLs(e, m), reasons: lines{codeNoAddress.because(cause)}, evidence: unresolved(dialled), fix: fix}}
+		return []fault{{code: codeNoAddress, proof: proof, reasons: lines{codeNoAddress.because(cause)}, evidence: unresolved(dialled), fix: fix}}
 	case !o.DialledResolves:
 		return []fault{{code: codeNoAddress, proof: likely, evidence: unresolved(dialled), fix: peerURLFix(e, m)}}
 	case !o.AdvertisedResolves:
@@ -62,8 +63,8 @@ func whyNoAddress(e etcd, m *member, o observation) (cause string, fix steps) {
 
 // peerURLFix gives both flags, since etcd does not start if they disagree.
 func peerURLFix(e etcd, m *member) steps {
-	like := m.PeerURL
-	url := func(hostname string) string {
+	like := cmp.Or(m.PeerURL, &url.URL{Scheme: "https"})
+	urlOf := func(hostname string) string {
 		return like.Scheme + "://" + net.JoinHostPort(hostname+"."+e.Zone(m), cmp.Or(like.Port(), "2380"))
 	}
 	var cluster []string
@@ -72,11 +73,11 @@ func peerURLFix(e etcd, m *member) steps {
 		if named := e.Find(func(m *member) bool { return m.EtcdName() == name }); named != nil {
 			hostname = named.Hostname()
 		}
-		cluster = append(cluster, name+"="+url(hostname))
+		cluster = append(cluster, name+"="+urlOf(hostname))
 	}
 	return steps{
 		do("Give the members their full names in both of these settings, with each pod's own HOSTNAME:",
-			m.Etcd.Spell("initial-advertise-peer-urls", url("HOSTNAME")), m.Etcd.Spell("initial-cluster", strings.Join(cluster, ","))),
+			m.Etcd.Spell("initial-advertise-peer-urls", urlOf("HOSTNAME")), m.Etcd.Spell("initial-cluster", strings.Join(cluster, ","))),
 		do(`A member that has data keeps its old URLs: change those with "etcdctl member update", or remove the data of a cluster that never formed.`),
 	}
 }

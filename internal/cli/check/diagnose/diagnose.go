@@ -66,7 +66,7 @@ func eachMember(find func(etcd, *member) []fault) rule {
 // eachObservation applies a rule about DNS's answers. It skips a pod that is no member, which explains whatever they lack.
 func eachObservation(find func(etcd, *member, observation) []fault) rule {
 	return eachMember(func(e etcd, m *member) (faults []fault) {
-		if len(m.Lacks) > 0 {
+		if m.Lacks != "" {
 			return nil
 		}
 		for _, o := range m.Observations {
@@ -84,7 +84,8 @@ func Diagnose(facts *evidence.Facts) *Report {
 
 // MayBeRecovering reports whether the only errors are failures in the members' logs, which can outlast their cause.
 func MayBeRecovering(facts *evidence.Facts) bool {
-	return healthOf(facts).state == Fails && facts.Any(showsFailures) &&
+	h := healthOf(facts)
+	return h.state == Fails && len(h.down) == 0 && facts.Any((*member).LogsFailures) &&
 		!slices.ContainsFunc(applyRules(etcd{facts, health{state: Works}}), fault.isError)
 }
 
@@ -105,9 +106,7 @@ func applyRules(e etcd) (faults []fault) {
 
 // weigh is the one place that decides between an error and a warning.
 func weigh(e etcd, f fault) Severity {
-	// Settings that cannot be seen may excuse any fault of a member.
-	proved := f.proof == certain && (f.member == nil || f.member.Etcd.Transparent())
-	if proved || f.proof > risk && (e.state != Works || e.Given.Cert != nil) {
+	if f.proof == certain || f.proof == likely && e.state != Works {
 		return Error
 	}
 	return Warning

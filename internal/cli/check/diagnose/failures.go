@@ -1,9 +1,11 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/podptr/podptr/internal/cli/check/evidence"
 )
@@ -13,11 +15,21 @@ import (
 // maxQuotes is how many different failures a finding quotes from the logs.
 const maxQuotes = 8
 
-func causeInLog(e etcd) []fault { return namedCauses(e, e.failures) }
+func causeInLog(e etcd) []fault {
+	// The name of a member that is down often does not resolve, which is an effect and no cause.
+	return namedCauses(e, slices.DeleteFunc(slices.Clone(e.failures), func(text string) bool {
+		own := slices.ContainsFunc(e.down, func(m *member) bool { return slices.Contains(m.Log.LastWords, text) })
+		return len(e.down) > 0 && !own && strings.Contains(text, "no such host")
+	}))
+}
 
 // namedCauses returns a fault for each cause that etcd's own errors name.
 func namedCauses(e etcd, failures lines) (faults []fault) {
 	m := e.Members[0]
+	byAddress := dialByName(e, m)
+	if m.Pod.Spec.HostNetwork {
+		byAddress = steps{do("Add the nodes' addresses to the peer certificate as IP SANs, and restart the members.")}
+	}
 	add := func(c Code, pattern string, fix ...step) {
 		var quotes lines
 		for _, text := range failures {
@@ -26,16 +38,20 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 			}
 		}
 		if quotes != nil {
-			faults = append(faults, fault{code: c, proof: certain, evidence: quotes, fix: fix})
+			faults = append(faults, fault{code: c, proof: likely, evidence: quotes, fix: fix})
 		}
 	}
 	add(codeUntrusted, `unknown authority|unknown certificate authority`, fixTrust)
 	add(codeCertNotAllowed, `client certificate authentication failed`, do("Reissue the peer certificate with that name, or correct the setting on every member."))
 	add(codeCertUnusable, `has expired|expired certificate|incompatible key usage`, fixUsage)
-	add(codeNoSANs, `legacy Common Name|not valid for any names`, reissue(e, "peer", m, m.Dialled))
-	add(codeMemberNotCovered, `certificate is valid for|doesn't contain any IP SANs`, reissue(e, "peer", m, m.Dialled))
+	add(codeNoSANs, `legacy Common Name|not valid for any names`, mendNames(e, m)...)
+	add(codeMemberNotCovered, `certificate is valid for`, mendNames(e, m)...)
+	add(codeMemberNotCovered, `doesn't contain any IP SANs`, byAddress...)
 	add(codeSchemeMismatch, `does not look like a TLS handshake|HTTP response to HTTPS client|malformed HTTP response`,
 		do(`Use one scheme in --listen-peer-urls, --initial-advertise-peer-urls and --initial-cluster. A member that has data keeps its old URLs: change those with "etcdctl member update".`))
+	add(codeDNSUnreachable, `lookup .*(udp |i/o timeout)`,
+		do("Let the members reach their nameserver on port 53, over UDP and TCP. See whether a NetworkPolicy denies egress, and that the DNS pods run:",
+			e.Route.Kubectl("-n "+e.Service.Namespace+" get networkpolicies")))
 	add(codeNoAddress, `lookup .*(no such host|server misbehaving)`,
 		do(`If no pod has that name, start it (a new StatefulSet needs podManagementPolicy: Parallel), or take it out of --initial-cluster and "etcdctl member list". `+
 			"If one has, see that the pods' dnsPolicy leads to cluster DNS."))
@@ -47,7 +63,12 @@ func unexplained(e etcd) []fault {
 		return nil
 	}
 	f := quoteFailures(e, refusalsThatAre(e.Facts, evidence.Ongoing), e.failures)
-	f.proof = certain
+	if f.proof = certain; len(e.down) > 0 {
+		f.reasons, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, steps{do("Read that member's log:")}
+		for _, m := range e.down {
+			f.fix[0].Lines = append(f.fix[0].Lines, logsCommand(e, m))
+		}
+	}
 	return []fault{f}
 }
 
@@ -71,9 +92,8 @@ func unexplainedOldLog(e etcd) []fault {
 }
 
 func quoteFailures(e etcd, refusals []evidence.Refusal, failures lines) fault {
-	m := e.Members[0]
-	f := fault{code: codeUnexplained, fix: steps{do("Read the members' logs. A timeout or a refused connection points to a NetworkPolicy, a wrong port, or a member that is down.",
-		fmt.Sprintf("kubectl -n %s logs %s -c %s", e.Service.Namespace, m.Pod.Name, m.Etcd.Container.Name))}}
+	m := cmp.Or(e.Find(func(m *member) bool { return !runsEtcd(m) }), e.Members[0])
+	f := fault{code: codeUnexplained, fix: steps{do("Read the members' logs. A timeout or a refused connection points to a NetworkPolicy, a wrong port, or a member that is down.", logsCommand(e, m))}}
 	for _, r := range refusals {
 		f.evidence = append(f.evidence, fmt.Sprintf("%s does not match any of DNSNames %q", r.Addr, r.DNSNames))
 	}
@@ -83,4 +103,8 @@ func quoteFailures(e etcd, refusals []evidence.Refusal, failures lines) fault {
 	f.evidence = append(f.evidence, failures...)
 	f.evidence = f.evidence[:min(len(f.evidence), maxQuotes)]
 	return f
+}
+
+func logsCommand(e etcd, m *member) string {
+	return e.Route.Kubectl(fmt.Sprintf("-n %s logs %s -c %s", e.Service.Namespace, m.Pod.Name, m.Status().Name))
 }

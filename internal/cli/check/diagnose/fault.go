@@ -13,7 +13,7 @@ import (
 type proof int
 
 const (
-	// A risk may never bite.
+	// A risk may never bite, or rests on something that could not be read.
 	risk proof = iota
 	// A likely fault rests on settings or files that the running etcd may not have loaded.
 	likely
@@ -26,6 +26,15 @@ func certainIf(proved bool) proof {
 		return certain
 	}
 	return risk
+}
+
+// proofFor is the proof of a fault that keeps m from its peers by all that was read. Settings that cannot be seen
+// may excuse it, and so may another DNS server, or having no peer. A given certificate is judged without excuses.
+func proofFor(e etcd, m *member) proof {
+	if e.Given.Cert != nil || m.Etcd.Transparent() && !e.StandIn && !alone(e.Facts) {
+		return certain
+	}
+	return likely
 }
 
 // A fault is what a rule reports. Its texts may come from the cluster: they are escaped at the end.

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -15,10 +16,12 @@ func peerNames(e etcd, m *member) []fault {
 	if m.Accepting == nil {
 		return nil
 	}
-	f := fault{code: codeMemberNotCovered, proof: certain, fix: steps{reissue(e, "peer", m, m.Dialled)}}
+	f := fault{code: codeMemberNotCovered, proof: proofFor(e, m), fix: mendNames(e, m)}
 	if !peer.HasSANs(m.Accepting.Certificate) {
-		// Old builds of etcd still go by the Common Name.
-		f.code, f.proof, f.evidence = codeNoSANs, likely, lines{fmt.Sprintf("%s has only the Common Name %q", m.Accepting.Origin, m.Accepting.Subject.CommonName)}
+		f.code, f.evidence = codeNoSANs, lines{fmt.Sprintf("%s has only the Common Name %q", m.Accepting.Origin, m.Accepting.Subject.CommonName)}
+		if e.Given.Cert == nil { // old builds of etcd still go by the Common Name
+			f.proof = likely
+		}
 		if m.Accepting.IsCA {
 			f.evidence[0] += ", and is a CA: is it the right file?"
 		}
@@ -26,10 +29,13 @@ func peerNames(e etcd, m *member) []fault {
 	}
 	// The certificate is to blame for a refusal if the right PTR would not cure it.
 	_, matchesPTR := peer.MatchName(m.Dialling.DNSNames, e.Name(m))
-	unmatched := !matchesPTR && (wouldBeRefused(e, m) || e.Servers == nil && isRefused(e, m))
+	unmatched := !matchesPTR && (wouldBeRefused(m) || e.Servers == nil && isRefused(e, m))
 	dialable := dialable(e, m)
-	if !unmatched {
+	switch {
+	case !dialable && !unmatched && e.Given.Cert == nil:
 		f.proof = proofOfURLs(e, m)
+	case dialable && !unmatched: // without DNS it is unknown whether an alias makes up for a short wildcard
+		f.proof, unmatched = risk, !matchesPTR && e.Servers == nil && needsPTR(e, m) && !slices.ContainsFunc(e.OwnNames(m), func(name string) bool { return slices.Contains(m.Dialling.DNSNames, name) })
 	}
 	f.evidence = lines{m.Dialling.String(), m.Pod.Name + " is " + e.Name(m)}
 	switch form, domain := aliasForm(e, m), otherDomain(e, m); {
@@ -46,7 +52,7 @@ func peerNames(e etcd, m *member) []fault {
 		if f.evidence[0] = m.Accepting.String(); len(m.Dialled) > 0 {
 			f.evidence[1] = m.Pod.Name + " is dialled as " + strings.Join(m.Dialled, ", ")
 		}
-	case len(m.Lacks) > 0:
+	case m.Lacks != "":
 		return nil // it has no name for a SAN to match
 	default:
 		f.reasons = lines{"No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address."}
@@ -70,13 +76,8 @@ func clientNames(e etcd, m *member) (faults []fault) {
 }
 
 // wouldBeRefused reports whether etcd's check of the source address fails with any server's answers.
-func wouldBeRefused(e etcd, m *member) bool {
-	return slices.ContainsFunc(m.Observations, func(o observation) bool { return refusedWith(e, m, o) })
-}
-
-// refusedWith takes an unknown certificate for a wildcard.
-func refusedWith(e etcd, m *member, o observation) bool {
-	return o.Refused || m.Dialling == nil && e.ChecksAddresses() && !slices.Contains(o.PTRs, e.Name(m))
+func wouldBeRefused(m *member) bool {
+	return slices.ContainsFunc(m.Observations, func(o observation) bool { return o.Refused })
 }
 
 // dialable reports whether peers that dial m accept its certificate's names, as far as can be told.
@@ -85,14 +86,14 @@ func dialable(e etcd, m *member) bool {
 		return slices.ContainsFunc(m.Dialled, m.Accepting.Covers)
 	}
 	// It may be dialled by any of its names, by address or, if it has no name, in ways unknown.
-	return slices.ContainsFunc(e.OwnNames(m), m.Accepting.Covers) || len(m.Addrs) > 0 && m.Accepting.Covers(m.Addrs[0].String()) || len(m.Lacks) > 0
+	return slices.ContainsFunc(e.OwnNames(m), m.Accepting.Covers) || len(m.Addrs) > 0 && m.Accepting.Covers(m.Addrs[0].String()) || m.Lacks != ""
 }
 
 // proofOfURLs is that of a fault in the URLs by which m is dialled. A cluster that has formed goes
 // by the URLs in its data, so the settings are beyond doubt only if both agree on a name of m's own.
 func proofOfURLs(e etcd, m *member) proof {
 	if len(m.Dialled) > 0 && slices.Equal(m.Dialled, m.Advertised) && e.IsOwnName(m, m.Dialled[0]) {
-		return certain
+		return proofFor(e, m)
 	}
 	return likely
 }
@@ -116,6 +117,21 @@ func otherDomain(e etcd, m *member) string {
 		}
 	}
 	return ""
+}
+
+// mendNames has m's certificate fit the URLs by which it is dialled. No certificate can keep up with a pod's address.
+func mendNames(e etcd, m *member) steps {
+	if m.Pod.Spec.HostNetwork || !slices.ContainsFunc(m.Addrs, func(addr netip.Addr) bool { return slices.Contains(m.Dialled, addr.String()) }) {
+		return steps{reissue(e, "peer", m, m.Dialled)}
+	}
+	return dialByName(e, m)
+}
+
+func dialByName(e etcd, m *member) steps {
+	if m.Accepting != nil && m.Accepting.Covers(e.Name(m)) {
+		return peerURLFix(e, m)
+	}
+	return append(peerURLFix(e, m), reissue(e, "peer", m, nil))
 }
 
 // reissue gives the SANs to add: the wildcard that PTRs match, and one for each other host by which

@@ -15,28 +15,28 @@ import (
 )
 
 func wrongPTR(e etcd, m *member, o observation) []fault {
-	f := fault{code: codeNoPTR, proof: certainIf(refusedWith(e, m, o)),
+	f := fault{code: codeNoPTR,
 		evidence: lines{fmt.Sprintf("%s (%s): %s from %s", m.Pod.Name, o.Addr, cmp.Or(strings.Join(o.PTRs, ", "), emptyReply(o.PTRRcode)), evidence.ServerNames(o.Servers))}}
 	switch {
-	case !asksForPTRs(e):
+	case !needsPTR(e, m):
 		return nil
 	case !slices.Contains(o.PTRs, e.Name(m)):
 		if len(o.PTRs) > 0 {
 			f.code = codeForeignPTR
 		}
+		if o.Refused {
+			f.proof = proofFor(e, m)
+		}
 		cause, fix := whyNoPTR(e, m, o)
 		f.reasons, f.fix = lines{f.code.because(cause)}, fix
 	// The member's short names are there only because the alias option asks for them.
 	case slices.ContainsFunc(o.PTRs, func(ptr string) bool { return !e.IsOwnName(m, ptr) }):
-		f.code, f.proof, f.fix = codeMultiplePTRs, risk, append(steps{do("podptr answers with the member's name alone.")}, getPodptr(e)...)
+		f.code, f.fix = codeMultiplePTRs, append(steps{do("podptr answers with the member's name alone.")}, getPodptr(e)...)
 	default:
 		return nil
 	}
 	return []fault{f}
 }
-
-// asksForPTRs reports whether etcd looks up the addresses of its peers.
-func asksForPTRs(e etcd) bool { return e.ChecksAddresses() && e.WithoutPTRs() == nil }
 
 // emptyReply describes a reply that has no records.
 func emptyReply(rcode int) string {

@@ -44,7 +44,7 @@ func lostRace(e etcd) (faults []fault) {
 func raceOwner(e etcd, r evidence.Refusal) (owner string, stillOut bool) {
 	switch ongoing, fails := slices.Contains(e.refused, r.Addr), e.state == Fails; {
 	case r.Source == evidence.SourceMember && !ongoing:
-		return ", and belongs to " + r.Owner, fails && stopped(e.MemberAt(r.Addr)) != ""
+		return ", and belongs to " + r.Owner, slices.Contains(e.down, e.MemberAt(r.Addr))
 	case r.Source == evidence.SourcePod && membership.OfPod(r.Pod) == membership.Finished:
 		return ", and belonged to " + r.Owner + ", which has exited", fails && evidence.BelongsTo(r.Pod, e.Service)
 	case r.Source == evidence.SourceUnknown && ongoing && e.Any(lacksAddress):
@@ -90,7 +90,7 @@ func refusedStranger(e etcd) (faults []fault) {
 		switch owner, _ := raceOwner(e, r); {
 		case owner != "" || r.Source == evidence.SourceMember:
 		case r.Source == evidence.SourcePod:
-			faults = append(faults, fault{code: codeNotAMember, proof: certainIf(slices.Contains(e.refused, r.Addr)),
+			faults = append(faults, fault{code: codeNotAMember, proof: certainIf(r.When == evidence.Ongoing && e.state != Works),
 				reasons: lines{"The log has refusals of a pod outside this Service."}, evidence: lines{timesRefused(r) + ", and belongs to pod " + r.Owner},
 				fix: steps{do("If that pod is meant to be a peer, check its own Service. If it is a client, point it at the client port. It may also have taken over the address of a pod since deleted.")}})
 		default:

@@ -12,7 +12,7 @@ import (
 
 // A Report is the result for one etcd. Its JSON is an interface: add to it, but rename nothing.
 type Report struct {
-	State    State     `json:"-"`
+	State    State     `json:"state"`
 	Members  []Row     `json:"members"`
 	Findings []Finding `json:"findings"`
 	Refusals []Refusal `json:"refusals"`
@@ -20,6 +20,8 @@ type Report struct {
 
 	// Unseen says what could not be seen although the result depends on it, or is nil.
 	Unseen error `json:"-"`
+	// NeedsDNS is false for an etcd whose members neither dial each other by name nor look up addresses.
+	NeedsDNS bool `json:"-"`
 }
 
 // A Row is one address of a member.
@@ -63,7 +65,7 @@ func (r *Report) Count(s Severity) int {
 }
 
 func newReport(e etcd, faults []fault) *Report {
-	r := &Report{State: e.state, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e)), Unseen: e.unseen}
+	r := &Report{State: e.state, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e, faults)), Unseen: e.unseen, NeedsDNS: needsDNS(e)}
 	for _, refusal := range e.Refusals {
 		r.Refusals = append(r.Refusals, Refusal{refusal.Addr, refusal.Count, refusal.Source, refusal.Owner})
 	}
@@ -76,8 +78,9 @@ func newReport(e etcd, faults []fault) *Report {
 
 // verdict is what etcd would make of a member or, without its certificate, whether DNS has what a wildcard needs.
 func verdict(e etcd, m *member, failed bool) string {
-	switch uncertified := m.VerifiesCertificates() && m.Accepting == nil && len(m.Unloadable) == 0; {
-	case uncertified && failed:
+	unnamed := slices.ContainsFunc(m.Observations, func(o observation) bool { return !slices.Contains(o.PTRs, e.Name(m)) })
+	switch uncertified := m.MayHaveCertificate() && m.Accepting == nil && len(m.Unloadable) == 0; {
+	case uncertified && (failed || unnamed && e.state != Works):
 		return "dns-bad"
 	case failed:
 		return "refused"
@@ -85,7 +88,7 @@ func verdict(e etcd, m *member, failed bool) string {
 		return "pending"
 	case e.Servers == nil:
 		return "unchecked"
-	case uncertified:
+	case uncertified && !unnamed:
 		return "dns-ok"
 	}
 	return "accepted"
@@ -114,7 +117,7 @@ func rows(m *member, verdict string) (rows []Row) {
 }
 
 // notes adds, to what was read, what follows from the members' settings and which of them stay unknown.
-func notes(e etcd) lines {
+func notes(e etcd, faults []fault) lines {
 	all := slices.Clone(e.Notes)
 	for _, m := range e.Members {
 		if m.Etcd.ConfigErr != nil {
@@ -134,7 +137,7 @@ func notes(e etcd) lines {
 		case skips:
 			all = append(all, "The members are told to skip the check of a peer's address.")
 		case m.Security == etcdpod.UnknownSecurity:
-			all = append(all, "Could not tell whether peers use mutual TLS, and judged them as if they do.")
+			all = append(all, "Could not tell whether peers use mutual TLS. To have it judged as if they do, give the certificate with --cert or --secret.")
 		}
 	}
 	if unknown := e.PodNames(func(m *member) bool { return len(m.Dialled) == 0 }); unknown != "" {
@@ -143,8 +146,13 @@ func notes(e etcd) lines {
 	if forwardsElsewhere(e) {
 		all = append(all, "Cluster DNS forwards the pods' reverse zone. Whether that server runs podptr is unknown.")
 	}
-	if e.state == Works {
-		all = append(all, "The members log no failure now.")
+	for _, m := range e.down {
+		if indexOfError(faults, codeUnexplained) < 0 { // which has this as its evidence
+			all = append(all, fmt.Sprintf("%s. Its log ends in %q; see: %s", whyDown(e.Facts, m), m.Log.LastWords, logsCommand(e, m)))
+		}
 	}
+	all = append(all, map[State]string{
+		Works: "etcd works: it runs in every member, and no failure between peers goes on.", Fails: "etcd fails.", Unknown: "Could not tell whether etcd works.",
+	}[e.state])
 	return appendNew(nil, all...)
 }

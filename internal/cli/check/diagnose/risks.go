@@ -13,21 +13,21 @@ import (
 
 func oldRelease(e etcd, m *member) []fault {
 	old := e.WithoutPTRs()
-	if old == nil || m.Dialling != nil && !wouldBeRefused(e, m) {
+	if old == nil || m.Dialling != nil && !wouldBeRefused(m) {
 		return nil
 	}
 	f := fault{code: codeEtcdTooOld, evidence: lines{fmt.Sprintf("%s runs etcd %s", old.Pod.Name, old.Release)},
 		proof: certainIf(len(e.refused)+len(refusalsThatAre(e.Facts, evidence.Unconfirmed)) > 0),
 		fix:   steps{do("Upgrade etcd to 3.2.5 or later, or put each member's own name in the certificate.")}}
 	if m.Dialling != nil {
-		f.proof, f.evidence = certain, append(f.evidence, m.Dialling.String())
+		f.proof, f.evidence = proofFor(e, m), append(f.evidence, m.Dialling.String())
 	}
 	return []fault{f}
 }
 
 // podptrMissing returns a fault for each known reason why no podptr holds the members' PTR queries.
 func podptrMissing(e etcd) (faults []fault) {
-	if !asksForPTRs(e) {
+	if !e.Any(func(m *member) bool { return needsPTR(e, m) }) {
 		return nil
 	}
 	add := func(cause string, fix ...step) {
@@ -49,7 +49,7 @@ func podptrMissing(e etcd) (faults []fault) {
 
 func lateAddress(e etcd, m *member) []fault {
 	why := whyAddressComesLate(m)
-	if why == "" || !asksForPTRs(e) || options(e).Assume.Has(e.Service.Namespace, e.Service.Name) {
+	if why == "" || !needsPTR(e, m) || options(e).Assume.Has(e.Service.Namespace, e.Service.Name) {
 		return nil
 	}
 	return []fault{{code: codeLateAddress, evidence: lines{m.Pod.Name + " has no init container, and " + why}, fix: lateAddressFix(e)}}

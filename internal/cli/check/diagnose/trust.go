@@ -36,7 +36,10 @@ func eachRole(find func(etcd, *evidence.Certificate, x509.ExtKeyUsage) []fault) 
 			faults = find(e, m.Accepting, x509.ExtKeyUsageServerAuth)
 		}
 		if m.Accepting != nil && !m.Dialling.NamesOnly && m.Security != etcdpod.ServerTLS {
-			faults = append(faults, find(e, m.Dialling, x509.ExtKeyUsageClientAuth)...)
+			for _, f := range find(e, m.Dialling, x509.ExtKeyUsageClientAuth) {
+				f.proof = min(f.proof, proofFor(e, m)) // unread settings may name another for this role
+				faults = append(faults, f)
+			}
 		}
 		return faults
 	})

@@ -44,20 +44,19 @@ type Authorities struct {
 
 // findCertificates gives each member the certificate from the command line, or else the one that
 // it serves, the one that it mounts, or the one that its peers logged as refused.
-func (g *gatherer) findCertificates(ctx context.Context, probes []probe) {
-	for i, m := range g.Members {
-		if probes[i].err == nil {
-			m.Security = probes[i].security()
-		}
-		// A given certificate may be meant for the day when mutual TLS is turned on.
-		if g.Given.Cert != nil && !m.VerifiesCertificates() {
+func (g *gatherer) findCertificates(ctx context.Context) {
+	for _, m := range g.Members {
+		// A given certificate may be meant for the day when mutual TLS is turned on. Only mutual TLS refuses an address.
+		if g.Given.Cert != nil && !m.MayHaveCertificate() {
 			g.note("Peers do not use mutual TLS yet. %s is judged as if they did.", g.Given.Cert.Origin)
 			m.Security = etcdpod.MutualTLS
+		} else if m.Security == etcdpod.UnknownSecurity && (g.Given.Cert != nil || len(g.Refusals) > 0) {
+			m.Security = etcdpod.MutualTLS
 		}
-		if !m.VerifiesCertificates() {
+		if !m.MayHaveCertificate() {
 			continue
 		}
-		unknown := g.findOwnCertificates(ctx, m, probes[i].chain)
+		unknown := g.findOwnCertificates(ctx, m)
 		if given := g.Given.Cert; given != nil {
 			// The member's own copy of the same certificate has the intermediates too.
 			if m.Accepting == nil || !m.Accepting.Equal(given.Certificate) {
@@ -72,17 +71,17 @@ func (g *gatherer) findCertificates(ctx context.Context, probes []probe) {
 			g.note("Peer certificate: %s.", m.Accepting.Origin)
 			g.note("Peer certificate: %s.", m.Dialling.Origin)
 		case len(m.Unloadable) == 0:
-			g.note("Checking DNS alone, without a certificate: %v. Give one with --cert or --secret.", unknown)
+			g.note("The peer certificate is unknown, and is not judged: %v. Give one with --cert or --secret.", unknown)
 		}
 	}
 }
 
 // findOwnCertificates sets those of m, and returns why its mounted peer certificate is unknown, if it is.
-func (g *gatherer) findOwnCertificates(ctx context.Context, m *Member, served []*x509.Certificate) error {
+func (g *gatherer) findOwnCertificates(ctx context.Context, m *Member) error {
 	mounted, err := g.loadCertificate(ctx, m, "peer-cert-file", "peer-key-file")
 	m.Accepting = mounted
-	if served != nil && (mounted == nil || !mounted.Equal(served[0])) {
-		m.Accepting = fromChain(served, "the certificate on the peer port")
+	if m.served != nil && (mounted == nil || !mounted.Equal(m.served[0])) {
+		m.Accepting = fromChain(m.served, "the certificate on the peer port")
 		if mounted != nil {
 			g.note("%s does not serve %s, or not yet. What it serves is judged.", m.Pod.Name, mounted.Origin)
 		}

@@ -37,6 +37,8 @@ type Facts struct {
 	// Servers are those that were asked about the members. If there are none, DNSErr says why.
 	Servers []*Server
 	DNSErr  error
+	// StandIn is set if the members ask another server, which could not be reached.
+	StandIn bool
 
 	Notes []string // what was read, and what could not be
 }
@@ -50,7 +52,8 @@ type gatherer struct {
 	dialers map[*Server]dialer
 }
 
-// Gather takes one look at the etcd behind a Service. It fails only if it finds no member.
+// Gather takes one look at the etcd behind a Service, or behind the one whose members that only selects.
+// What it cannot read is no error, unless it finds no member.
 func Gather(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Service, given Given) (*Facts, error) {
 	pods, err := cluster.Client.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -60,20 +63,27 @@ func Gather(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Servic
 		Facts:   &Facts{Now: time.Now(), Service: service, Given: given},
 		cluster: cluster, objects: mounts.NewReader(cluster.Client.CoreV1(), service.Namespace), pods: pods.Items, dialers: map[*Server]dialer{},
 	}
+	if name := namingService(service, g.pods); name != service.Name {
+		if other, err := FindService(ctx, cluster.Client, service.Namespace, name); err == nil {
+			g.Service = other
+			g.note("Service %s only selects the members of Service %s, which was checked in its place.", service.Name, name)
+		}
+	}
 	if err := g.findMembers(ctx); err != nil {
 		return nil, err
 	}
 	g.readLogs(ctx)
 	g.traceRefusals(ctx)
-	g.findCertificates(ctx, g.probePeerPorts(ctx))
+	g.probePeerPorts(ctx)
+	g.findCertificates(ctx)
 	if g.DNSErr = g.findServers(ctx); g.DNSErr == nil {
 		g.DNSErr = g.observe(ctx)
 	}
 	if g.DNSErr != nil {
 		g.Servers, g.Domain = nil, g.likelyDomains()[0]
-		g.note("DNS could not be checked, and may be the cause: %v. The cluster domain was taken to be %s.", g.DNSErr, g.Domain)
+		g.note("DNS could not be checked: %v. The cluster domain was taken to be %s.", g.DNSErr, g.Domain)
 	}
-	return g.Facts, nil
+	return g.Facts, context.Cause(ctx)
 }
 
 func (g *gatherer) note(format string, args ...any) {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,10 +43,11 @@ type Failure struct {
 // Log is what a member's own log shows.
 type Log struct {
 	Err error // why it could not be read
-	// ShowsFailures is set if any failure between peers would be in it.
-	ShowsFailures bool
+	// FromEtcd is set if etcd itself has written to it.
+	FromEtcd bool
 	// Restarted is set if etcd has started in the last seconds.
 	Restarted bool
+	// LastWords are etcd's last failures if it gave a reason to exit, and else the last lines.
 	LastWords []string
 }
 
@@ -57,23 +60,26 @@ func (g *gatherer) readLogs(ctx context.Context) {
 	}
 	group.Wait()
 
-	var allHistory, allRecent []byte
+	var allHistory []byte
 	for i, m := range g.Members {
 		g.learnFrom(m, texts[i])
-		allHistory, allRecent = append(allHistory, texts[i].history...), append(allRecent, texts[i].recent...)
+		allHistory = append(allHistory, texts[i].history...)
 	}
 	if unread := func(m *Member) bool { return m.Log.Err != nil }; g.Any(unread) {
 		g.note("Could not read the log of %s, so failures may go unseen: %v.", g.PodNames(unread), g.Find(unread).Log.Err)
 	}
-	history, recent := g.summarize(allHistory), g.summarize(allRecent)
+	history := g.summarize(allHistory, nil)
 	if g.Given.Log != nil {
 		history = *g.Given.Log
 	}
 	g.noteHistory(history)
-	if g.Any(func(m *Member) bool { return m.Log.ShowsFailures }) {
-		g.Recovering = recent.Recovery
+	if g.Any((*Member).LogsFailures) {
 		g.add(history, func(etcdlog.Occurrences) When { return Ended })
-		g.add(recent, func(etcdlog.Occurrences) When { return Ongoing })
+		for i, m := range g.Members {
+			recent := g.summarize(texts[i].recent, m)
+			g.Recovering, m.Log.Restarted = g.Recovering || recent.Recovery, m.Log.FromEtcd && recent.Version != ""
+			g.add(recent, func(etcdlog.Occurrences) When { return Ongoing })
+		}
 		return
 	}
 	g.add(history, func(o etcdlog.Occurrences) When {
@@ -96,31 +102,31 @@ func (g *gatherer) add(log etcdlog.Summary, when func(etcdlog.Occurrences) When)
 			g.Refusals = append(g.Refusals, Refusal{Refusal: r, When: when(r.Occurrences)})
 		}
 	}
-	for _, f := range g.betweenMembers(log.Failures) {
-		g.Failures = append(g.Failures, Failure{Text: f.Text, When: when(f.Occurrences)})
+	for _, f := range log.Failures {
+		// Rejected connections are also those of clients and scanners, and of the probe, which comes from loopback.
+		if !f.From.IsValid() || g.MemberAt(f.From) != nil {
+			g.Failures = append(g.Failures, Failure{Text: f.Text, When: when(f.Occurrences)})
+		}
 	}
 }
 
-func (g *gatherer) summarize(log []byte) etcdlog.Summary {
+// summarize reads the log of m, or of several members if that is nil. A connection from m's own
+// address is not a peer's but a sidecar's, which older releases log in the same words.
+func (g *gatherer) summarize(log []byte, m *Member) etcdlog.Summary {
 	summary, err := etcdlog.Read(bytes.NewReader(log))
 	if err != nil {
 		g.note("Could not read a member's log: %v.", err)
 	}
+	summary.Failures = slices.DeleteFunc(summary.Failures, func(f etcdlog.Failure) bool { return m != nil && g.MemberAt(f.From) == m })
 	return summary
-}
-
-// betweenMembers leaves out the rejected connections of others than members: those of clients and
-// scanners, and the one that probing the peer port leaves, which comes from loopback.
-func (g *gatherer) betweenMembers(failures []etcdlog.Failure) []etcdlog.Failure {
-	return slices.DeleteFunc(slices.Clone(failures), func(f etcdlog.Failure) bool { return f.From.IsValid() && g.MemberAt(f.From) == nil })
 }
 
 // learnFrom sets a member's Log, and its release.
 func (g *gatherer) learnFrom(m *Member, text logText) {
-	head := g.summarize(text.head)
-	m.Log = Log{Err: text.err, ShowsFailures: head.HasText && !m.Etcd.HidesFailures(), Restarted: g.summarize(text.recent).Version != ""}
-	if !m.Log.ShowsFailures && text.err == nil {
-		g.note("A member's log is empty, or leaves out etcd's warnings, so failures may go unseen.")
+	head, history := g.summarize(text.head, m), g.summarize(text.history, m)
+	m.Log = Log{Err: text.err, FromEtcd: head.FromEtcd || g.summarize(text.recent, m).FromEtcd || history.FromEtcd && m.Status().RestartCount == 0}
+	if !m.LogsFailures() && text.err == nil {
+		g.note("A member's log has no line of etcd's, or leaves out its warnings, so failures may go unseen.")
 	}
 	if g.Given.Log != nil && m.Release == nil {
 		head.Version = cmp.Or(head.Version, g.Given.Log.Version)
@@ -128,10 +134,19 @@ func (g *gatherer) learnFrom(m *Member, text logText) {
 	if release, err := version.ParseGeneric(head.Version); err == nil {
 		m.Release = release
 	}
-	failures := g.betweenMembers(g.summarize(text.history).Failures)
-	for _, f := range failures[max(0, len(failures)-lastWords):] {
-		m.Log.LastWords = append(m.Log.LastWords, f.Text)
+	var words []string
+	if history.Fatal {
+		for _, f := range history.Failures {
+			words = append(words, f.Text)
+		}
+	} else {
+		for line := range strings.Lines(string(text.history)) {
+			if _, rest, _ := strings.Cut(strings.TrimSpace(line), " "); rest != "" { // after the kubelet's timestamp
+				words = append(words, fmt.Sprintf("%.300s", rest))
+			}
+		}
 	}
+	m.Log.LastWords = words[max(0, len(words)-lastWords):]
 }
 
 func (g *gatherer) noteHistory(history etcdlog.Summary) {

@@ -35,7 +35,7 @@ func fetchLog(ctx context.Context, client kubernetes.Interface, m *Member) (log 
 	fetch := func(options corev1.PodLogOptions) ([]byte, error) {
 		ctx, cancel := context.WithTimeout(ctx, logTimeout)
 		defer cancel()
-		options.Container, options.Timestamps = m.Etcd.Container.Name, true
+		options.Container, options.Timestamps = m.Status().Name, true
 		stream, err := client.CoreV1().Pods(m.Pod.Namespace).GetLogs(m.Pod.Name, &options).Stream(ctx)
 		if err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"cmp"
+	"crypto/x509"
 	"net/netip"
 	"net/url"
 
@@ -15,8 +16,8 @@ import (
 // A Member is a pod that is meant to be one.
 type Member struct {
 	Pod *corev1.Pod
-	// Lacks has every reason why the pod is no member in fact, and so gets no name in DNS.
-	Lacks []membership.Reason
+	// Lacks says why the pod is no member in fact, and so gets no name in DNS, or is "".
+	Lacks membership.Reason
 	Addrs []netip.Addr // from which it dials its peers
 
 	Etcd     *etcdpod.Etcd
@@ -35,7 +36,8 @@ type Member struct {
 	Unloadable []string
 
 	Log          Log
-	PortErr      error // why its peer port did not answer
+	PortErr      error               // why its peer port did not answer
+	served       []*x509.Certificate // there, with the intermediates
 	Observations []Observation
 }
 
@@ -50,25 +52,34 @@ func (m *Member) EtcdName() string {
 	return m.Hostname()
 }
 
-// Status is that of etcd's container. It is zero until the kubelet has reported on it.
+// Status is that of etcd's container or, before that, of the init container that the pod is waiting for.
+// Until the kubelet has reported, it has only the name of etcd's.
 func (m *Member) Status() corev1.ContainerStatus {
+	for i, status := range m.Pod.Status.InitContainerStatuses {
+		succeeded := status.State.Terminated != nil && status.State.Terminated.ExitCode == 0
+		if isSidecar := i < len(m.Pod.Spec.InitContainers) && m.Pod.Spec.InitContainers[i].RestartPolicy != nil; !succeeded && !isSidecar {
+			return status
+		}
+	}
 	for _, status := range m.Pod.Status.ContainerStatuses {
 		if status.Name == m.Etcd.Container.Name {
 			return status
 		}
 	}
-	return corev1.ContainerStatus{}
+	return corev1.ContainerStatus{Name: m.Etcd.Container.Name}
 }
 
-// VerifiesCertificates reports whether peers look at each other's certificates. Where that is
-// unknown it is assumed, and a note says so.
-func (m *Member) VerifiesCertificates() bool {
+// LogsFailures reports whether any failure between peers would be in the log that was read.
+func (m *Member) LogsFailures() bool { return m.Log.FromEtcd && !m.Etcd.HidesFailures() }
+
+// MayHaveCertificate is false if peers are known not to look at each other's certificates.
+func (m *Member) MayHaveCertificate() bool {
 	return m.Security != etcdpod.PlainHTTP && m.Security != etcdpod.AutoTLS
 }
 
-// ChecksAddresses reports whether m compares the address of a peer that dials it with its certificate.
+// ChecksAddresses reports whether m is known to compare the address of a peer that dials it with its certificate.
 func (m *Member) ChecksAddresses() bool {
-	return m.VerifiesCertificates() && m.Security != etcdpod.ServerTLS && !m.olderThan("3.2.0") && !m.Etcd.SkipsAddressCheck(m.Release)
+	return m.Security == etcdpod.MutualTLS && !m.olderThan("3.2.0") && !m.Etcd.SkipsAddressCheck(m.Release)
 }
 
 func (m *Member) olderThan(release string) bool {

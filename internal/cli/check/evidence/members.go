@@ -33,7 +33,7 @@ func (g *gatherer) findMembers(ctx context.Context) error {
 			etcd := etcdpod.Find(ctx, g.objects, pod)
 			likeness = max(likeness, etcd.Likeness)
 			g.Members = append(g.Members, &Member{
-				Pod: pod, Lacks: whyNoMember(pod, svc), Addrs: sourceAddrs(pod, svc),
+				Pod: pod, Lacks: membership.Check(pod, svc), Addrs: sourceAddrs(pod, svc),
 				Etcd: etcd, Release: etcd.ImageVersion(), Security: etcd.Security(),
 			})
 		}
@@ -52,30 +52,6 @@ func (g *gatherer) findMembers(ctx context.Context) error {
 	slices.SortFunc(g.Members, func(a, b *Member) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	g.findDialledURLs()
 	return nil
-}
-
-// whyNoMember returns every reason. membership.Check gives only the first, so this mends each in a
-// copy and asks again.
-func whyNoMember(pod *corev1.Pod, svc *corev1.Service) []membership.Reason {
-	pod, svc = pod.DeepCopy(), svc.DeepCopy()
-	var reasons []membership.Reason
-	for {
-		reason := membership.Check(pod, svc)
-		if reason == membership.Member || slices.Contains(reasons, reason) {
-			return reasons
-		}
-		reasons = append(reasons, reason)
-		switch reason {
-		case membership.HostNetwork:
-			pod.Spec.HostNetwork = false
-		case membership.NoHostname:
-			pod.Spec.Hostname = "mended"
-		case membership.NoSubdomain, membership.OtherSubdomain:
-			pod.Spec.Subdomain = svc.Name
-		case membership.NotHeadless:
-			svc.Spec.Type, svc.Spec.ClusterIP = corev1.ServiceTypeClusterIP, corev1.ClusterIPNone
-		}
-	}
 }
 
 // findDialledURLs looks each member up in everybody's --initial-cluster, since those are the URLs

@@ -121,40 +121,30 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 // findDomain takes the cluster domain from the Corefile, from a member's PTR, or from whichever
 // likely domain has the API server's Service, in that order.
 func (g *gatherer) findDomain(ctx context.Context) error {
-	for _, s := range g.Servers {
-		if s.Corefile != nil {
-			g.Domain = strings.TrimSuffix(s.Corefile.Domain(), ".")
-			return nil
-		}
+	if f := g.Route.Asked.Corefile(); f != nil {
+		g.Domain = strings.TrimSuffix(f.Domain(), ".")
+		return nil
 	}
 	r := g.newResolver(g.Servers[0])
 	defer r.close()
+	var domains []string
 	for _, m := range g.Members {
 		for _, addr := range m.Addrs {
 			ptrs, _ := r.ptrs(ctx, m.Pod, addr)
-			if domains := g.DomainsOf(ptrs...); len(domains) > 0 {
-				g.Domain = domains[0]
-				return nil
-			}
+			domains = append(domains, g.DomainsOf(ptrs...)...)
 		}
 	}
-	for _, domain := range g.likelyDomains() { // the resolver asks about each only once
-		if len(r.addrs(ctx, "kubernetes.default.svc."+domain)) > 0 {
-			g.Domain = domain
-			return nil
-		}
+	domains = append(domains, slices.DeleteFunc(g.likelyDomains(), func(domain string) bool { return len(r.addrs(ctx, "kubernetes.default.svc."+domain)) == 0 })...)
+	if g.Domain = append(domains, clusterdns.DefaultDomain)[0]; len(domains) == 0 {
+		g.note("Could not tell the cluster domain, and assumed %s.", g.Domain)
 	}
-	g.Domain = clusterdns.DefaultDomain
-	g.note("Could not tell the cluster domain, and assumed %s.", clusterdns.DefaultDomain)
 	return r.err
 }
 
 // likelyDomains are those in the members' URLs and certificates, and then the usual one.
-func (g *gatherer) likelyDomains() []string {
-	var domains []string
+func (g *gatherer) likelyDomains() (domains []string) {
 	for _, m := range g.Members {
-		domains = append(domains, g.DomainsOf(m.Dialled...)...)
-		if m.Dialling != nil {
+		if domains = append(domains, g.DomainsOf(m.Dialled...)...); m.Dialling != nil {
 			domains = append(domains, g.DomainsOf(m.Dialling.DNSNames...)...)
 		}
 	}
@@ -162,8 +152,7 @@ func (g *gatherer) likelyDomains() []string {
 }
 
 // DomainsOf returns the cluster domains that names in the Service's namespace imply.
-func (f *Facts) DomainsOf(names ...string) []string {
-	var domains []string
+func (f *Facts) DomainsOf(names ...string) (domains []string) {
 	for _, name := range names {
 		_, domain, ok := strings.Cut(name, "."+f.Service.Namespace+".svc.")
 		if ok && len(validation.IsDNS1123Subdomain(domain)) == 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"slices"
 	"strconv"
@@ -21,25 +20,13 @@ const (
 	probeServerName = "podptr-check.invalid"
 )
 
-// A probe is what a member's peer port shows to a stranger.
-type probe struct {
-	err error // why there is no answer
-	// chain is the certificate that it serves, and then the intermediates. It is nil for plain HTTP.
-	chain           []*x509.Certificate
-	wantsClientCert bool
-}
-
 // probePeerPorts asks the members' peer ports, which tell what etcd really serves, however it was configured.
-func (g *gatherer) probePeerPorts(ctx context.Context) []probe {
+func (g *gatherer) probePeerPorts(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	probes := make([]probe, len(g.Members))
 	var group sync.WaitGroup
-	for i, m := range g.Members {
-		group.Go(func() {
-			probes[i] = g.probe(ctx, m)
-			m.PortErr = probes[i].err
-		})
+	for _, m := range g.Members {
+		group.Go(func() { m.PortErr = g.probe(ctx, m) })
 	}
 	group.Wait()
 	if silent := func(m *Member) bool { return m.PortErr != nil }; g.Any(silent) {
@@ -49,36 +36,43 @@ func (g *gatherer) probePeerPorts(ctx context.Context) []probe {
 		}
 		g.note("Could not ask the peer port of %s, and went by the pod's spec: %s.", g.PodNames(silent), cause)
 	}
-	return probes
 }
 
-// probe begins a TLS handshake, and presents no certificate.
-func (g *gatherer) probe(ctx context.Context, m *Member) (p probe) {
+// probe begins a TLS handshake, presents no certificate, and corrects m by what the port shows.
+func (g *gatherer) probe(ctx context.Context, m *Member) error {
 	conn, err := g.cluster.Dial(ctx, m.Pod, g.PeerPort(m))
 	if err != nil {
-		return probe{err: err}
+		return err
 	}
 	defer conn.Close()
+	var wantsClientCert bool
 	err = tls.Client(conn, &tls.Config{
 		ServerName:         probeServerName,
 		InsecureSkipVerify: true, //nolint:gosec // the certificate is what we came for, and nothing is sent
 		VerifyConnection: func(state tls.ConnectionState) error {
-			p.chain = state.PeerCertificates
+			m.served = state.PeerCertificates
 			return nil
 		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			p.wantsClientCert = true
+			wantsClientCert = true
 			return new(tls.Certificate), nil
 		},
 	}).HandshakeContext(ctx)
 
 	var notTLS tls.RecordHeaderError
-	isHTTP := errors.As(err, &notTLS) && string(notTLS.RecordHeader[:]) == "HTTP/"
-	// Before TLS 1.3 the handshake fails for want of our certificate, after it has shown all.
-	if !isHTTP && !p.wantsClientCert {
-		p.err = err
+	switch chain := m.served; {
+	case errors.As(err, &notTLS) && string(notTLS.RecordHeader[:]) == "HTTP/":
+		m.Security = etcdpod.PlainHTTP
+	case wantsClientCert: // before TLS 1.3 the handshake then fails, after it has shown all
+		m.Security = etcdpod.MutualTLS
+	case err != nil:
+		return err
+	case len(chain) == 1 && slices.Equal(chain[0].RawIssuer, chain[0].RawSubject) && chain[0].Subject.String() == "O=etcd":
+		m.Security = etcdpod.AutoTLS
+	default:
+		m.Security = etcdpod.ServerTLS
 	}
-	return p
+	return nil
 }
 
 // PeerPort is the port on which m listens to its peers.
@@ -99,16 +93,4 @@ func (f *Facts) PeerPort(m *Member) int {
 		}
 	}
 	return etcdpod.DefaultPeerPort
-}
-
-func (p probe) security() etcdpod.Security {
-	switch {
-	case p.chain == nil:
-		return etcdpod.PlainHTTP
-	case p.wantsClientCert:
-		return etcdpod.MutualTLS
-	case len(p.chain) == 1 && slices.Equal(p.chain[0].RawIssuer, p.chain[0].RawSubject) && p.chain[0].Subject.String() == "O=etcd":
-		return etcdpod.AutoTLS
-	}
-	return etcdpod.ServerTLS
 }

@@ -43,8 +43,9 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	switch g.Route = dns.Route(ctx, clusterdns.Nameserver(spec), addr); {
 	case g.Route.Asked == nil && clusterdns.Nameserver(spec) != "":
 		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", clusterdns.Nameserver(spec))
-		g.Route = dns.Route(ctx, "", addr)
+		g.Route, g.StandIn = dns.Route(ctx, "", addr), true
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
+		g.StandIn = true
 		g.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
 	}
 	asked := g.Route.Asked

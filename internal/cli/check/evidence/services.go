@@ -120,13 +120,20 @@ func etcdServices(services []*corev1.Service, pods []corev1.Pod) []*corev1.Servi
 	}
 	services = slices.DeleteFunc(services, func(svc *corev1.Service) bool { return !isEtcd(svc) })
 	return slices.DeleteFunc(slices.Clone(services), func(svc *corev1.Service) bool {
-		var own, others bool
-		for _, pod := range pods {
-			if BelongsTo(&pod, svc) {
-				own = own || pod.Spec.Subdomain == svc.Name
-				others = others || slices.ContainsFunc(services, func(other *corev1.Service) bool { return other.Name == pod.Spec.Subdomain })
-			}
-		}
-		return others && !own
+		return slices.ContainsFunc(services, func(other *corev1.Service) bool { return other != svc && other.Name == namingService(svc, pods) })
 	})
+}
+
+// namingService returns the name of svc, unless its pods have only other Services as their subdomain. Then it is one of those.
+func namingService(svc *corev1.Service, pods []corev1.Pod) string {
+	var subdomains []string
+	for _, pod := range pods {
+		if BelongsTo(&pod, svc) && pod.Spec.Subdomain != "" {
+			subdomains = append(subdomains, pod.Spec.Subdomain)
+		}
+	}
+	if len(subdomains) == 0 || slices.Contains(subdomains, svc.Name) {
+		return svc.Name
+	}
+	return subdomains[0]
 }
