@@ -64,8 +64,9 @@ func unexplained(e etcd) []fault {
 	}
 	f := quoteFailures(e, refusalsThatAre(e.Facts, evidence.Ongoing), e.failures)
 	if f.proof = certain; len(e.down) > 0 {
-		f.reasons, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, steps{do("Read that member's log:")}
-		for _, m := range e.down {
+		f.reasons, f.evidence, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, nil, steps{do("Read that member's log:")}
+		for _, m := range e.down { // what the others log is an effect
+			f.evidence = slices.Concat(f.evidence, lines{whyDown(e.Facts, m)}, m.Log.LastWords)
 			f.fix[0].Lines = append(f.fix[0].Lines, logsCommand(e, m))
 		}
 	}

@@ -31,7 +31,7 @@ const timeToStart = time.Minute
 type health struct {
 	state State
 	down  []*member // whose etcd has crashed, or has not started in time
-	// failures are the signs of failure that go on, other than refusals. Those of the members that are down come first.
+	// failures are the signs of failure that go on, other than refusals. They include the last words of those that are down.
 	failures lines
 	refused  []netip.Addr // the addresses whose refusal goes on
 	// unseen is set if the state is unknown for want of something that should have been there to see.
