@@ -42,7 +42,7 @@ type podPTR struct {
 func (p *podPTR) Name() string { return pluginName }
 
 // Ready implements ready.Readiness. It never turns false again: every replica would do so
-// together, and stock answers are better than none.
+// together, and the other plugins' answers are better than none.
 func (p *podPTR) Ready() bool {
 	return !time.Now().Before(p.readyBy) || p.attached.Load() && p.shared.index.Synced()
 }

@@ -50,7 +50,7 @@ func TestMissingPermission(t *testing.T) {
 				l.after(10 * time.Minute)
 				l.wantState(false, false)
 				if got := l.podLists(); got > 1 {
-					t.Errorf("listed all pods %d times in vain", got)
+					t.Errorf("listed all pods %d needless times", got)
 				}
 				l.api.SetFaults(fakeapi.Faults{NoStreaming: true})
 				l.after(time.Minute + 2*probation) // client-go's longest backoff

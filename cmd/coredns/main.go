@@ -1,4 +1,4 @@
-// Command coredns is CoreDNS with every stock plugin, and podptr.
+// Command coredns is CoreDNS with all its usual plugins, and podptr.
 package main
 
 import (
@@ -31,10 +31,10 @@ func main() {
 
 // withPodptr puts podptr directly before cache, where no cached miss can hide a member
 // and acl, rewrite and the logs still apply.
-func withPodptr(stock []string) ([]string, error) {
-	at := slices.Index(stock, "cache")
+func withPodptr(order []string) ([]string, error) {
+	at := slices.Index(order, "cache")
 	if at < 0 {
 		return nil, errors.New("cannot place podptr: this CoreDNS has no cache plugin")
 	}
-	return slices.Insert(slices.Clone(stock), at, "podptr"), nil
+	return slices.Insert(slices.Clone(order), at, "podptr"), nil
 }

@@ -37,7 +37,7 @@ func TestPodptrIsDirectlyBeforeCache(t *testing.T) {
 		t.Fatalf("got %v, %v", got, err)
 	}
 	if !slices.Equal(slices.Delete(got, at, at+1), dnsserver.Directives) {
-		t.Errorf("the stock order has changed: %v", got)
+		t.Errorf("CoreDNS's own order has changed: %v", got)
 	}
 	if _, err := withPodptr([]string{"forward"}); err == nil {
 		t.Error("no error without cache")

@@ -85,7 +85,7 @@ type variant struct {
 }
 
 var variants = []variant{
-	{"stock", lab.Corefile{}},
+	{"without", lab.Corefile{}},
 	{"podptr", lab.Corefile{Podptr: "podptr { startup_timeout 5m }"}}, // so that ready means synced
 	{"verified", lab.Corefile{Kubernetes: "pods verified"}},
 }
@@ -96,17 +96,13 @@ func quantile(values []float64, q float64) float64 {
 	return values[int(q*float64(len(values)-1)+0.5)]
 }
 
-// report prints each variant's median and range, and the median of its ratios to the baseline's
-// sample of the same round, which cancels slow drift of the machine.
+// report prints each variant's median and range, and the ratio of that median to the baseline's.
 func report(title string, samples [][]float64) {
 	fmt.Println(title)
+	baseline := quantile(slices.Clone(samples[0]), 0.5)
 	for i, values := range samples {
-		ratios := make([]float64, len(values))
-		for round, v := range values {
-			ratios[round] = v / samples[0][round]
-		}
 		values = slices.Clone(values)
-		fmt.Printf("  %-9s %9.1f  (%.1f to %.1f)  %.3f of stock\n",
-			variants[i].name, quantile(values, 0.5), quantile(values, 0), quantile(values, 1), quantile(ratios, 0.5))
+		median := quantile(values, 0.5)
+		fmt.Printf("  %-9s %9.1f  (%.1f to %.1f)  ratio %.3f\n", variants[i].name, median, quantile(values, 0), quantile(values, 1), median/baseline)
 	}
 }

@@ -53,7 +53,7 @@ func bindClaim(t *testing.T, claim string) {
 func applyExample(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS(filepath.Join(lab.Root(), "examples", "etcd"))))
-	check(t, os.RemoveAll(filepath.Join(dir, "tls"))) // from someone's own trial
+	check(t, os.RemoveAll(filepath.Join(dir, "tls"))) // from someone's own run
 	manifest, err := os.ReadFile(filepath.Join(dir, "etcd.yaml"))
 	check(t, err)
 	// Nothing can be pulled here, so the lab's build of etcd 3.6 takes the image's name.

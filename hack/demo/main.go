@@ -1,4 +1,4 @@
-// Command demo shows etcd's peer listener refusing a new member on stock DNS and accepting it
+// Command demo shows etcd's peer listener refusing a new member without podptr and accepting it
 // with podptr. Its argument is the CoreDNS binary. It exits 1 if either outcome differs.
 package main
 

@@ -1,4 +1,4 @@
-// Package pki issues short-lived certificates from a throwaway authority, for tests and trials.
+// Package pki issues short-lived certificates from a throwaway authority, for tests.
 package pki
 
 import (

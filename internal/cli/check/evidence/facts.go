@@ -125,7 +125,7 @@ func (f *Facts) MemberAt(addr netip.Addr) *Member {
 // ChecksAddresses reports whether some member compares a peer's address with its certificate.
 func (f *Facts) ChecksAddresses() bool { return f.Any((*Member).ChecksAddresses) }
 
-// WithoutPTRs returns a member of the first releases that check addresses, which only resolve the SANs, or nil.
+// WithoutPTRs returns a member that runs etcd 3.2.0 to 3.2.4, which check addresses but only resolve the SANs, or nil.
 func (f *Facts) WithoutPTRs() *Member {
 	return f.Find(func(m *Member) bool { return m.ChecksAddresses() && m.olderThan("3.2.5") })
 }
