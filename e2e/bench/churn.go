@@ -105,7 +105,7 @@ func (b *bench) replacePods(ctx context.Context, events *atomic.Int64) error {
 	}
 }
 
-// checkOrder asks for each address in turn. Stock would name the first pod throughout, since no
+// checkOrder asks for each address in turn. Without podptr, CoreDNS would name the first pod throughout, since no
 // controller updates the EndpointSlices, so a query that podptr passes on also counts as an outdated answer.
 func checkOrder(ctx context.Context, d *lab.CoreDNS, answers, handovers *atomic.Int64) error {
 	var newest [churnedAddrs]int

@@ -25,7 +25,7 @@ type livingServer struct {
 	untilReady time.Duration
 }
 
-// lives are stock's and podptr's in one round. They run side by side, and so meet the same outage.
+// lives are those without and with podptr in one round. They run side by side, and so meet the same outage.
 type lives struct {
 	*bench
 	round   int
@@ -44,7 +44,7 @@ var phases = []struct {
 
 // life reports the most memory that each server has had by the end of each phase.
 func (b *bench) life(ctx context.Context) error {
-	const compared = 2 // stock and podptr
+	const compared = 2 // without and with podptr
 	queries, err := shuffledFile(slices.Concat(b.queries()))
 	if err != nil {
 		return err

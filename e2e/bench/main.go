@@ -1,4 +1,4 @@
-// Command bench measures podptr beside the same binary without the stanza, and beside stock's
+// Command bench measures podptr beside the same binary without the stanza, and beside its
 // "pods verified", on a real API server. docs/performance.md explains each figure.
 package main
 
