@@ -53,7 +53,7 @@ type arrival struct {
 
 func (u *Upstream) arrival(query *dns.Msg) arrival {
 	var a arrival
-	a.Context, a.end = context.WithCancel(context.Background())
+	a.Context, a.end = context.WithCancel(context.Background()) //nolint:gosec // ServeDNS calls it
 	known, _ := u.arrivals.LoadOrStore(query.Question[0].Name, a)
 	return known.(arrival)
 }

@@ -177,7 +177,7 @@ func TestLayoutOfRecords(t *testing.T) {
 
 func TestTimes(t *testing.T) {
 	want := time.Date(2020, 9, 22, 15, 29, 35, 644e6, time.UTC)
-	for _, written := range []string{"2020-09-22T23:29:35.644+0800", "2020-09-22T23:29:35.644+08:00", "2020-09-22T10:29:35.644-0500"} {
+	for _, written := range []string{"2020-09-22T23:29:35.644+0800", "2020-09-22T23:29:35.644+08:00", "2020-09-22 10:29:35.644000-0500"} {
 		if got := read(t, strings.Replace(json34, "2020-09-22T15:29:35.644Z", written, 1)).Refusals[0].Last; !got.Equal(want) {
 			t.Errorf("%s is read as %s", written, got)
 		}

@@ -49,7 +49,7 @@ var (
 	// ownLine matches the source of a line that the server has written, in JSON or in text. etcdctl's errors name these packages too.
 	ownLine = regexp.MustCompile(`(?:etcdmain|etcdserver|embed|rafthttp|mvcc)/\w+\.go:\d|[A-Z] \| (?:etcdmain|etcdserver|embed|rafthttp|mvcc)\b`)
 	// betweenRecords matches the gap between two JSON objects, and the time that begins a record in text.
-	betweenRecords = regexp.MustCompile(`\}\W{0,4}\{|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6}`)
+	betweenRecords = regexp.MustCompile(`\}\W{0,4}\{|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6} [A-Z] \|`)
 
 	// The groups are the address, the SANs and the resolver's error.
 	noDNSName = regexp.MustCompile(`tls: "+([^\s"]+)"+ does not match any of DNSNames(?: \[([^\]]*)\])?( \(lookup [^()]*)?`)
@@ -63,7 +63,7 @@ var (
 	sourcePort  = regexp.MustCompile(`:\d+->`)
 	release     = regexp.MustCompile(`^\D*(\d+\.\d+\.\d+)`)
 	// Outside UTC, etcd writes the offset without RFC 3339's colon.
-	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\dT[\d:.]+)(?:(Z)|([+-]\d\d):?(\d\d))`)
+	timestamp = regexp.MustCompile(`(\d{4}-\d\d-\d\d)[T ]([\d:.]+)(?:(Z)|([+-]\d\d):?(\d\d))`)
 )
 
 // eventIn returns what text means, and by which message. A regular expression would be many times slower.
@@ -88,7 +88,7 @@ func (s *Summary) addLine(line string) {
 		return
 	}
 	lineTime := timeIn(line)
-	for _, record := range betweenRecords.Split(line, -1) {
+	for record := range strings.SplitSeq(betweenRecords.ReplaceAllString(line, "\x00$0"), "\x00") {
 		s.addRecord(record, cmp.Or(timeIn(record), lineTime))
 	}
 }
@@ -96,7 +96,7 @@ func (s *Summary) addLine(line string) {
 // timeIn returns the first time in text, or zero.
 func timeIn(text string) (at time.Time) {
 	if match := timestamp.FindStringSubmatch(text); match != nil {
-		at, _ = time.Parse("2006-01-02T15:04:05Z0700", strings.Join(match[1:], ""))
+		at, _ = time.Parse("2006-01-0215:04:05Z0700", strings.Join(match[1:], ""))
 	}
 	return at
 }
