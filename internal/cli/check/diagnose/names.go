@@ -34,14 +34,14 @@ func peerNames(e etcd, m *member) []fault {
 	switch {
 	case !dialable && !unmatched && e.Given.Cert == nil:
 		f.proof = proofOfURLs(e, m)
-	case dialable && !unmatched: // without DNS it is unknown whether an alias makes up for a short wildcard
-		f.proof, unmatched = risk, !matchesPTR && e.Servers == nil && needsPTR(e, m) && !slices.ContainsFunc(e.OwnNames(m), func(name string) bool { return slices.Contains(m.Dialling.DNSNames, name) })
+	case dialable && !unmatched && !matchesPTR && e.Servers == nil: // an alias or an exact name may make up for a short wildcard
+		f.proof, unmatched = risk, needsPTR(e, m) && aliasForm(e, m) != ""
 	}
 	f.evidence = lines{m.Dialling.String(), m.Pod.Name + " is " + e.Name(m)}
 	switch form, domain := aliasForm(e, m), otherDomain(e, m); {
 	case dialable && !unmatched:
 		return nil
-	case !matchesPTR && domain != "":
+	case !matchesPTR && domain != "" && e.Servers != nil:
 		f.code, f.evidence = codeWrongDomain, f.evidence[:1]
 		f.reasons = lines{fmt.Sprintf("The certificate is for the cluster domain %s, but this cluster's is %s.", domain, e.Domain)}
 	case unmatched && form != "":
