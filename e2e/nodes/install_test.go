@@ -9,7 +9,7 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 )
 
-var row = regexp.MustCompile(`(?m)^(node\d) +(joined|refused) +\d+\.\ds +\d\.\ds of 9s$`)
+var row = regexp.MustCompile(`(?m)^(node\d) +(joined|refused) +\d+\.\ds( +\d+\.\ds)?$`)
 
 // wantTwoOtherNodes checks that the table has a row for each node but the seed's.
 func wantTwoOtherNodes(t *testing.T, o outcome) {
@@ -37,7 +37,7 @@ func TestBeforeAndAfterInstall(t *testing.T) {
 	awaitDNSPods(t, 2, "coredns-podptr")
 
 	t.Run("podptr passes", func(t *testing.T) {
-		wantTwoOtherNodes(t, podptr(t, "test").want(t, 0, "Passed: 2 of 2").wantNothingLeft(t))
+		wantTwoOtherNodes(t, podptr(t, "test").want(t, 0, "MARGIN", "Passed: 2 of 2").wantNothingLeft(t))
 	})
 	t.Run("one node, one namespace and a late address", testConfinedUser)
 	t.Run("other releases of etcd", testOtherReleases)
