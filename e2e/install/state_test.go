@@ -91,14 +91,7 @@ func deletePods(t *testing.T, selector string) {
 func awaitDNS(t *testing.T) {
 	t.Helper()
 	settle(t)
-	check(t, lab.Await(t.Context(), "cluster DNS to answer steadily", time.Minute, func(context.Context) error {
-		for range 20 {
-			if err := lab.LookUpAPIServer(); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
+	check(t, lab.AwaitSteadyDNS(t.Context()))
 }
 
 // settle waits until kube-system has just the pods that its Deployments want, all ready.

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 func WithLookups(t *testing.T, steps func()) {
 	t.Helper()
 	var total, retried, failed atomic.Int64
+	start := time.Now()
 	lookUpTwice := func() {
 		total.Add(1)
 		if LookUpAPIServer() == nil {
@@ -22,7 +24,7 @@ func WithLookups(t *testing.T, steps func()) {
 		}
 		retried.Add(1)
 		if err := LookUpAPIServer(); err != nil && failed.Add(1) == 1 {
-			t.Errorf("first failed lookup: %v", err)
+			t.Errorf("first failed lookup, after %s: %v", time.Since(start).Round(time.Millisecond), err)
 		}
 	}
 	var lookups sync.WaitGroup
@@ -43,6 +45,19 @@ func WithLookups(t *testing.T, steps func()) {
 		t.Logf("lookups: %d failed and %d retried of %d", failed.Load(), retried.Load(), total.Load())
 	}()
 	steps()
+}
+
+// AwaitSteadyDNS waits until kube-proxy has caught up with cluster DNS's pods. It can refuse
+// queries for a second after the first of them is ready.
+func AwaitSteadyDNS(ctx context.Context) error {
+	return Await(ctx, "cluster DNS to answer steadily", time.Minute, func(context.Context) error {
+		for range 20 {
+			if err := LookUpAPIServer(); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // LookUpAPIServer asks the kube-dns Service for the API server's address, once, from a new port.

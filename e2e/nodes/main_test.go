@@ -84,7 +84,7 @@ func addRule(t *testing.T, node *lab.Node, hook, rule string) {
 	})
 }
 
-// awaitDNSPods waits until cluster DNS is n ready pods, of one Deployment, and returns them.
+// awaitDNSPods waits until cluster DNS is n ready pods, of one Deployment, and answers. It returns the pods.
 func awaitDNSPods(t *testing.T, n int, deployment string) (pods []corev1.Pod) {
 	t.Helper()
 	must(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/"+deployment))
@@ -103,5 +103,6 @@ func awaitDNSPods(t *testing.T, n int, deployment string) (pods []corev1.Pod) {
 		}
 		return nil
 	}))
+	must(t, lab.AwaitSteadyDNS(t.Context()))
 	return pods
 }
