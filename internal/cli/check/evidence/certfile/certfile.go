@@ -48,10 +48,7 @@ func Read(r io.Reader) (*x509.Certificate, error) {
 
 // toText drops a byte-order mark, and converts the UTF-16 that PowerShell writes.
 func toText(data []byte) string {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return string(data)
-	}
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it replaces what it cannot decode
 	return string(text)
 }
 
