@@ -112,7 +112,9 @@ func TestMeasuringTheLimit(t *testing.T) {
 				test.report.Joins = []join{{Node: "a", Result: resultJoined}}
 				must(t, test.startSeed(t.Context()))
 				defer test.etcd.Close()
+				test.stopwatch.mu.Lock()
 				test.stopwatch.started["member-1"] = time.Now().Add(-tc.delay)
+				test.stopwatch.mu.Unlock()
 				got := fmt.Sprint(test.measureLimit(t.Context()))
 				if r := test.report; r.Limit != nil {
 					got = fmt.Sprint(*r.Limit, r.LimitIsMinimum)
