@@ -44,6 +44,7 @@ func TestAssume(t *testing.T) {
 		want       result
 	}{
 		"etcd peer":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
+		"a pattern":                       {"assume */etcd", alone, peer, free, result{joiner, fullWait}},
 		"peer's node":                     {"assume db", alone, peerNode, free, result{joiner, forwarderWait}},
 		"other forwarder":                 {"assume db", alone, forwarder, free, result{joiner, forwarderWait}},
 		"same namespace":                  {"assume db", alone, client, free, result{noCache, fullWait}},

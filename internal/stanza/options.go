@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// DefaultWait stays under the 5 s after which resolvers ask again.
-	DefaultWait = 4500 * time.Millisecond
 	// MaxWait is the highest value that parses. No query is held for longer than DefaultWait.
 	MaxWait = 5 * time.Second
 	// defaultTTL is the kubernetes plugin's, and the least that a default cache in front honours.
@@ -44,7 +42,7 @@ type Options struct {
 
 // Admits reports whether the stanza lets a Service have members.
 func (o *Options) Admits(namespace, service string) bool {
-	return (len(o.Namespaces) == 0 || o.Namespaces.Has(namespace, service)) && !o.Exclude.Has(namespace, service)
+	return (o.Namespaces.Empty() || o.Namespaces.Has(namespace, service)) && !o.Exclude.Has(namespace, service)
 }
 
 // AddressMode says which members get A and AAAA records.
@@ -56,22 +54,6 @@ const (
 	AddressesAll       AddressMode = "all"
 	AddressesNone      AddressMode = "none"
 )
-
-// Scope is a set of Services.
-type Scope map[scopeEntry]struct{}
-
-// scopeEntry is one Service or, if service is empty, a whole namespace.
-type scopeEntry struct{ namespace, service string }
-
-// Has reports whether the Service, or its whole namespace, is in the set.
-func (s Scope) Has(namespace, service string) bool {
-	if len(s) == 0 {
-		return false
-	}
-	_, whole := s[scopeEntry{namespace, ""}]
-	_, one := s[scopeEntry{namespace, service}]
-	return whole || one
-}
 
 // Ranges is the addresses to serve. It keeps CIDRs whole: as reverse zones, a /17 would be 128.
 type Ranges []netip.Prefix

@@ -23,7 +23,7 @@ const directive = "podptr"
 func Parse(c *caddyfile.Dispenser, loadKubeconfig func(file, context string) error) (Options, error) {
 	o := Options{
 		Wait: DefaultWait, TTL: defaultTTL, Addresses: AddressesPublished, StartupTimeout: defaultStartupTimeout,
-		Namespaces: Scope{}, Exclude: Scope{}, Assume: Scope{}, Aliases: map[membership.AliasForm]Scope{},
+		Aliases: map[membership.AliasForm]Scope{},
 	}
 	c.Next()
 	for _, zone := range c.RemainingArgs() {

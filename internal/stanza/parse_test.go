@@ -40,21 +40,35 @@ func TestParse(t *testing.T) {
 		"podptr {\n addresses none # why\n}":            func(o *Options) { o.Addresses = AddressesNone },
 		"podptr {\n startup_timeout 2m\n}":              func(o *Options) { o.StartupTimeout = 2 * time.Minute },
 		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *Options) { o.Forwarders = []string{"a", "b", "c"} },
-		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *Options) { o.Namespaces = Scope{{"a", ""}: {}, {"b", ""}: {}} },
-		"podptr {\n exclude a b/etcd\n}":                func(o *Options) { o.Exclude = Scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
-		"podptr {\n assume a\n assume b/etcd\n}":        func(o *Options) { o.Assume = Scope{{"a", ""}: {}, {"b", "etcd"}: {}} },
-		"podptr {\n alias service a/etcd\n}":            func(o *Options) { o.Aliases[membership.AliasService] = Scope{{"a", "etcd"}: {}} },
+		"podptr {\n namespaces a\n namespaces \"b\"\n}": func(o *Options) { o.Namespaces = scopeOf(t, "a", "b") },
+		"podptr {\n exclude a b/etcd\n}":                func(o *Options) { o.Exclude = scopeOf(t, "a", "b/etcd") },
+		"podptr {\n assume a\n assume b/etcd\n}":        func(o *Options) { o.Assume = scopeOf(t, "a", "b/etcd") },
+		"podptr {\n alias service a/etcd\n}":            func(o *Options) { o.Aliases[membership.AliasService] = scopeOf(t, "a/etcd") },
+		"podptr {\n namespaces hcp-*\n}":                func(o *Options) { o.Namespaces = scopeOf(t, "hcp-*") },
 	} {
 		t.Run(stanza, func(t *testing.T) {
 			want := Options{
 				Wait: 4500 * time.Millisecond, TTL: 5, Addresses: "published", StartupTimeout: 30 * time.Second,
 				Forwarders: []string{"kube-system", "openshift-dns"},
-				Namespaces: Scope{}, Exclude: Scope{}, Assume: Scope{}, Aliases: map[membership.AliasForm]Scope{},
+				Aliases:    map[membership.AliasForm]Scope{},
 			}
 			change(&want)
 			if got, err := Parse(new(caddyfile.NewDispenser("Corefile", strings.NewReader(stanza))), nil); err != nil || !reflect.DeepEqual(got, want) {
 				t.Errorf("\n got %+v, %v\nwant %+v", got, err, want)
 			}
 		})
+	}
+}
+
+func TestLimit(t *testing.T) {
+	const ms = time.Millisecond
+	for wait, want := range map[time.Duration][2]time.Duration{ // directly, and through a forwarder
+		MaxWait: {DirectLimit, 1800 * ms}, DefaultWait: {9000 * ms, 1800 * ms}, 4000 * ms: {8000 * ms, 1800 * ms},
+		3000 * ms: {3000 * ms, 1800 * ms}, 1000 * ms: {1000 * ms, 1000 * ms}, 0: {},
+	} {
+		o := Options{Wait: wait}
+		if got := [2]time.Duration{o.Limit(false), o.Limit(true)}; got != want {
+			t.Errorf("wait %v: got %v, want %v", wait, got, want)
+		}
 	}
 }

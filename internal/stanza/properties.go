@@ -47,22 +47,22 @@ var properties = []property{
 		if !slices.Contains(membership.AliasForms, form) {
 			return errors.New("unknown form")
 		}
-		if o.Aliases[form] == nil {
-			o.Aliases[form] = Scope{}
-		}
-		return addToScope(o.Aliases[form], args[1:])
+		scope := o.Aliases[form]
+		err := scope.add(args[1:])
+		o.Aliases[form] = scope
+		return err
 	}},
 	{"namespaces", "NAMESPACE...", 1, unlimited, func(o *Options, args []string) error {
-		if err := checkNames(args...); err != nil {
-			return err
+		if i := slices.IndexFunc(args, func(arg string) bool { return strings.Contains(arg, "/") }); i >= 0 {
+			return fmt.Errorf("%q names a Service", args[i])
 		}
-		return addToScope(o.Namespaces, args)
+		return o.Namespaces.add(args)
 	}},
 	{"exclude", "NAMESPACE[/SERVICE]...", 1, unlimited, func(o *Options, args []string) error {
-		return addToScope(o.Exclude, args)
+		return o.Exclude.add(args)
 	}},
 	{"assume", "NAMESPACE[/SERVICE]...", 1, unlimited, func(o *Options, args []string) error {
-		return addToScope(o.Assume, args)
+		return o.Assume.add(args)
 	}},
 	{"forwarders", "NAMESPACE...", 1, unlimited, func(o *Options, args []string) error {
 		o.Forwarders = append(o.Forwarders, args...)
@@ -124,17 +124,6 @@ func parseDuration(arg string) (time.Duration, error) {
 		return 0, errors.New("negative")
 	}
 	return d, nil
-}
-
-func addToScope(s Scope, args []string) error {
-	for _, arg := range args {
-		if err := checkNames(strings.SplitN(arg, "/", 2)...); err != nil {
-			return err
-		}
-		namespace, service, _ := strings.Cut(arg, "/")
-		s[scopeEntry{namespace, service}] = struct{}{}
-	}
-	return nil
 }
 
 func checkNames(names ...string) error {
