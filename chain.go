@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/podptr/podptr/internal/hold"
@@ -44,16 +45,21 @@ func (q *clientQuery) header(ttl uint32) dns.RR_Header {
 	return dns.RR_Header{Name: q.question().Name, Rrtype: q.question().Qtype, Class: dns.ClassINET, Ttl: ttl}
 }
 
-// traits returns what decides about a hold. Its Client is the zero Addr for a transport without addresses.
+// traits returns what decides about a hold.
 func (q *clientQuery) traits() hold.Query {
-	traits := hold.Query{EDNS: q.msg.IsEdns0() != nil}
-	switch a := q.w.RemoteAddr().(type) {
+	client, tcp := clientOf(q.w)
+	return hold.Query{Client: client, TCP: tcp, EDNS: q.msg.IsEdns0() != nil}
+}
+
+// clientOf returns the zero Addr for a transport without addresses.
+func clientOf(w dns.ResponseWriter) (addr netip.Addr, tcp bool) {
+	switch a := w.RemoteAddr().(type) {
 	case *net.UDPAddr:
-		traits.Client = a.AddrPort().Addr().Unmap()
+		return a.AddrPort().Addr().Unmap(), false
 	case *net.TCPAddr:
-		traits.Client, traits.TCP = a.AddrPort().Addr().Unmap(), true
+		return a.AddrPort().Addr().Unmap(), true
 	}
-	return traits
+	return netip.Addr{}, false
 }
 
 func (q *clientQuery) answer(records []dns.RR) error {

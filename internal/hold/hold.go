@@ -69,6 +69,11 @@ type Reply struct {
 // so that the two delays do not add up.
 type AskChain func() <-chan Reply
 
+// IsForwarder reports whether a client may be asking on behalf of others.
+func (w *Waiter) IsForwarder(client netip.Addr) bool {
+	return roleOf(w.View.Lookup(client), w.View.Ties(client), w.Forwarders) == forwarder
+}
+
 func (w *Waiter) mayHold() bool { return w.Wait > 0 && w.index.UnhealthyFor() < shortBreak }
 
 func (s *State) stopping() bool {

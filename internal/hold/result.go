@@ -21,14 +21,15 @@ type Outcome string
 
 // The outcomes.
 const (
-	None     Outcome = ""         // there was no hold, or it has not ended
-	Member   Outcome = "member"   // a member reported the address
-	Other    Outcome = "other"    // another pod, a node or a Service did
-	Settled  Outcome = "settled"  // no member that the client may wait for is starting any more
-	Timeout  Outcome = "timeout"  // the time ran out
-	Assumed  Outcome = "assumed"  // it ran out, now or earlier, and the assume option gave the answer
-	Aborted  Outcome = "aborted"  // the request was cancelled or the server stopped
-	Overflow Outcome = "overflow" // there was no slot for the hold
+	None      Outcome = ""          // there was no hold, or it has not ended
+	Member    Outcome = "member"    // a member reported the address
+	Other     Outcome = "other"     // another pod, a node or a Service did
+	Settled   Outcome = "settled"   // no member that the client may wait for is starting any more
+	Timeout   Outcome = "timeout"   // the time ran out
+	Assumed   Outcome = "assumed"   // it ran out, now or earlier, and the assume option gave the answer
+	Announced Outcome = "announced" // the pod network's announcement gave the answer
+	Aborted   Outcome = "aborted"   // the request was cancelled or the server stopped
+	Overflow  Outcome = "overflow"  // there was no slot for the hold
 )
 
 // Change is what is done to a reply so that the client asks again.
