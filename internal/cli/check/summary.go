@@ -91,7 +91,7 @@ func (s *summary) text() string {
 			}
 		}
 		if hint == "" && len(findings) > 0 {
-			hint = "For the causes and fixes, name a Service:\n  " + s.commands.Podptr("check "+e.Name+" -n "+e.Namespace) + "\n"
+			hint = "For the causes and fixes, name a Service:\n  " + s.commands.PluginCommand("check "+e.Name+" -n "+e.Namespace) + "\n"
 		}
 		if e.Error != "" {
 			findings = append(findings, e.Error)

@@ -44,7 +44,7 @@ func (d *DNS) InstallStandalone() string {
 	if d.Domain() == "" {
 		args += " --cluster-domain " + DefaultDomain
 	}
-	return d.Podptr(args)
+	return d.PluginCommand(args)
 }
 
 // WayIn says how a cluster without podptr gets it. If the configure command then works, configure is its beginning.
@@ -53,7 +53,7 @@ func (d *DNS) WayIn() (_ Step, configure string) {
 	reason := "Cluster DNS cannot be replaced here"
 	switch m := s.Manager(); {
 	case s != nil && s.DeploymentErr != nil || apierrors.IsForbidden(d.ClusterErr):
-		return Do("Have somebody who may read cluster DNS run this, which says how to install podptr there:", d.Podptr("status")), ""
+		return Do("Have somebody who may read cluster DNS run this, which says how to install podptr there:", d.PluginCommand("status")), ""
 	case s == nil || s.Deployment == nil || !s.copyable():
 	case m.Kind == Helm:
 		return Do("Put podptr's image and stanza into the values of " + m.Name + ", as " + HelmSteps + " says."), ""
@@ -72,7 +72,7 @@ func (d *DNS) WayIn() (_ Step, configure string) {
 
 // copyable reports whether install could add podptr to a copy of the server's Corefile.
 func (s *Server) copyable() bool {
-	o := s.typical()
+	o := s.representative()
 	if o == nil || o.Corefile == nil {
 		return false
 	}
@@ -81,7 +81,7 @@ func (s *Server) copyable() bool {
 }
 
 // Command returns a kubectl podptr command for s.
-func (d *DNS) Command(s *Server, args string) string { return d.Podptr(args + s.flags()) }
+func (d *DNS) Command(s *Server, args string) string { return d.PluginCommand(args + s.flags()) }
 
 // flags select s, where the search would not.
 func (s *Server) flags() string {
@@ -108,7 +108,7 @@ func (r Route) Reach(namespace string) (_ []Step, configure string) {
 
 // SetOption says how to give the podptr on the route an option, and first how to get one if there is none.
 func (r Route) SetOption(namespace, option string) []Step {
-	if s := r.Podptr(); s != nil {
+	if s := r.PodptrServer(); s != nil {
 		return []Step{r.Change(s, "--set", option)}
 	}
 	add := Do("Add this line to podptr's stanza in the Corefile:", option)
@@ -117,7 +117,7 @@ func (r Route) SetOption(namespace, option string) []Step {
 	}
 	steps, configure := r.Reach(namespace)
 	if configure != "" {
-		add = Do("Give podptr this option:", r.DNS.Podptr(configure+" --set "+cmdutil.ShellWord(option)))
+		add = Do("Give podptr this option:", r.PluginCommand(configure+" --set "+cmdutil.ShellWord(option)))
 	}
 	return append(steps, add)
 }
@@ -133,7 +133,7 @@ func (d *DNS) Change(s *Server, flag, option string) Step {
 
 // InCorefile says where an edit to the server's Corefile lasts, in words that begin with "in".
 func (d *DNS) InCorefile(s *Server) string {
-	o, m := s.typical(), s.Manager()
+	o, m := s.representative(), s.Manager()
 	switch {
 	case m.Kind == GitOps:
 		return "in the Corefile in the repository of " + m.Name
@@ -146,29 +146,29 @@ func (d *DNS) InCorefile(s *Server) string {
 	case IsStandalone(s.Service) && !s.Installed():
 		return "in the Corefile of the kustomization that Service " + s.String() + " comes from, and apply that again"
 	case s.Installed() && !IsStandalone(s.Service) && s.Deployment != nil:
-		return "in the Corefile of Deployment " + s.Deployment.Annotations[AnnotationStock] + ", and then run " + d.Command(s, "install")
+		return "in the Corefile of Deployment " + s.Deployment.Annotations[AnnotationOriginal] + ", and then run " + d.Command(s, "install")
 	}
 	return "in the Corefile (" + d.Kubectl("-n "+o.Pod.Namespace+" edit configmap "+o.Config.ConfigMap) + ")"
 }
 
-// AnnotationStock names the cluster's own DNS Deployment, on the one that install has put in its place.
-const AnnotationStock = "podptr.github.io/stock-deployment"
+// AnnotationOriginal names the cluster's own DNS Deployment, on the one that install has put in its place.
+const AnnotationOriginal = "podptr.github.io/stock-deployment"
 
-// A Gap is a reason why a podptr that gets a member's queries cannot help it.
-type Gap struct {
+// A Problem is a reason why a podptr that gets a member's queries cannot help it.
+type Problem struct {
 	Cause string
 	Fix   Step
 }
 
-// Gaps returns the reasons why the podptr on the route does not name a member of a Service at the route's address, or not in time.
-func (r Route) Gaps(namespace, service string) (gaps []Gap) {
+// Problems returns the reasons why the podptr on the route does not name a member of a Service at the route's address, or not in time.
+func (r Route) Problems(namespace, service string) (gaps []Problem) {
 	o, known := r.Options()
 	if !known {
 		return nil
 	}
-	s := r.Podptr()
+	s := r.PodptrServer()
 	add := func(flag, option, format string, args ...any) {
-		gaps = append(gaps, Gap{fmt.Sprintf(format, args...), r.Change(s, flag, option)})
+		gaps = append(gaps, Problem{fmt.Sprintf(format, args...), r.Change(s, flag, option)})
 	}
 	switch {
 	case o.Admits(namespace, service):
@@ -193,17 +193,17 @@ func (r Route) Gaps(namespace, service string) (gaps []Gap) {
 	if o.Wait == 0 {
 		add("--unset", "wait", `podptr's option "wait 0" holds no query`)
 	}
-	return append(gaps, r.ForwarderGap()...)
+	return append(gaps, r.ForwarderProblems()...)
 }
 
-// ForwarderGap returns the one gap, if there is that, which keeps podptr from helping any member on a forwarded route.
-func (r Route) ForwarderGap() []Gap {
+// ForwarderProblems returns the one gap, if there is that, which keeps podptr from helping any member on a forwarded route.
+func (r Route) ForwarderProblems() []Problem {
 	o, known := r.Options()
 	if !known || r.Kind != Forwarded || slices.Contains(o.Forwarders, r.Asked.Service.Namespace) {
 		return nil
 	}
 	namespace := r.Asked.Service.Namespace
-	return []Gap{{
+	return []Problem{{
 		`podptr's option "forwarders" lacks ` + namespace + ", so it holds no query that the pods there forward",
 		r.Change(r.Upstream, "--set", "forwarders "+strings.Join(o.Forwarders, " ")+" "+namespace),
 	}}

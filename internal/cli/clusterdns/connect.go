@@ -107,7 +107,7 @@ func addStep(steps []Step, step Step) []Step {
 func (d *DNS) serverBlock(ranges []netip.Prefix) string {
 	var keys []string
 	for _, prefix := range slices.Compact(ranges) {
-		keys = append(keys, fmt.Sprintf("%s:%d", prefix, d.Cluster.typical().DNSPort))
+		keys = append(keys, fmt.Sprintf("%s:%d", prefix, d.Cluster.representative().DNSPort))
 	}
 	return strings.Join(keys, " ") + " {\n    errors\n    forward . " + d.Standalone.Address() + "\n}"
 }
@@ -126,7 +126,7 @@ func SearchPath(namespace, domain string) []string {
 
 // customFile returns the key of a ConfigMap from which the server would import server blocks, as coredns-custom on AKS and k3s.
 func (s *Server) customFile() (mounts.Source, bool) {
-	o := s.typical()
+	o := s.representative()
 	if o == nil || o.Corefile == nil {
 		return mounts.Source{}, false
 	}

@@ -27,7 +27,7 @@ type DNS struct {
 	ClusterErr error
 	// Standalone is the podptr that runs beside it, or nil if the user can see none.
 	Standalone *Server
-	// Pods is set by [Describer.Survey].
+	// Pods is set by [Describer.ListPods].
 	Pods *Pods
 }
 

@@ -70,8 +70,8 @@ func (d *Describer) Route(ctx context.Context, nameserver string, addr netip.Add
 	case len(r.Asked.Replicas) > 0 && !slices.ContainsFunc(r.Asked.Replicas, func(o *Observation) bool { _, known := o.RunsPodptr(); return known }):
 		r.Kind = Unknown
 	}
-	if r.Podptr() == nil && d.Standalone != nil {
-		_ = d.Survey(ctx) // without it, the step that would connect the two goes by addr alone
+	if r.PodptrServer() == nil && d.Standalone != nil {
+		_ = d.ListPods(ctx) // without it, the step that would connect the two goes by addr alone
 	}
 	r.DNS = d.DNS
 	return r
@@ -89,8 +89,8 @@ func (d *Describer) somePodAddress() netip.Addr {
 	return netip.Addr{}
 }
 
-// Podptr returns the server on the route that has podptr, or nil.
-func (r Route) Podptr() *Server {
+// PodptrServer returns the server on the route that has podptr, or nil.
+func (r Route) PodptrServer() *Server {
 	switch r.Kind {
 	case None, Unknown:
 		return nil
@@ -102,7 +102,7 @@ func (r Route) Podptr() *Server {
 
 // Options returns those of the podptr on the route. The boolean is false if there is none, or they cannot be read.
 func (r Route) Options() (stanza.Options, bool) {
-	f := r.Podptr().Corefile()
+	f := r.PodptrServer().Corefile()
 	if f == nil {
 		return stanza.Options{}, false
 	}

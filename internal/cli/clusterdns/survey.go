@@ -19,8 +19,8 @@ type Pods struct {
 	Clients []types.NamespacedName
 }
 
-// Survey fetches every unfinished pod, once, and sets Pods.
-func (d *Describer) Survey(ctx context.Context) error {
+// ListPods fetches every unfinished pod, once, and sets Pods.
+func (d *Describer) ListPods(ctx context.Context) error {
 	if d.Pods != nil {
 		return nil
 	}

@@ -32,8 +32,8 @@ func CommandLineFor(f *genericclioptions.ConfigFlags) CommandLine {
 // Kubectl returns a kubectl command with args.
 func (c CommandLine) Kubectl(args string) string { return "kubectl" + c.flags + " " + args }
 
-// Podptr returns a command of this plugin. kubectl takes no flags before a plugin's name.
-func (c CommandLine) Podptr(args string) string { return "kubectl podptr " + args + c.flags }
+// PluginCommand returns a command of this plugin. kubectl takes no flags before a plugin's name.
+func (c CommandLine) PluginCommand(args string) string { return "kubectl podptr " + args + c.flags }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 

@@ -70,7 +70,7 @@ func Run(ctx context.Context, c *installation.Cluster, e Edits) error {
 	if err := c.Guard(installation.RefuseGitOps(s.OwnObjects(), "Instead, commit the change that is shown above; the pods reload it")); err != nil {
 		return err
 	}
-	c.WarnOfCrowding(ctx, s.Deployment, clusterdns.Replicas(s.Deployment)+1, s.Stock)
+	c.WarnOfCrowding(ctx, s.Deployment, clusterdns.Replicas(s.Deployment)+1, s.Original)
 	err = c.Transact(ctx, s, "configure", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
 	if err == nil {
 		c.Logf("Every pod of %s runs these options.", s.Name)

@@ -23,7 +23,7 @@ func Run(ctx context.Context, c *installation.Cluster, image string) error {
 	if err := errors.Join(objections(ctx, c, p, target)...); err != nil {
 		return err
 	}
-	c.Logf("Copying the Corefile of ConfigMap %s/%s", c.Namespace, p.StockSource.ConfigMap)
+	c.Logf("Copying the Corefile of ConfigMap %s/%s", c.Namespace, p.OriginalSource.ConfigMap)
 	for _, note := range p.Notes {
 		c.Logf("  %s", note)
 	}
@@ -33,14 +33,14 @@ func Run(ctx context.Context, c *installation.Cluster, image string) error {
 		if err := j.Deploy(ctx, target); err != nil {
 			return err
 		}
-		if err := j.ScaleStock(ctx, 0); err != nil {
+		if err := j.ScaleOriginal(ctx, 0); err != nil {
 			return err
 		}
-		return j.AwaitStock(ctx, nil)
+		return j.AwaitOriginal(ctx, nil)
 	})
 	if err == nil {
 		c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, wayBack(c, p.State, target))
-		c.Logf("To see real etcd members join: %s", c.Podptr("test"))
+		c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.W
 	}
 	warn(ctx, c, p, target)
 
-	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", installation.Name, c.Namespace, p.Stock.Name), target)
+	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", installation.Name, c.Namespace, p.Original.Name), target)
 }
 
 func printManifests(out io.Writer, comment string, target *installation.Target, before ...installation.Object) error {

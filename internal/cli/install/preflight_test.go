@@ -21,16 +21,16 @@ func autoscaler(args string) func(*fakecluster.World) {
 	}
 }
 
-func editStock(edit func(*appsv1.Deployment)) func(*fakecluster.World) {
+func editOriginal(edit func(*appsv1.Deployment)) func(*fakecluster.World) {
 	return func(w *fakecluster.World) { w.EditDeployment("coredns", edit) }
 }
 
 func annotate(key, value string) func(*fakecluster.World) {
-	return editStock(func(d *appsv1.Deployment) { metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, value) })
+	return editOriginal(func(d *appsv1.Deployment) { metav1.SetMetaDataAnnotation(&d.ObjectMeta, key, value) })
 }
 
 func label(key, value string) func(*fakecluster.World) {
-	return editStock(func(d *appsv1.Deployment) { d.Labels[key] = value })
+	return editOriginal(func(d *appsv1.Deployment) { d.Labels[key] = value })
 }
 
 func TestRefusals(t *testing.T) {
@@ -50,25 +50,25 @@ func TestRefusals(t *testing.T) {
 		}, "set its scaleTargetRef.name to coredns-podptr"},
 		{"add-on manager", label("addonmanager.kubernetes.io/mode", "Reconcile"), "install --standalone"},
 		{"add-on manager that only creates", label("addonmanager.kubernetes.io/mode", "EnsureExists"), ""},
-		{"EKS", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
+		{"EKS", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},
 		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "HelmChartConfig"},
 		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "the Helm release dns manages"},
 		{"k0s", label("k0s.k0sproject.io/stack", "coredns"), "k0s manages"},
-		{"Talos", editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},
+		{"Talos", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},
 		{"kOps", label("addon.kops.k8s.io/name", "coredns.addons.k8s.io"), "kOps manages"},
 		{"Gardener", label("resources.gardener.cloud/managed-by", "gardener"), "Gardener manages"},
 		{"DigitalOcean", label("doks.digitalocean.com/managed", "true"), "DigitalOcean manages"},
 		{"Argo CD", annotate("argocd.argoproj.io/tracking-id", "x"), "install --dry-run"},
 		{"Flux", label("kustomize.toolkit.fluxcd.io/name", "x"), "install --dry-run"},
-		{"Argo CD that tracks by label", editStock(func(d *appsv1.Deployment) {
+		{"Argo CD that tracks by label", editOriginal(func(d *appsv1.Deployment) {
 			d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "argocd-controller"}}
 		}), "Argo CD manages"},
-		{"operator", editStock(func(d *appsv1.Deployment) {
+		{"operator", editOriginal(func(d *appsv1.Deployment) {
 			d.OwnerReferences = []metav1.OwnerReference{{Kind: "DNS", Name: "default", Controller: new(true)}}
 		}), "DNS default manages"},
-		{"not CoreDNS", editStock(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Args = nil }), "no container is started with CoreDNS's -conf flag"},
-		{"no Deployment", editStock(func(d *appsv1.Deployment) { d.Spec.Template.Labels = nil }), "no Deployment runs the pods"},
+		{"not CoreDNS", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Args = nil }), "no container is started with CoreDNS's -conf flag"},
+		{"no Deployment", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Labels = nil }), "no Deployment runs the pods"},
 		{"other namespace", func(w *fakecluster.World) { w.Namespace = "default" }, "name it with --service"},
 		{"broken Corefile", func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "}") }, "ConfigMap kube-system/coredns: line 8"},
 		{"name taken", func(w *fakecluster.World) {

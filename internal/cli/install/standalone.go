@@ -25,18 +25,18 @@ func Standalone(ctx context.Context, c *installation.Cluster, o installation.Sta
 	if err != nil {
 		return err
 	}
-	instead := fmt.Sprintf("Instead, commit the output of %q", c.Podptr("install --standalone --dry-run --image REF"))
+	instead := fmt.Sprintf("Instead, commit the output of %q", c.PluginCommand("install --standalone --dry-run --image REF"))
 	if err := c.Guard(installation.RefuseGitOps(s.Objects(), instead)); err != nil {
 		return err
 	}
 
-	err = c.MakeSurroundings(ctx, target)
+	err = c.MakeSupportingObjects(ctx, target)
 	if err == nil {
 		err = deployStandalone(ctx, c, s, target)
 	}
 	if err != nil {
 		if s.Service == nil { // an earlier Service stays, since its address may be in use
-			err = errors.Join(err, c.RemoveSurroundings(ctx))
+			err = errors.Join(err, c.RemoveSupportingObjects(ctx))
 		}
 		return err
 	}
@@ -64,7 +64,7 @@ func StandaloneDryRun(ctx context.Context, c *installation.Cluster, o installati
 		return err
 	}
 	return printManifests(out, fmt.Sprintf("Once the pods are ready, %q prints the step that has queries reach them.", "kubectl podptr status"),
-		target, installation.Surroundings()...)
+		target, installation.SupportingObjects()...)
 }
 
 // prepareStandalone turns c from cluster DNS to the standalone.
@@ -100,8 +100,8 @@ func printNextStep(ctx context.Context, c *installation.Cluster) error {
 	if dns.Standalone == nil {
 		return errors.New("somebody else has deleted Service " + clusterdns.StandaloneName)
 	}
-	if err := dns.Survey(ctx); err != nil {
-		return fmt.Errorf("%w; %q prints the step that has queries reach podptr", err, c.Podptr("status"))
+	if err := dns.ListPods(ctx); err != nil {
+		return fmt.Errorf("%w; %q prints the step that has queries reach podptr", err, c.PluginCommand("status"))
 	}
 	steps := dns.Connect("NAMESPACE", netip.Addr{})
 	switch {
@@ -115,7 +115,7 @@ func printNextStep(ctx context.Context, c *installation.Cluster) error {
 			c.Logf("\n%s\n", step)
 		}
 		if !dns.CanForward() {
-			c.Logf("All lookups of those pods then depend on podptr. To see real etcd members join: %s", c.Podptr("test --dns "+dns.Standalone.Address()))
+			c.Logf("All lookups of those pods then depend on podptr. To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
 			return nil
 		}
 		for _, warning := range dns.Overlaps() {
@@ -123,7 +123,7 @@ func printNextStep(ctx context.Context, c *installation.Cluster) error {
 		}
 		c.Logf("Reverse lookups of every pod's address then depend on podptr, and fail while it is down.")
 	}
-	c.Logf("To see whether queries reach it: %s", c.Podptr("status"))
-	c.Logf("To see real etcd members join: %s", c.Podptr("test"))
+	c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
+	c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
 	return nil
 }

@@ -120,7 +120,7 @@ func TestTheStepThatRemains(t *testing.T) {
 	}{
 		"AKS":      {(*fakecluster.World).LikeAKS, []string{"--from-literal='podptr.server=" + block, "depend on podptr"}},
 		"nobody's": {func(*fakecluster.World) {}, []string{"kubectl -n kube-system edit configmap coredns", block}},
-		"EKS":      {editStock(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), []string{"which is the whole file", block}},
+		"EKS":      {editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), []string{"which is the whole file", block}},
 		"k0s":      {label("k0s.k0sproject.io/stack", "coredns"), []string{"searches: [NAMESPACE.svc.cluster.local, ", "kubectl podptr test --dns " + fakecluster.StandaloneIP}},
 		"a wider zone": {func(w *fakecluster.World) {
 			w.EditCorefile("coredns", ".:53", "10.in-addr.arpa {\nforward . 192.0.2.1\n}\n.:53")

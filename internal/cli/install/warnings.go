@@ -12,8 +12,8 @@ import (
 // warn tells of what may go wrong but is no ground for a refusal. Whether a Corefile starts, for one,
 // is for the trial pod to show, since the image may be a build with other plugins.
 func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, target *installation.Target) {
-	for _, fault := range p.StockSource.Corefile.UnknownDirectives(nil) {
-		c.Logf("Warning: the new Corefile will not start until you correct ConfigMap %s, %v", p.StockSource.ConfigMap, fault)
+	for _, fault := range p.OriginalSource.Corefile.UnknownDirectives(nil) {
+		c.Logf("Warning: the new Corefile will not start until you correct ConfigMap %s, %v", p.OriginalSource.ConfigMap, fault)
 	}
 	if fault := target.Corefile.CheckStanzas(); fault != nil {
 		c.Logf("Warning: the new Corefile will not start: %v. Correct it with: %s", fault, c.Command("configure"))
@@ -21,17 +21,17 @@ func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, ta
 	if fault := target.Corefile.CheckDomain(); fault != nil {
 		c.Logf("Warning: %v. Correct it with: %s", fault, c.Command("configure --set 'podptr ZONES'"))
 	}
-	stockImage := p.Stock.Spec.Template.Spec.Containers[p.StockSource.Container].Image
+	stockImage := p.Original.Spec.Template.Spec.Containers[p.OriginalSource.Container].Image
 	if p.Deployment == nil && target.Corefile.HasACLAndRewrite() && mayRunACLFirst(stockImage) {
 		c.Logf("Warning: CoreDNS before %s runs acl ahead of rewrite, and podptr's image runs rewrite first. "+
 			"In place of %s, acl's rules will see the rewritten names.", rewriteFirstSince, stockImage)
 	}
-	// Stock's pods stay until all new ones answer, and an upgrade starts one more before it stops one.
+	// Original's pods stay until all new ones answer, and an upgrade starts one more before it stops one.
 	pods := clusterdns.Replicas(target.Deployment)
 	if clusterdns.Replicas(p.Deployment) > 0 {
 		pods++
 	}
-	c.WarnOfCrowding(ctx, target.Deployment, pods, p.Stock)
+	c.WarnOfCrowding(ctx, target.Deployment, pods, p.Original)
 }
 
 var rewriteFirstSince = utilversion.MustParseGeneric("1.14.2")

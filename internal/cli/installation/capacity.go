@@ -19,7 +19,7 @@ const measureTimeout = 10 * time.Second
 type side int
 
 const (
-	stockSide side = iota
+	originalSide side = iota
 	podptrSide
 )
 
@@ -38,7 +38,7 @@ func (c capacity) String() string {
 }
 
 func (c capacity) split(s side) (own, other strength) {
-	if s == stockSide {
+	if s == originalSide {
 		return c.stock, c.podptr
 	}
 	return c.podptr, c.stock
@@ -92,7 +92,7 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	}
 	_ = group.Wait() // errors are in failures
 
-	result := capacity{stock: strength{wanted: clusterdns.Replicas(s.Stock)}, podptr: strength{wanted: clusterdns.Replicas(s.Deployment)}}
+	result := capacity{stock: strength{wanted: clusterdns.Replicas(s.Original)}, podptr: strength{wanted: clusterdns.Replicas(s.Deployment)}}
 	for i, r := range ready {
 		switch err := failures[i]; {
 		case IsWrongAnswer(err) || err != nil && askingWorks.Load():

@@ -1,6 +1,6 @@
 // Package installation reads and changes what the install command leaves in a cluster.
 //
-// The cluster's own ("stock") Deployment and ConfigMap are copied. Stock's pod template and
+// The cluster's own ("stock") Deployment and ConfigMap are copied. Original's pod template and
 // Corefile are never edited, so a stock pod can always start, and kubeadm finds what it expects.
 // Both Deployments' pods stand behind the one Service, and neither is scaled down before the
 // other's pods answer.
@@ -59,7 +59,7 @@ func (c *Cluster) Command(args string) string {
 	if c.Service != "" {
 		args += " --service " + c.Service
 	}
-	return c.Podptr(args)
+	return c.PluginCommand(args)
 }
 
 // KubectlHere returns a kubectl command line for the namespace of this cluster's DNS.

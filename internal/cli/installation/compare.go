@@ -45,7 +45,7 @@ func resultOf(sent, now *appsv1.Deployment) bool {
 
 // differsFrom returns an error that names the first object whose content is not as in earlier, and who changed it.
 func (s *State) differsFrom(earlier *State) error {
-	for _, pair := range [][2]*appsv1.Deployment{{s.Stock, earlier.Stock}, {s.Deployment, earlier.Deployment}} {
+	for _, pair := range [][2]*appsv1.Deployment{{s.Original, earlier.Original}, {s.Deployment, earlier.Deployment}} {
 		switch now, then := pair[0], pair[1]; {
 		case sameDeployment(now, then):
 		case now == nil:

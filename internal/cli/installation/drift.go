@@ -17,10 +17,10 @@ func (p *Plan) Drift() string {
 	slices.Sort(keys)
 	var out strings.Builder
 	for _, key := range slices.Compact(keys) {
-		if key == p.StockSource.Key && p.inStep {
+		if key == p.OriginalSource.Key && p.inStep {
 			continue
 		}
-		out.WriteString(Diff(key+" in "+Name, have.Data[key], key+" from "+p.StockSource.ConfigMap, want.Data[key]))
+		out.WriteString(Diff(key+" in "+Name, have.Data[key], key+" from "+p.OriginalSource.ConfigMap, want.Data[key]))
 	}
 	if !maps.EqualFunc(have.BinaryData, want.BinaryData, bytes.Equal) {
 		out.WriteString("The binary data differs.\n")
@@ -43,5 +43,5 @@ func (c *Cluster) RefuseEdits(p *Plan) error {
 		return nil
 	}
 	return fmt.Errorf("ConfigMap %s has edits besides podptr's options, which would be lost:\n%sTo keep them, make them in ConfigMap %s too: %s",
-		Name, p.Drift(), p.StockSource.ConfigMap, c.KubectlHere("edit configmap "+p.StockSource.ConfigMap))
+		Name, p.Drift(), p.OriginalSource.ConfigMap, c.KubectlHere("edit configmap "+p.OriginalSource.ConfigMap))
 }

@@ -63,8 +63,8 @@ func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps 
 	})
 }
 
-// StockServed reports whether a pod other than podptr's served DNS before the first change.
-func (j *Journal) StockServed() bool { return j.foundCapacity.stock.serving > 0 }
+// OriginalServed reports whether a pod other than podptr's served DNS before the first change.
+func (j *Journal) OriginalServed() bool { return j.foundCapacity.stock.serving > 0 }
 
 // look reads the cluster. Its error is permanent if the lock is lost, or if an object is not as meant.
 func (j *Journal) look(ctx context.Context) (*State, error) {

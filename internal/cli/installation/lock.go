@@ -46,7 +46,7 @@ func (c *Cluster) withLock(ctx context.Context, s *State, command string, do fun
 	if c.lockPrefix = l.prefix; s.Standalone() {
 		bind(l, c.Client.CoreV1().Services(c.Namespace), s.Service.Name)
 	} else {
-		bind(l, c.deployments(), cmp.Or(s.Stock, s.Deployment).Name)
+		bind(l, c.deployments(), cmp.Or(s.Original, s.Deployment).Name)
 	}
 	defer l.release(ctx) // even a write that failed may have taken the lock
 	if err := l.acquire(ctx); err != nil {

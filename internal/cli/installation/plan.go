@@ -15,10 +15,10 @@ import (
 // A Plan is the installation as it should be, given the stock configuration of today.
 type Plan struct {
 	*State
-	StockSource Source
-	Notes       []string // on the Corefile
-	inStep      bool     // the present Corefile differs from the new one in layout and comments at most
-	edited      bool     // the present copy has edits that the new one lacks
+	OriginalSource Source
+	Notes          []string // on the Corefile
+	inStep         bool     // the present Corefile differs from the new one in layout and comments at most
+	edited         bool     // the present copy has edits that the new one lacks
 
 	corefile     *corefile.File
 	newRecord    record
@@ -27,10 +27,10 @@ type Plan struct {
 
 // Plan works out the copy of stock's ConfigMap. It changes nothing.
 func (c *Cluster) Plan(ctx context.Context, s *State) (*Plan, error) {
-	if s.Stock == nil {
-		return nil, s.StockErr
+	if s.Original == nil {
+		return nil, s.OriginalErr
 	}
-	stock, err := c.ReadSource(ctx, s.Service, s.Stock)
+	stock, err := c.ReadSource(ctx, s.Service, s.Original)
 	if err != nil {
 		return nil, err
 	}
@@ -38,12 +38,12 @@ func (c *Cluster) Plan(ctx context.Context, s *State) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{State: s, StockSource: stock}
-	p.newRecord = record{s.Stock.Name, s.StockReplicas()}
+	p := &Plan{State: s, OriginalSource: stock}
+	p.newRecord = record{s.Original.Name, s.OriginalReplicas()}
 
 	var previous *corefile.File
 	if s.ConfigMap != nil {
-		if previous, err = stock.Parse(s.ConfigMap, clusterdns.DNSPort(s.Service, &s.Stock.Spec.Template.Spec)); err != nil {
+		if previous, err = stock.Parse(s.ConfigMap, clusterdns.DNSPort(s.Service, &s.Original.Spec.Template.Spec)); err != nil {
 			return nil, fmt.Errorf("%w; correct it with: %s", err, c.KubectlHere("edit configmap "+Name))
 		}
 	}

@@ -24,29 +24,29 @@ const (
 
 	prefix = "podptr.github.io/"
 
-	annotationFormat        = prefix + "format"
-	annotationStock         = clusterdns.AnnotationStock
-	annotationStockReplicas = prefix + "stock-replicas"
-	annotationCopy          = prefix + "copy-sha256"   // on the ConfigMap: shows up edits other than to podptr's options
-	annotationConfig        = prefix + "config-sha256" // on the pod template: a new Corefile makes new pods
+	annotationFormat           = prefix + "format"
+	annotationOriginal         = clusterdns.AnnotationOriginal
+	annotationOriginalReplicas = prefix + "stock-replicas"
+	annotationCopy             = prefix + "copy-sha256"   // on the ConfigMap: shows up edits other than to podptr's options
+	annotationConfig           = prefix + "config-sha256" // on the pod template: a new Corefile makes new pods
 
 	// On the stock Deployment, or a standalone's Service. An installation may lack both, and releases that do not know them do no harm.
-	annotationNote = prefix + "note" // while it is at 0, beside annotationStockReplicas
+	annotationNote = prefix + "note" // while it is at 0, beside annotationOriginalReplicas
 	labelLock      = prefix + "lock" // while a command runs
 )
 
 // A record is what it takes to undo an installation. Both of its objects carry
 // it, so that it outlives either.
 type record struct {
-	stock         string
-	stockReplicas int32
+	stock            string
+	originalReplicas int32
 }
 
 func (r record) write(meta *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(meta, clusterdns.LabelRole, clusterdns.RoleClusterDNS)
 	metav1.SetMetaDataAnnotation(meta, annotationFormat, strconv.Itoa(format))
-	metav1.SetMetaDataAnnotation(meta, annotationStock, r.stock)
-	metav1.SetMetaDataAnnotation(meta, annotationStockReplicas, strconv.Itoa(int(r.stockReplicas)))
+	metav1.SetMetaDataAnnotation(meta, annotationOriginal, r.stock)
+	metav1.SetMetaDataAnnotation(meta, annotationOriginalReplicas, strconv.Itoa(int(r.originalReplicas)))
 }
 
 func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
@@ -67,13 +67,13 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (record, error) {
 	if meta.Labels[clusterdns.LabelRole] == clusterdns.RoleStandalone { // it has replaced nothing
 		return record{}, nil
 	}
-	stock := meta.Annotations[annotationStock]
+	stock := meta.Annotations[annotationOriginal]
 	if stock == "" || stock == Name {
-		return record{}, invalid(annotationStock, "the name of the cluster's own DNS Deployment")
+		return record{}, invalid(annotationOriginal, "the name of the cluster's own DNS Deployment")
 	}
-	replicas, err := strconv.ParseInt(meta.Annotations[annotationStockReplicas], 10, 32)
+	replicas, err := strconv.ParseInt(meta.Annotations[annotationOriginalReplicas], 10, 32)
 	if err != nil || replicas < 1 {
-		return record{}, invalid(annotationStockReplicas, "a positive number")
+		return record{}, invalid(annotationOriginalReplicas, "a positive number")
 	}
 	return record{stock, int32(replicas)}, nil
 }

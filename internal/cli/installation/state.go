@@ -25,8 +25,8 @@ type State struct {
 	Service     *corev1.Service
 	Deployments []appsv1.Deployment // all of the namespace
 
-	Stock    *appsv1.Deployment // the cluster's own
-	StockErr error              // why Stock is nil, if it is
+	Original    *appsv1.Deployment // the cluster's own
+	OriginalErr error              // why Original is nil, if it is
 
 	// Name is that of the installation's Deployment and ConfigMap.
 	Name string
@@ -52,26 +52,26 @@ func (s *State) OwnObjects() (objects []metav1.Object) {
 
 // Objects is like OwnObjects, with the stock Deployment before them.
 func (s *State) Objects() []metav1.Object {
-	if s.Stock == nil {
+	if s.Original == nil {
 		return s.OwnObjects()
 	}
-	return append([]metav1.Object{s.Stock}, s.OwnObjects()...)
+	return append([]metav1.Object{s.Original}, s.OwnObjects()...)
 }
 
 func (s *State) title() string { return "Deployment and ConfigMap " + s.Name }
 
 func (s *State) deployment(of side) *appsv1.Deployment {
-	if of == stockSide {
-		return s.Stock
+	if of == originalSide {
+		return s.Original
 	}
 	return s.Deployment
 }
 
-// StockReplicas returns how many replicas stock had before podptr took its place. Once recorded,
+// OriginalReplicas returns how many replicas stock had before podptr took its place. Once recorded,
 // the number stands: stock may have been scaled up since for some other reason.
-func (s *State) StockReplicas() int32 {
-	noted, _ := strconv.ParseInt(s.Stock.Annotations[annotationStockReplicas], 10, 32) // 0 if there is none
-	return cmp.Or(s.record.stockReplicas, clusterdns.Replicas(s.Stock), int32(max(noted, 0)), defaultReplicas)
+func (s *State) OriginalReplicas() int32 {
+	noted, _ := strconv.ParseInt(s.Original.Annotations[annotationOriginalReplicas], 10, 32) // 0 if there is none
+	return cmp.Or(s.record.originalReplicas, clusterdns.Replicas(s.Original), int32(max(noted, 0)), defaultReplicas)
 }
 
 // Standalone reports whether s is that of a podptr beside cluster DNS.
@@ -116,16 +116,16 @@ func (c *Cluster) LoadEither(ctx context.Context, needs Needs) (*State, error) {
 	if svc := clusterdns.FindStandalone(ctx, c.Client); svc != nil {
 		cluster := *c
 		s, err := cluster.Load(ctx, Needs{})
-		if errors.Is(err, clusterdns.ErrNoService) || apierrors.IsForbidden(err) || err == nil && !s.Installed() && !s.StockIsSetAside() {
+		if errors.Is(err, clusterdns.ErrNoService) || apierrors.IsForbidden(err) || err == nil && !s.Installed() && !s.OriginalIsSetAside() {
 			c.TurnTo(svc)
 		}
 	}
 	return c.Load(ctx, needs)
 }
 
-// StockIsSetAside reports whether an install has scaled the stock Deployment to 0, and left its note there.
-func (s *State) StockIsSetAside() bool {
-	return s.Stock != nil && s.Stock.Annotations[annotationNote] != ""
+// OriginalIsSetAside reports whether an install has scaled the stock Deployment to 0, and left its note there.
+func (s *State) OriginalIsSetAside() bool {
+	return s.Original != nil && s.Original.Annotations[annotationNote] != ""
 }
 
 // TurnTo has c work on the standalone behind svc.
@@ -155,7 +155,7 @@ func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error)
 	}
 	s := &State{Service: svc, Name: Name, Deployments: list.Items}
 	if svc == nil || clusterdns.IsStandalone(svc) {
-		s.Name, s.StockErr = clusterdns.StandaloneName, errors.New("a standalone podptr replaces nothing")
+		s.Name, s.OriginalErr = clusterdns.StandaloneName, errors.New("a standalone podptr replaces nothing")
 		if svc != nil && !clusterdns.Installed(svc) { // its objects are a kustomization's
 			return s, nil
 		}
@@ -178,14 +178,14 @@ func (c *Cluster) read(ctx context.Context, svc *corev1.Service) (*State, error)
 	switch {
 	case s.Standalone():
 	case s.Installed():
-		s.Stock, s.StockErr = s.recordedStock()
+		s.Original, s.OriginalErr = s.recordedOriginal()
 	default:
-		s.Stock, s.StockErr = s.findStock()
+		s.Original, s.OriginalErr = s.findOriginal()
 	}
 	return s, nil
 }
 
-func (s *State) recordedStock() (*appsv1.Deployment, error) {
+func (s *State) recordedOriginal() (*appsv1.Deployment, error) {
 	name := s.Service.Namespace + "/" + s.record.stock
 	switch d := s.named(s.record.stock); {
 	case d == nil:
@@ -206,9 +206,9 @@ func (s *State) named(name string) *appsv1.Deployment {
 	return nil
 }
 
-// findStock returns the Deployment behind the Service. Of several, as after a move from kube-dns,
+// findOriginal returns the Deployment behind the Service. Of several, as after a move from kube-dns,
 // it is the one that has replicas, or that an install has scaled to 0.
-func (s *State) findStock() (*appsv1.Deployment, error) {
+func (s *State) findOriginal() (*appsv1.Deployment, error) {
 	var all, inUse []string
 	for _, d := range s.Deployments {
 		if clusterdns.Selects(s.Service, &d) {

@@ -51,7 +51,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 		if image == "" {
 			return nil, errNoImage(Name)
 		}
-		d = p.cloneStock()
+		d = p.cloneOriginal()
 	}
 	pod := &d.Spec.Template.Spec
 	config, err := clusterdns.FindConfig(pod)
@@ -59,7 +59,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
 	// It takes over from stock, so it gets at least stock's replicas.
-	d.Spec.Replicas = new(max(cmp.Or(clusterdns.Replicas(d), p.StockReplicas()), clusterdns.Replicas(p.Stock)))
+	d.Spec.Replicas = new(max(cmp.Or(clusterdns.Replicas(d), p.OriginalReplicas()), clusterdns.Replicas(p.Original)))
 	p.newRecord.write(&d.ObjectMeta)
 
 	container := &pod.Containers[config.Container]
@@ -68,9 +68,9 @@ func (p *Plan) Target(image string) (*Target, error) {
 
 	// The volume follows stock's, whose items say which of the copied keys are files.
 	volume := &pod.Volumes[config.Volume]
-	volume.VolumeSource = *p.Stock.Spec.Template.Spec.Volumes[p.StockSource.Volume].VolumeSource.DeepCopy()
-	renameConfigMap(volume, p.StockSource.ConfigMap, Name)
-	config.ConfigMap, config.Key = Name, p.StockSource.Key
+	volume.VolumeSource = *p.Original.Spec.Template.Spec.Volumes[p.OriginalSource.Volume].VolumeSource.DeepCopy()
+	renameConfigMap(volume, p.OriginalSource.ConfigMap, Name)
+	config.ConfigMap, config.Key = Name, p.OriginalSource.Key
 	return newTarget(p.newConfigMap, d, p.corefile, config), nil
 }
 
@@ -107,11 +107,11 @@ func setGoMemoryLimit(c *corev1.Container) {
 	}
 }
 
-func (p *Plan) cloneStock() *appsv1.Deployment {
-	// Stock's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
+func (p *Plan) cloneOriginal() *appsv1.Deployment {
+	// Original's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
 	d := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.Stock.Namespace, Name: Name},
-		Spec:       *p.Stock.Spec.DeepCopy(),
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Original.Namespace, Name: Name},
+		Spec:       *p.Original.Spec.DeepCopy(),
 	}
 	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleClusterDNS)
 	d.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{clusterdns.LabelRole: clusterdns.RoleClusterDNS}}
@@ -123,7 +123,7 @@ func (p *Plan) cloneStock() *appsv1.Deployment {
 	}
 
 	pod := &d.Spec.Template.Spec
-	container := &pod.Containers[p.StockSource.Container]
+	container := &pod.Containers[p.OriginalSource.Container]
 	if len(container.Command) > 0 { // the stock image's path to its binary
 		container.Command, container.Args = nil, slices.Concat(container.Command[1:], container.Args)
 	}

@@ -34,13 +34,13 @@ func (t *joinTest) chooseRoute(ctx context.Context) error {
 		t.logf("Taking the cluster domain to be %s, since no Corefile can be read.", t.domain)
 	}
 	if t.report.Route = t.route.Kind; t.route.Kind != clusterdns.Unknown {
-		t.report.Podptr = new(t.route.Podptr() != nil)
+		t.report.Podptr = new(t.route.PodptrServer() != nil)
 	}
 
 	// The test's members would be refused however well podptr works for others.
 	layout := t.workspace.layout()
 	if options, known := t.route.Options(); known && !options.Admits(layout.Namespace, layout.ServiceName()) {
-		return fmt.Errorf("%s; name one that podptr serves with -n", t.route.Gaps(layout.Namespace, layout.ServiceName())[0].Cause)
+		return fmt.Errorf("%s; name one that podptr serves with -n", t.route.Problems(layout.Namespace, layout.ServiceName())[0].Cause)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (t *joinTest) run(ctx context.Context) error {
 		t.explainRefusals(ctx)
 	}
 	// Where members are refused for want of podptr, there is no limit to speak of.
-	if err == nil && (t.report.refused() == 0 || t.route.Podptr() != nil) {
+	if err == nil && (t.report.refused() == 0 || t.route.PodptrServer() != nil) {
 		if err := t.measureLimit(ctx); err != nil {
 			t.warn(fmt.Errorf("could not measure the limit: %w", err))
 		}

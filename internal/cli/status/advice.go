@@ -42,8 +42,8 @@ func (a adviser) restoreDNS() string {
 	case s.Standalone():
 	case s.Installed():
 		return a.Command("uninstall") + " brings the cluster's own CoreDNS back."
-	case s.Stock != nil && clusterdns.Replicas(s.Stock) == 0:
-		return fmt.Sprintf("Deployment %s has no replicas. %s scales it up.", s.Stock.Name, a.Command("uninstall"))
+	case s.Original != nil && clusterdns.Replicas(s.Original) == 0:
+		return fmt.Sprintf("Deployment %s has no replicas. %s scales it up.", s.Original.Name, a.Command("uninstall"))
 	}
 	return "Mend its pods. " + a.KubectlHere("get events") + " shows what keeps them from running."
 }
@@ -142,7 +142,7 @@ func (a adviser) crash(o *observation, exit *corev1.ContainerStateTerminated) Pr
 
 // newerCoreDNS returns a warning if the cluster's own image has a later release than the one that podptr's is built on.
 func (a adviser) newerCoreDNS() []string {
-	own := a.state.Stock
+	own := a.state.Original
 	if a.state.Standalone() && a.dns.Cluster != nil {
 		own = a.dns.Cluster.Deployment
 	} else if !a.state.Installed() {

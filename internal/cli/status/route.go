@@ -16,7 +16,7 @@ func inspectRoute(ctx context.Context, dns *clusterdns.Describer, report *Report
 		report.Route = clusterdns.Unknown
 		report.add(Problem{"route-unknown", "cannot tell whether queries reach podptr: " + err.Error(), "You need to list pods in all namespaces, and to port-forward to those of cluster DNS."})
 	}
-	if err := dns.Survey(ctx); err != nil {
+	if err := dns.ListPods(ctx); err != nil {
 		unknown(err)
 		return
 	}
@@ -67,7 +67,7 @@ func inspectRoute(ctx context.Context, dns *clusterdns.Describer, report *Report
 		report.add(Problem{"no-route", "no query reaches podptr: cluster DNS forwards no zone to it, and no pod names it in dnsConfig", connect})
 	}
 	if report.Route == clusterdns.Forwarded {
-		for _, gap := range dns.Route(ctx, "", netip.Addr{}).ForwarderGap() {
+		for _, gap := range dns.Route(ctx, "", netip.Addr{}).ForwarderProblems() {
 			report.add(Problem{"forwarder-not-listed", gap.Cause, gap.Fix.String()})
 		}
 	}

@@ -31,7 +31,7 @@ func Inspect(ctx context.Context, c *installation.Cluster) (*Report, error) {
 		c.TurnTo(dns.Standalone.Service)
 		beside, err := inspectStandalone(ctx, c, dns)
 		// Cluster DNS that is meant to have no pods, as with a cloud's DNS, is no trouble.
-		if err == nil && report != nil && (len(report.Replicas) > 0 || clusterdns.Replicas(s.Stock) > 0 || s.StockIsSetAside()) {
+		if err == nil && report != nil && (len(report.Replicas) > 0 || clusterdns.Replicas(s.Original) > 0 || s.OriginalIsSetAside()) {
 			beside.add(report.Problems...)
 		}
 		return beside, err
@@ -99,9 +99,9 @@ func inspectInstallation(ctx context.Context, c *installation.Cluster, s *instal
 		unfinished("ConfigMap "+s.Name+" is missing", "")
 	case clusterdns.Replicas(s.Deployment) == 0:
 		unfinished("Deployment "+s.Name+" has no replicas", "")
-	case clusterdns.Replicas(s.Stock) > 0:
+	case clusterdns.Replicas(s.Original) > 0:
 		report.add(Problem{"stock-running",
-			fmt.Sprintf("Deployment %s runs beside podptr, and etcd refuses members whose lookup it gets: an install is unfinished, or it was scaled up again", s.Stock.Name),
+			fmt.Sprintf("Deployment %s runs beside podptr, and etcd refuses members whose lookup it gets: an install is unfinished, or it was scaled up again", s.Original.Name),
 			byInstall(c, s, "scales it to 0. If a manager or an autoscaler keeps bringing it back, see \"Platforms\" in docs/install.md", "Set its replicas to 0")})
 	}
 	if d := s.Deployment; d != nil {
@@ -120,14 +120,14 @@ func inspectInstallation(ctx context.Context, c *installation.Cluster, s *instal
 		report.add(Problem{"cannot-compare", "the Corefile cannot be compared with the cluster's own: " + err.Error(), "Mend that first, since install would stop at it too."})
 	case s.ConfigMap == nil:
 	case p.Drift() == "":
-		report.inStepWith = p.StockSource.ConfigMap
+		report.inStepWith = p.OriginalSource.ConfigMap
 	default:
 		report.Drift = p.Drift()
 		remedy := byInstall(c, s, "copies it again", "Put the output of "+c.Command("install --dry-run"))
 		if c.RefuseEdits(p) != nil {
-			remedy = "Make its edits in ConfigMap " + p.StockSource.ConfigMap + " too, or give them up with " + c.Command("install --force") + "."
+			remedy = "Make its edits in ConfigMap " + p.OriginalSource.ConfigMap + " too, or give them up with " + c.Command("install --force") + "."
 		}
-		report.add(Problem{"drift", "the Corefile has drifted from ConfigMap " + p.StockSource.ConfigMap, remedy})
+		report.add(Problem{"drift", "the Corefile has drifted from ConfigMap " + p.OriginalSource.ConfigMap, remedy})
 	}
 }
 

@@ -27,7 +27,7 @@ func removeStandalone(ctx context.Context, c *installation.Cluster, s *installat
 	if err := c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error { return j.Remove(ctx) }); err != nil {
 		return err
 	}
-	if err := c.RemoveSurroundings(ctx); err != nil {
+	if err := c.RemoveSupportingObjects(ctx); err != nil {
 		return fmt.Errorf("%w\nRun uninstall again to finish", err)
 	}
 	c.Logf("The standalone podptr is removed.")
@@ -36,7 +36,7 @@ func removeStandalone(ctx context.Context, c *installation.Cluster, s *installat
 
 // dependents returns a refusal if lookups would fail without the standalone, or if that cannot be told.
 func dependents(ctx context.Context, dns *clusterdns.Describer) error {
-	if err := dns.Survey(ctx); err != nil || dns.Standalone == nil {
+	if err := dns.ListPods(ctx); err != nil || dns.Standalone == nil {
 		return fmt.Errorf("cannot tell whether anything depends on podptr: %w", cmp.Or(err, errors.New("its pods cannot be listed")))
 	}
 	var errs []error

@@ -20,9 +20,9 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 	switch {
 	case s.Standalone():
 		return removeStandalone(ctx, c, s)
-	case s.Stock == nil:
-		return s.StockErr
-	case !s.Installed() && clusterdns.Replicas(s.Stock) > 0:
+	case s.Original == nil:
+		return s.OriginalErr
+	case !s.Installed() && clusterdns.Replicas(s.Original) > 0:
 		if dns := c.Describe(ctx); dns.Cluster.HasPodptr() && !dns.Cluster.Installed() {
 			return fmt.Errorf("cluster DNS has podptr built in, and not from install. To remove it, take out its stanza %s, and only then go back to the earlier image; see %s",
 				dns.InCorefile(dns.Cluster), clusterdns.HelmSteps)
@@ -35,13 +35,13 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 			return cmp.Or(err, refusal)
 		}
 	}
-	outcome := fmt.Sprintf("Cluster DNS runs Deployment %s again.", s.Stock.Name)
+	outcome := fmt.Sprintf("Cluster DNS runs Deployment %s again.", s.Original.Name)
 	err = c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error {
-		if !s.Installed() && j.StockServed() {
+		if !s.Installed() && j.OriginalServed() {
 			outcome = "podptr is not installed."
 			return tidy(ctx, j, s)
 		}
-		if err := restoreStock(ctx, j, s); err != nil || refusal != nil {
+		if err := restoreOriginal(ctx, j, s); err != nil || refusal != nil {
 			return err
 		}
 		return j.Remove(ctx)
@@ -63,7 +63,7 @@ func objections(ctx context.Context, c *installation.Cluster, s *installation.St
 	}
 	errs := []error{c.Guard(installation.RefuseGitOps(s.Objects(), fmt.Sprintf(
 		"Instead, commit %d replicas for Deployment %s. Once those pods are ready, remove Deployment and ConfigMap %s in a later commit",
-		stockReplicas(s), s.Stock.Name, s.Name)))}
+		originalReplicas(s), s.Original.Name, s.Name)))}
 	// A Corefile that only CoreDNS can read must not bar the way back.
 	if p, err := c.Plan(ctx, s); err != nil {
 		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", s.Name, err)
@@ -73,29 +73,29 @@ func objections(ctx context.Context, c *installation.Cluster, s *installation.St
 	return errors.Join(errs...)
 }
 
-// stockReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
-func stockReplicas(s *installation.State) int32 {
-	return max(s.StockReplicas(), clusterdns.Replicas(s.Stock), clusterdns.Replicas(s.Deployment))
+// originalReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
+func originalReplicas(s *installation.State) int32 {
+	return max(s.OriginalReplicas(), clusterdns.Replicas(s.Original), clusterdns.Replicas(s.Deployment))
 }
 
 // tidy removes what a killed command, or a removal by hand, has left.
 func tidy(ctx context.Context, j *installation.Journal, s *installation.State) error {
-	if n := clusterdns.Replicas(s.Stock); n > 0 {
-		if err := j.ScaleStock(ctx, n); err != nil { // for its annotations
+	if n := clusterdns.Replicas(s.Original); n > 0 {
+		if err := j.ScaleOriginal(ctx, n); err != nil { // for its annotations
 			return err
 		}
 	}
 	return j.Remove(ctx)
 }
 
-func restoreStock(ctx context.Context, j *installation.Journal, s *installation.State) error {
-	source, err := j.ReadSource(ctx, s.Service, s.Stock)
+func restoreOriginal(ctx context.Context, j *installation.Journal, s *installation.State) error {
+	source, err := j.ReadSource(ctx, s.Service, s.Original)
 	if err != nil {
 		j.Logf("Warning: going by readiness alone: %v", err)
 	}
-	j.WarnOfCrowding(ctx, s.Stock, stockReplicas(s), s.Deployment)
-	if err := j.ScaleStock(ctx, stockReplicas(s)); err != nil {
+	j.WarnOfCrowding(ctx, s.Original, originalReplicas(s), s.Deployment)
+	if err := j.ScaleOriginal(ctx, originalReplicas(s)); err != nil {
 		return err
 	}
-	return j.AwaitStock(ctx, source.Corefile)
+	return j.AwaitOriginal(ctx, source.Corefile)
 }

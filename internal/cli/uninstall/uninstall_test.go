@@ -13,7 +13,7 @@ import (
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
-func TestUninstallKeepsPodptrUnlessStockWorks(t *testing.T) {
+func TestUninstallKeepsPodptrUnlessOriginalWorks(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = fakecluster.CrashingImage })
 		before := w.Dump()

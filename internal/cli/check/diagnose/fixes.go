@@ -28,14 +28,14 @@ func orSetOption(e etcd, option string) steps {
 
 // getPodptr says how the members' PTR queries come to reach a podptr.
 func getPodptr(e etcd) steps {
-	if e.Route.Podptr() != nil { // but not every replica has it, or not in the block that takes them
-		return steps{do("Give podptr to every replica, in the server block that takes the pods' reverse zone. This shows what they have:", e.Route.DNS.Podptr("status"))}
+	if e.Route.PodptrServer() != nil { // but not every replica has it, or not in the block that takes them
+		return steps{do("Give podptr to every replica, in the server block that takes the pods' reverse zone. This shows what they have:", e.Route.PluginCommand("status"))}
 	}
 	fix, _ := e.Route.Reach(e.Service.Namespace)
 	return fix
 }
 
-func gaps(e etcd) []clusterdns.Gap { return e.Route.Gaps(e.Service.Namespace, e.Service.Name) }
+func gaps(e etcd) []clusterdns.Problem { return e.Route.Problems(e.Service.Namespace, e.Service.Name) }
 
 // forwardRoute is zero if the Corefile is unknown.
 func forwardRoute(s *evidence.Server, name string) corefile.Route {

@@ -33,7 +33,7 @@ func mendMembership(e etcd, m *member) (shown string, fix steps) {
 	switch m.Lacks {
 	case membership.OtherSubdomain:
 		return shown, steps{
-			do("Check the Service that the pods name instead:", e.Route.DNS.Podptr(fmt.Sprintf("check %s -n %s", pod.Spec.Subdomain, svc.Namespace))),
+			do("Check the Service that the pods name instead:", e.Route.PluginCommand(fmt.Sprintf("check %s -n %s", pod.Spec.Subdomain, svc.Namespace))),
 			do(fmt.Sprintf("Or make %s their subdomain, which in a StatefulSet is serviceName.", svc.Name)),
 		}
 	case membership.HostNetwork:

@@ -52,15 +52,15 @@ func surroundingOf[T Object](api typedClient[T], want T) surrounding {
 	}
 }
 
-// Surroundings returns the objects that a standalone has beside its Deployment and ConfigMap.
-func Surroundings() []Object {
+// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap.
+func SupportingObjects() []Object {
 	_, around := standaloneManifests()
 	return around
 }
 
 func (c *Cluster) surroundings() (list []surrounding) {
 	core, rbac := c.Client.CoreV1(), c.Client.RbacV1()
-	for _, object := range Surroundings() {
+	for _, object := range SupportingObjects() {
 		switch o := object.(type) {
 		case *corev1.Namespace:
 			list = append(list, surroundingOf(core.Namespaces(), o))
@@ -81,9 +81,9 @@ func (c *Cluster) surroundings() (list []surrounding) {
 	return list
 }
 
-// MakeSurroundings creates those that are missing. It makes none if one of the names is taken, but for a namespace's or a
+// MakeSupportingObjects creates those that are missing. It makes none if one of the names is taken, but for a namespace's or a
 // priority's. Where the cluster allows no priority, t's pods do without.
-func (c *Cluster) MakeSurroundings(ctx context.Context, t *Target) error {
+func (c *Cluster) MakeSupportingObjects(ctx context.Context, t *Target) error {
 	var missing []surrounding
 	for _, s := range c.surroundings() {
 		_, isNamespace := s.want.(*corev1.Namespace)
@@ -116,9 +116,9 @@ func (s surrounding) optional() bool {
 	return isPriority
 }
 
-// RemoveSurroundings deletes those that install made, and waits until they have gone. It does nothing while
+// RemoveSupportingObjects deletes those that install made, and waits until they have gone. It does nothing while
 // the standalone has a Deployment, a ConfigMap or a command that works on it. It runs on after ctx has ended.
-func (c *Cluster) RemoveSurroundings(ctx context.Context) error {
+func (c *Cluster) RemoveSupportingObjects(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
 	defer cancel()
 	// The namespace and the Service, which are made first, go last: the Service is how the commands find what is left.

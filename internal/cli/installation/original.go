@@ -21,40 +21,40 @@ const note = `Scaled to 0 by "kubectl podptr install": Deployment ` + Name + ` s
 	`Edits to this Deployment's ConfigMap take effect only after "kubectl podptr install". ` +
 	`"kubectl podptr uninstall" brings this Deployment back.`
 
-// stockMarks are all that an installation changes on the stock Deployment.
-type stockMarks struct {
+// originalMarks are all that an installation changes on the stock Deployment.
+type originalMarks struct {
 	replicas            int32
 	note, notedReplicas string // annotations, empty if absent
 }
 
-func marksOf(d *appsv1.Deployment) stockMarks {
-	return stockMarks{clusterdns.Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationStockReplicas]}
+func marksOf(d *appsv1.Deployment) originalMarks {
+	return originalMarks{clusterdns.Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationOriginalReplicas]}
 }
 
-func (j *Journal) mark(ctx context.Context, m stockMarks) error {
-	annotations := map[string]*string{annotationNote: &m.note, annotationStockReplicas: &m.notedReplicas}
+func (j *Journal) mark(ctx context.Context, m originalMarks) error {
+	annotations := map[string]*string{annotationNote: &m.note, annotationOriginalReplicas: &m.notedReplicas}
 	for key, value := range annotations {
 		if *value == "" {
 			annotations[key] = nil
 		}
 	}
 	return j.write(ctx, func(ctx context.Context, now *State) error {
-		patch := mergePatch{metadataPatch{ResourceVersion: now.Stock.ResourceVersion, Annotations: annotations}, map[string]int32{"replicas": m.replicas}}
-		stock, err := j.deployments().Patch(ctx, now.Stock.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
+		patch := mergePatch{metadataPatch{ResourceVersion: now.Original.ResourceVersion, Annotations: annotations}, map[string]int32{"replicas": m.replicas}}
+		stock, err := j.deployments().Patch(ctx, now.Original.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
 		if err == nil {
-			j.meant.Stock, j.lastWrite = stock, time.Now()
+			j.meant.Original, j.lastWrite = stock, time.Now()
 		}
 		return err
 	})
 }
 
-// ScaleStock gives the stock Deployment n replicas. At 0, it has annotations that say why, and how
+// ScaleOriginal gives the stock Deployment n replicas. At 0, it has annotations that say why, and how
 // many it had, in case the installation's own record is deleted.
-func (j *Journal) ScaleStock(ctx context.Context, n int32) error {
-	stock := j.found.Stock.Name
-	from, to := marksOf(j.found.Stock), stockMarks{replicas: n}
+func (j *Journal) ScaleOriginal(ctx context.Context, n int32) error {
+	stock := j.found.Original.Name
+	from, to := marksOf(j.found.Original), originalMarks{replicas: n}
 	if n == 0 {
-		to.note, to.notedReplicas = note, strconv.Itoa(int(j.found.StockReplicas()))
+		to.note, to.notedReplicas = note, strconv.Itoa(int(j.found.OriginalReplicas()))
 	}
 	if from == to {
 		return nil
@@ -65,18 +65,18 @@ func (j *Journal) ScaleStock(ctx context.Context, n int32) error {
 		do:      func(ctx context.Context) error { return j.mark(ctx, to) },
 		undo:    func(ctx context.Context) error { return j.mark(ctx, from) },
 		inEffect: func(_ context.Context, now *State) (bool, error) {
-			if have := clusterdns.Replicas(now.Stock); now.Stock == nil || have != from.replicas && have != n {
+			if have := clusterdns.Replicas(now.Original); now.Original == nil || have != from.replicas && have != n {
 				return false, poll.Permanent(errors.New("somebody else has changed it too"))
 			}
-			return marksOf(now.Stock) != from, nil
+			return marksOf(now.Original) != from, nil
 		},
 	}
 	switch {
 	case n > from.replicas:
-		ch.mustStay = j.supports(stockSide)
+		ch.mustStay = j.supports(originalSide)
 	case n < from.replicas:
 		ch.afterUndo = func(ctx context.Context) error {
-			_, err := j.awaitRollout(ctx, stockSide) // before podptr's pods go
+			_, err := j.awaitRollout(ctx, originalSide) // before podptr's pods go
 			return err
 		}
 	default:
@@ -85,8 +85,8 @@ func (j *Journal) ScaleStock(ctx context.Context, n int32) error {
 	return j.apply(ctx, ch)
 }
 
-// AwaitStock waits until the stock Deployment has the pods that it is meant to have, and each answers.
+// AwaitOriginal waits until the stock Deployment has the pods that it is meant to have, and each answers.
 // f is their Corefile, or nil to go by readiness alone.
-func (j *Journal) AwaitStock(ctx context.Context, f *corefile.File) error {
-	return j.awaitServing(ctx, stockSide, f)
+func (j *Journal) AwaitOriginal(ctx context.Context, f *corefile.File) error {
+	return j.awaitServing(ctx, originalSide, f)
 }
