@@ -100,3 +100,10 @@ func (r Replica) Corefile(ctx context.Context, client kubernetes.Interface) (*co
 	}
 	return config.Parse(cm, r.DNSPort)
 }
+
+// A Source is the configuration of a CoreDNS Deployment.
+type Source struct {
+	Config
+	Corefile *corefile.File
+	Object   *corev1.ConfigMap
+}

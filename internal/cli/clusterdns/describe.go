@@ -97,8 +97,8 @@ func FindStandalone(ctx context.Context, client kubernetes.Interface) *corev1.Se
 	return nil
 }
 
-// serverAt returns the Service with pods that has one of the addresses, or nil if there is none or it cannot be read.
-func (d *Describer) serverAt(ctx context.Context, addrs []netip.Addr) *Server {
+// ServerAt returns the Service with pods that has one of the addresses, or nil if there is none or it cannot be read.
+func (d *Describer) ServerAt(ctx context.Context, addrs []netip.Addr) *Server {
 	if i := slices.IndexFunc(d.servers, func(s *Server) bool { return hasAddress(s.Service, addrs) }); i >= 0 {
 		return d.servers[i]
 	}
@@ -130,4 +130,16 @@ func Addresses(servers ...string) (addrs []netip.Addr) {
 		}
 	}
 	return addrs
+}
+
+// SomePodAddress returns that of a DNS pod, or the zero Addr.
+func (d *Describer) SomePodAddress() netip.Addr {
+	for _, s := range d.servers {
+		for _, o := range s.Replicas {
+			if addrs := OwnAddresses(o.Pod); len(addrs) > 0 {
+				return addrs[0]
+			}
+		}
+	}
+	return netip.Addr{}
 }

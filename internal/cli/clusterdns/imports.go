@@ -4,6 +4,7 @@ import (
 	"context"
 	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -49,4 +50,24 @@ func besideCorefile(c *corev1.Container, file string) string {
 		return file
 	}
 	return path.Join(path.Dir(corefilePath(c)), file)
+}
+
+// CustomFile returns the key of a ConfigMap from which the server would import server blocks, as coredns-custom on AKS and k3s.
+func (s *Server) CustomFile() (mounts.Source, bool) {
+	o := s.Representative()
+	if o == nil || o.Corefile == nil {
+		return mounts.Source{}, false
+	}
+	for _, pattern := range o.Corefile.BlockImports() {
+		if !strings.Contains(path.Base(pattern), "*") {
+			continue
+		}
+		file := besideCorefile(o.Container(), strings.Replace(pattern, "*", StandaloneName, 1))
+		for _, source := range mounts.Sources(&o.Pod.Spec, o.Container(), file) {
+			if source.Kind == mounts.ConfigMap && source.Name != o.Config.ConfigMap {
+				return source, true
+			}
+		}
+	}
+	return mounts.Source{}, false
 }

@@ -177,8 +177,8 @@ func (s *Server) HasPodptr() bool {
 	return s != nil && (IsStandalone(s.Service) || slices.ContainsFunc(s.Replicas, func(o *Observation) bool { runs, _ := o.RunsPodptr(); return runs }))
 }
 
-// representative returns the replica whose Corefile stands for the server's, or nil. Replicas that get queries and have podptr come first.
-func (s *Server) representative() *Observation {
+// Representative returns the replica whose Corefile stands for the server's, or nil. Replicas that get queries and have podptr come first.
+func (s *Server) Representative() *Observation {
 	if s == nil {
 		return nil
 	}
@@ -195,7 +195,7 @@ func (s *Server) representative() *Observation {
 
 // Corefile returns the server's, with its imports, or nil if none can be read.
 func (s *Server) Corefile() *corefile.Whole {
-	if o := s.representative(); o != nil {
+	if o := s.Representative(); o != nil {
 		return o.Whole
 	}
 	return nil

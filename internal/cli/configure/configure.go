@@ -7,9 +7,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // Edits are changes to podptr's options.
@@ -85,7 +87,7 @@ func DryRun(ctx context.Context, c *installation.Cluster, e Edits) error {
 }
 
 // prepare returns the installation as it is and with the edits, and prints the difference.
-func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs installation.Needs) (*installation.State, *installation.Target, error) {
+func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs installation.Needs) (*clusterdns.Objects, *manifests.Target, error) {
 	s, err := c.LoadEither(ctx, needs)
 	switch {
 	case err != nil:
@@ -106,23 +108,23 @@ func prepare(ctx context.Context, c *installation.Cluster, e Edits, needs instal
 	if err != nil {
 		return nil, nil, err
 	}
-	diff := installation.Diff(live.Key+" in "+s.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
+	diff := manifests.Diff(live.Key+" in "+s.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
 	c.Logf("%s", cmp.Or(strings.TrimSuffix(diff, "\n"), "That changes nothing in the Corefile."))
 	for _, warning := range clusterdns.MissingObjects(ctx, c.Client, edited) {
 		c.Logf("Warning: %s.", warning)
 	}
-	return s, s.WithCorefile(live, edited), nil
+	return s, manifests.WithCorefile(s, live, edited), nil
 }
 
 // notInstalled says what to do in place of this command.
-func notInstalled(dns *clusterdns.Describer, s *installation.State) error {
+func notInstalled(dns *clusterdns.Describer, s *clusterdns.Objects) error {
 	server := dns.Cluster
 	if s.Standalone() {
 		server = dns.Standalone
 	}
 	if server.HasPodptr() && !server.Installed() {
-		return fmt.Errorf(`nothing was installed by "kubectl podptr install". Change podptr's options %s`, dns.InCorefile(server))
+		return fmt.Errorf(`nothing was installed by "kubectl podptr install". Change podptr's options %s`, advice.For(dns).InCorefile(server))
 	}
-	step, _ := dns.WayIn()
+	step, _ := advice.For(dns).WayIn()
 	return fmt.Errorf("nothing was installed by \"kubectl podptr install\". %s", step)
 }

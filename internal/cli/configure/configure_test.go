@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
@@ -30,9 +30,9 @@ func TestConfigure(t *testing.T) {
 
 		// What waits in stock's ConfigMap is for install to bring over.
 		w.EditCorefile("coredns", "errors", "log")
-		want := strings.Replace(w.ConfigMap(installation.Name).Data["Corefile"], "alias svc db", "alias service db/etcd\n        assume db/etcd", 1)
+		want := strings.Replace(w.ConfigMap(clusterdns.Name).Data["Corefile"], "alias svc db", "alias service db/etcd\n        assume db/etcd", 1)
 		w.OK(Run(ctx, w.Cluster, e))
-		if got := w.ConfigMap(installation.Name).Data["Corefile"]; got != want {
+		if got := w.ConfigMap(clusterdns.Name).Data["Corefile"]; got != want {
 			t.Errorf("got:\n%s\nwant:\n%s", got, want)
 		}
 		if slices.Index(w.Writes, "delete pods") > slices.Index(w.Writes, "update configmaps") || !slices.Contains(w.Writes, "update deployments") {
@@ -45,11 +45,11 @@ func TestConfigure(t *testing.T) {
 func TestTakingBackAnEditByHandReplacesThePods(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.OK(install.Run(ctx, w.Cluster, ""))
-		before := w.Deployment(installation.Name).Spec.Template
-		w.EditCorefile(installation.Name, "alias svc db", "alias svc db\n        wait 10s")
+		before := w.Deployment(clusterdns.Name).Spec.Template
+		w.EditCorefile(clusterdns.Name, "alias svc db", "alias svc db\n        wait 10s")
 		w.WantError(Run(ctx, w.Cluster, edits(w, []string{"ttl 1"})), `would still not start: line 4: "wait 10s": too long`)
 		w.OK(Run(ctx, w.Cluster, edits(w, nil, "wait")))
-		if equality.Semantic.DeepEqual(before, w.Deployment(installation.Name).Spec.Template) {
+		if equality.Semantic.DeepEqual(before, w.Deployment(clusterdns.Name).Spec.Template) {
 			t.Error("the pod template is the same, so crashing pods would stay")
 		}
 	})
@@ -59,9 +59,9 @@ func TestRefusals(t *testing.T) {
 	for want, arrange := range map[string]func(*fakecluster.World){
 		"nothing was installed":         func(w *fakecluster.World) { w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr") },
 		"unfinished":                    func(w *fakecluster.World) { w.Delete("deployments/coredns-podptr") },
-		"edit configmap coredns-podptr": func(w *fakecluster.World) { w.EditCorefile(installation.Name, "errors", "errors {") },
+		"edit configmap coredns-podptr": func(w *fakecluster.World) { w.EditCorefile(clusterdns.Name, "errors", "errors {") },
 		"you lack permission":           func(w *fakecluster.World) { w.Deny = "user create pods" },
-		"has not synced":                func(w *fakecluster.World) { w.SetImage(installation.Name, fakecluster.UnsyncedImage) },
+		"has not synced":                func(w *fakecluster.World) { w.SetImage(clusterdns.Name, fakecluster.UnsyncedImage) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {

@@ -8,9 +8,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -45,14 +46,14 @@ or to finish an install that was killed. podptr's options in the copy are kept.
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + ` --dry-run > podptr.yaml`,
 		Args: cobra.NoArgs,
 	}
-	var o installation.StandaloneOptions
+	var o manifests.StandaloneOptions
 	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
 	cmd.Flags().StringVar(&o.Domain, "cluster-domain", "", "With --standalone: the cluster's domain (default: the one in the Corefile of cluster DNS)")
 	standalone := cmd.Flags().Bool("standalone", false, "Run podptr beside cluster DNS, and leave that as it is")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
 	flags := installation.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := errors.Join(cmdutil.CheckImage(cmd, "image", clusterdns.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain)); err != nil {
+		if err := errors.Join(cmdutil.CheckImage(cmd, "image", advice.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain)); err != nil {
 			return err
 		}
 		if o.Domain != "" && !*standalone {

@@ -9,7 +9,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // Run makes podptr the cluster's DNS, starting from any state that an earlier command may have
@@ -29,7 +31,7 @@ func Run(ctx context.Context, c *installation.Cluster, image string) error {
 	}
 	warn(ctx, c, p, target)
 
-	err = c.Transact(ctx, p.State, "install", func(j *installation.Journal) error {
+	err = c.Transact(ctx, p.Objects, "install", func(j *installation.Journal) error {
 		if err := j.Deploy(ctx, target); err != nil {
 			return err
 		}
@@ -39,14 +41,14 @@ func Run(ctx context.Context, c *installation.Cluster, image string) error {
 		return j.AwaitOriginal(ctx, nil)
 	})
 	if err == nil {
-		c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, wayBack(c, p.State, target))
+		c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, wayBack(c, p.Objects, target))
 		c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
 	}
 	return err
 }
 
 // wayBack returns the command that takes back an install which found the cluster in state s.
-func wayBack(c *installation.Cluster, s *installation.State, target *installation.Target) string {
+func wayBack(c *installation.Cluster, s *clusterdns.Objects, target *manifests.Target) string {
 	if s.Deployment != nil {
 		for _, before := range s.Deployment.Spec.Template.Spec.Containers {
 			if now := target.Container(); before.Name == now.Name && before.Image != now.Image {
@@ -71,10 +73,10 @@ func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.W
 	}
 	warn(ctx, c, p, target)
 
-	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", installation.Name, c.Namespace, p.Original.Name), target)
+	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", clusterdns.Name, c.Namespace, p.Original.Name), target)
 }
 
-func printManifests(out io.Writer, comment string, target *installation.Target, before ...installation.Object) error {
+func printManifests(out io.Writer, comment string, target *manifests.Target, before ...manifests.Object) error {
 	cm, d := target.ConfigMap, target.Deployment
 	cm.APIVersion, cm.Kind, cm.ObjectMeta = "v1", "ConfigMap", installation.Manifest(cm.ObjectMeta)
 	d.APIVersion, d.Kind, d.ObjectMeta, d.Status = "apps/v1", "Deployment", installation.Manifest(d.ObjectMeta), appsv1.DeploymentStatus{}
@@ -87,7 +89,7 @@ func printManifests(out io.Writer, comment string, target *installation.Target, 
 	return err
 }
 
-func prepare(ctx context.Context, c *installation.Cluster, image string, needs installation.Needs) (*installation.Plan, *installation.Target, error) {
+func prepare(ctx context.Context, c *installation.Cluster, image string, needs installation.Needs) (*manifests.Plan, *manifests.Target, error) {
 	s, err := c.Load(ctx, needs)
 	if err != nil {
 		return nil, nil, err
@@ -107,10 +109,10 @@ func prepare(ctx context.Context, c *installation.Cluster, image string, needs i
 }
 
 // objections returns the result of each check, so that the user can mend all at once.
-func objections(ctx context.Context, c *installation.Cluster, p *installation.Plan, target *installation.Target) []error {
+func objections(ctx context.Context, c *installation.Cluster, p *manifests.Plan, target *manifests.Target) []error {
 	return []error{
-		c.Guard(refuseManagers(c, p.State)),
-		checkAutoscalers(ctx, c, p.State),
+		c.Guard(refuseManagers(c, p.Objects)),
+		checkAutoscalers(ctx, c, p.Objects),
 		checkServiceAccount(ctx, c, &target.Deployment.Spec.Template.Spec),
 		c.Guard(c.RefuseEdits(p)),
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -35,7 +34,7 @@ func TestInstallAndUninstall(t *testing.T) {
 		if !strings.HasSuffix(w.Output.String(), "kubectl podptr test\n") {
 			t.Errorf("it does not end by suggesting a test:\n%s", &w.Output)
 		}
-		d := w.Deployment(installation.Name)
+		d := w.Deployment(clusterdns.Name)
 		if d.Labels["k8s-app"] != "" || d.Spec.Template.Labels["k8s-app"] != "kube-dns" {
 			t.Errorf("labels %v and pod labels %v: kubeadm needs k8s-app on the pods alone", d.Labels, d.Spec.Template.Labels)
 		}
@@ -71,15 +70,15 @@ func TestBadImageGetsNoQueries(t *testing.T) {
 
 func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.EditDeployment(installation.Name, func(d *appsv1.Deployment) {
+		w.EditDeployment(clusterdns.Name, func(d *appsv1.Deployment) {
 			d.Spec.Replicas, d.Spec.Template.Spec.PriorityClassName = new(int32(5)), "high"
 		})
 		w.EditCorefile("coredns", "errors", "log")
 		w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
-		if got := w.ConfigMap(installation.Name).Data["Corefile"]; !strings.Contains(got, "alias svc db") || !strings.Contains(got, "log") {
+		if got := w.ConfigMap(clusterdns.Name).Data["Corefile"]; !strings.Contains(got, "alias svc db") || !strings.Contains(got, "log") {
 			t.Errorf("the options or stock's change are missing from:\n%s", got)
 		}
-		d := w.Deployment(installation.Name)
+		d := w.Deployment(clusterdns.Name)
 		if pod := d.Spec.Template.Spec; clusterdns.Replicas(d) != 5 || pod.PriorityClassName != "high" || pod.Containers[0].Image != fakecluster.SecondImage {
 			t.Errorf("got %d replicas of %+v", clusterdns.Replicas(d), pod)
 		}
@@ -100,7 +99,7 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 	} {
 		t.Run(remedy, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-				w.EditCorefile(installation.Name, "errors", "log")
+				w.EditCorefile(clusterdns.Name, "errors", "log")
 				w.WantError(Run(ctx, w.Cluster, fakecluster.SecondImage), "-    log\n+    errors\n")
 				apply(w)
 				w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
@@ -111,9 +110,9 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 
 func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, installation.Name, metav1.DeleteOptions{}))
+		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, clusterdns.Name, metav1.DeleteOptions{}))
 		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
-		if got := clusterdns.Replicas(w.Deployment(installation.Name)); got != 3 {
+		if got := clusterdns.Replicas(w.Deployment(clusterdns.Name)); got != 3 {
 			t.Errorf("got %d replicas, want the 3 that the ConfigMap records", got)
 		}
 	})
@@ -127,7 +126,7 @@ func TestCloneRunsOurImage(t *testing.T) {
 			c.SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 		})
 		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
-		c := w.Deployment(installation.Name).Spec.Template.Spec.Containers[0]
+		c := w.Deployment(clusterdns.Name).Spec.Template.Spec.Containers[0]
 		if c.Command != nil || !slices.Equal(c.Args, []string{"-conf", "/etc/coredns/Corefile"}) ||
 			c.ReadinessProbe.TCPSocket.Port.IntValue() != 53 || !slices.Contains(c.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE") {
 			t.Errorf("got %+v, want the image's entrypoint, a probe and the bind capability", c)
@@ -136,11 +135,11 @@ func TestCloneRunsOurImage(t *testing.T) {
 }
 
 func TestDryRunIsWhatInstallDoes(t *testing.T) {
-	var manifests strings.Builder
+	var printed strings.Builder
 	var installed string
 	var annotations map[string]string
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, &manifests))
+		w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, &printed))
 		if len(w.Writes) > 0 {
 			t.Errorf("it wrote %v", w.Writes)
 		}
@@ -148,7 +147,7 @@ func TestDryRunIsWhatInstallDoes(t *testing.T) {
 		installed, annotations = w.Dump(), w.Deployment("coredns").Annotations
 	})
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
-		for doc := range strings.SplitSeq(manifests.String(), "\n---\n") {
+		for doc := range strings.SplitSeq(printed.String(), "\n---\n") {
 			w.Add(doc)
 		}
 		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Replicas, d.Annotations = new(int32(0)), annotations })
@@ -186,8 +185,8 @@ func TestGoMemoryLimit(t *testing.T) {
 					w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 				}
 				editAndInstall("coredns", tc.stock)
-				editAndInstall(installation.Name, tc.installed)
-				env := w.Deployment(installation.Name).Spec.Template.Spec.Containers[0].Env
+				editAndInstall(clusterdns.Name, tc.installed)
+				env := w.Deployment(clusterdns.Name).Spec.Template.Spec.Containers[0].Env
 				got, err := yaml.Marshal(env)
 				if err != nil || len(env)+len(tc.want) > 0 && string(got) != tc.want {
 					t.Errorf("got error %v and:\n%s\nwant:\n%s", err, got, tc.want)
@@ -210,7 +209,7 @@ func TestProjectedCorefile(t *testing.T) {
 		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Volumes[0].VolumeSource = volume("coredns") })
 		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
 		w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
-		if diff := cmp.Diff(volume(installation.Name), w.Deployment(installation.Name).Spec.Template.Spec.Volumes[0].VolumeSource); diff != "" {
+		if diff := cmp.Diff(volume(clusterdns.Name), w.Deployment(clusterdns.Name).Spec.Template.Spec.Volumes[0].VolumeSource); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
 	})
@@ -245,7 +244,7 @@ func TestPrintedCommandsReachTheSameCluster(t *testing.T) {
 		if out := w.Output.String(); !strings.Contains(out, "kubectl podptr uninstall"+kept+"\n") || !strings.HasSuffix(out, "kubectl podptr test"+kept+"\n") {
 			t.Errorf("got:\n%s", out)
 		}
-		w.EditCorefile(installation.Name, "errors", "log")
+		w.EditCorefile(clusterdns.Name, "errors", "log")
 		w.WantError(Run(ctx, w.Cluster, ""), "kubectl"+kept+" -n kube-system edit configmap coredns")
 	})
 }

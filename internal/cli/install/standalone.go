@@ -9,13 +9,15 @@ import (
 	"net/netip"
 
 	"github.com/podptr/podptr/internal/cli/access"
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // Standalone runs podptr beside cluster DNS, which it only reads, and prints the step that would have
 // queries reach it. It starts from any state that an earlier command may have left.
-func Standalone(ctx context.Context, c *installation.Cluster, o installation.StandaloneOptions) error {
+func Standalone(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions) error {
 	c.Logf("Checking permissions, and reading cluster DNS")
 	if err := access.CheckUser(ctx, c.Client, clusterdns.StandaloneName, installation.ToInstallStandalone); err != nil {
 		return err
@@ -26,7 +28,7 @@ func Standalone(ctx context.Context, c *installation.Cluster, o installation.Sta
 		return err
 	}
 	instead := fmt.Sprintf("Instead, commit the output of %q", c.PluginCommand("install --standalone --dry-run --image REF"))
-	if err := c.Guard(installation.RefuseGitOps(s.Objects(), instead)); err != nil {
+	if err := c.Guard(installation.RefuseGitOps(s.All(), instead)); err != nil {
 		return err
 	}
 
@@ -44,7 +46,7 @@ func Standalone(ctx context.Context, c *installation.Cluster, o installation.Sta
 	return printNextStep(context.WithoutCancel(ctx), &where)
 }
 
-func deployStandalone(ctx context.Context, c *installation.Cluster, planned *installation.State, target *installation.Target) error {
+func deployStandalone(ctx context.Context, c *installation.Cluster, planned *clusterdns.Objects, target *manifests.Target) error {
 	now, err := c.LoadStandalone(ctx)
 	if err != nil {
 		return err
@@ -58,17 +60,17 @@ func deployStandalone(ctx context.Context, c *installation.Cluster, planned *ins
 }
 
 // StandaloneDryRun writes the manifests that Standalone would apply.
-func StandaloneDryRun(ctx context.Context, c *installation.Cluster, o installation.StandaloneOptions, out io.Writer) error {
+func StandaloneDryRun(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions, out io.Writer) error {
 	_, target, err := prepareStandalone(ctx, c, o)
 	if err != nil {
 		return err
 	}
 	return printManifests(out, fmt.Sprintf("Once the pods are ready, %q prints the step that has queries reach them.", "kubectl podptr status"),
-		target, installation.SupportingObjects()...)
+		target, manifests.SupportingObjects()...)
 }
 
 // prepareStandalone turns c from cluster DNS to the standalone.
-func prepareStandalone(ctx context.Context, c *installation.Cluster, o installation.StandaloneOptions) (*installation.State, *installation.Target, error) {
+func prepareStandalone(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions) (*clusterdns.Objects, *manifests.Target, error) {
 	dns := c.Describe(ctx)
 	if dns.Standalone != nil && !dns.Standalone.Installed() {
 		return nil, nil, fmt.Errorf("podptr already runs at Service %s, from manifests; to change its image, set it in their kustomization and apply that again", dns.Standalone)
@@ -88,7 +90,7 @@ func prepareStandalone(ctx context.Context, c *installation.Cluster, o installat
 	if err != nil {
 		return nil, nil, err
 	}
-	target, err := installation.StandaloneTarget(s, o)
+	target, err := manifests.StandaloneTarget(s, o)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -103,7 +105,7 @@ func printNextStep(ctx context.Context, c *installation.Cluster) error {
 	if err := dns.ListPods(ctx); err != nil {
 		return fmt.Errorf("%w; %q prints the step that has queries reach podptr", err, c.PluginCommand("status"))
 	}
-	steps := dns.Connect("NAMESPACE", netip.Addr{})
+	steps := advice.For(dns).Connect("NAMESPACE", netip.Addr{})
 	switch {
 	case len(steps) == 0:
 		c.Logf("The Corefile of cluster DNS already forwards the pods' reverse zones to it.")
@@ -114,11 +116,11 @@ func printNextStep(ctx context.Context, c *installation.Cluster) error {
 		for _, step := range steps {
 			c.Logf("\n%s\n", step)
 		}
-		if !dns.CanForward() {
+		if !advice.For(dns).CanForward() {
 			c.Logf("All lookups of those pods then depend on podptr. To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
 			return nil
 		}
-		for _, warning := range dns.Overlaps() {
+		for _, warning := range advice.For(dns).Overlaps() {
 			c.Logf("Warning: %s.", warning)
 		}
 		c.Logf("Reverse lookups of every pod's address then depend on podptr, and fail while it is down.")

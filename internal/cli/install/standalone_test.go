@@ -20,14 +20,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/internal/cli/configure"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 	"github.com/podptr/podptr/internal/version"
 )
 
-var first = installation.StandaloneOptions{Image: fakecluster.FirstImage}
+var first = manifests.StandaloneOptions{Image: fakecluster.FirstImage}
 
 // kustomized is what "kubectl apply -k deploy/standalone" sends.
 func kustomized(t *testing.T) string {
@@ -58,9 +58,9 @@ func TestStandaloneMakesWhatTheManifestsHave(t *testing.T) {
 	}
 	want := dump(func(context.Context, *fakecluster.World) string { return kustomized(t) })
 	got := dump(func(ctx context.Context, w *fakecluster.World) string {
-		var manifests strings.Builder
-		w.OK(StandaloneDryRun(ctx, w.Cluster, installation.StandaloneOptions{Image: "registry.example.org/podptr:" + version.Tag}, &manifests))
-		return manifests.String()
+		var printed strings.Builder
+		w.OK(StandaloneDryRun(ctx, w.Cluster, manifests.StandaloneOptions{Image: "registry.example.org/podptr:" + version.Tag}, &printed))
+		return printed.String()
 	})
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-kustomize +install):\n%s", diff)
@@ -81,14 +81,14 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 			return patches
 		}
 		w.OK(Standalone(w.Context(), w.Again(), first))
-		w.OK(Standalone(w.Context(), w.Again(), installation.StandaloneOptions{Image: fakecluster.SecondImage}))
+		w.OK(Standalone(w.Context(), w.Again(), manifests.StandaloneOptions{Image: fakecluster.SecondImage}))
 		if want := "To go back: kubectl podptr install --standalone --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &w.Output)
 		}
 		edits, err := configure.ParseEdits([]string{"assume db/etcd"}, nil)
 		w.OK(err)
 		w.OK(configure.Run(w.Context(), w.Again(), edits))
-		w.OK(Standalone(w.Context(), w.Again(), installation.StandaloneOptions{}))
+		w.OK(Standalone(w.Context(), w.Again(), manifests.StandaloneOptions{}))
 		if got := w.ConfigMap("podptr").Data["Corefile"]; !strings.Contains(got, "assume db/etcd") {
 			t.Errorf("got the Corefile:\n%s", got)
 		}
@@ -146,9 +146,9 @@ func TestTheStepThatRemains(t *testing.T) {
 func TestStandaloneTakesTheClustersDomain(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.EditCorefile("coredns", "cluster.local", "corp.example")
-		var manifests strings.Builder
-		w.OK(StandaloneDryRun(ctx, w.Again(), first, &manifests))
-		if got := manifests.String(); strings.Contains(got, "cluster.local") || !strings.Contains(got, "kubernetes corp.example ") {
+		var printed strings.Builder
+		w.OK(StandaloneDryRun(ctx, w.Again(), first, &printed))
+		if got := printed.String(); strings.Contains(got, "cluster.local") || !strings.Contains(got, "kubernetes corp.example ") {
 			t.Errorf("got:\n%s", got)
 		}
 	})
@@ -157,10 +157,10 @@ func TestStandaloneTakesTheClustersDomain(t *testing.T) {
 func TestStandaloneRefusesBeforeItMakesAnything(t *testing.T) {
 	for want, tc := range map[string]struct {
 		arrange func(*fakecluster.World)
-		options installation.StandaloneOptions
+		options manifests.StandaloneOptions
 	}{
-		"give --image":                       {func(*fakecluster.World) {}, installation.StandaloneOptions{}},
-		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, installation.StandaloneOptions{Image: "x", Domain: "corp.example"}},
+		"give --image":                       {func(*fakecluster.World) {}, manifests.StandaloneOptions{}},
+		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, manifests.StandaloneOptions{Image: "x", Domain: "corp.example"}},
 		"give it with --cluster-domain":      {func(w *fakecluster.World) { w.Scale("coredns", 0) }, first},
 		"create clusterroles":                {func(w *fakecluster.World) { w.Deny = "user create clusterroles" }, first},
 		"from manifests":                     {func(w *fakecluster.World) { w.Add(kustomized(t)) }, first},

@@ -7,11 +7,12 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // warn tells of what may go wrong but is no ground for a refusal. Whether a Corefile starts, for one,
 // is for the trial pod to show, since the image may be a build with other plugins.
-func warn(ctx context.Context, c *installation.Cluster, p *installation.Plan, target *installation.Target) {
+func warn(ctx context.Context, c *installation.Cluster, p *manifests.Plan, target *manifests.Target) {
 	for _, fault := range p.OriginalSource.Corefile.UnknownDirectives(nil) {
 		c.Logf("Warning: the new Corefile will not start until you correct ConfigMap %s, %v", p.OriginalSource.ConfigMap, fault)
 	}

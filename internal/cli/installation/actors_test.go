@@ -22,17 +22,17 @@ type actor func(*fakecluster.World) (act func())
 
 var actors = map[string]actor{
 	"stock is reverted":          revertDeployment("coredns"),
-	"the Deployment is reverted": revertDeployment(installation.Name),
+	"the Deployment is reverted": revertDeployment(clusterdns.Name),
 	"the ConfigMap is reverted": func(w *fakecluster.World) func() {
 		api := w.API.CoreV1().ConfigMaps("kube-system")
-		found, missing := api.Get(w.T.Context(), installation.Name, metav1.GetOptions{})
+		found, missing := api.Get(w.T.Context(), clusterdns.Name, metav1.GetOptions{})
 		return func() {
-			now, err := api.Get(w.T.Context(), installation.Name, metav1.GetOptions{})
+			now, err := api.Get(w.T.Context(), clusterdns.Name, metav1.GetOptions{})
 			switch {
 			case missing != nil && err == nil:
-				w.Delete("configmaps/" + installation.Name)
+				w.Delete("configmaps/" + clusterdns.Name)
 			case missing == nil && err == nil:
-				w.EditCorefile(installation.Name, now.Data["Corefile"], found.Data["Corefile"])
+				w.EditCorefile(clusterdns.Name, now.Data["Corefile"], found.Data["Corefile"])
 			case missing == nil:
 				_, err = api.Create(w.T.Context(), &corev1.ConfigMap{ObjectMeta: installation.Manifest(found.ObjectMeta), Data: found.Data}, metav1.CreateOptions{})
 				w.OK(err)

@@ -63,7 +63,7 @@ func (c *Cluster) checkPodptr(ctx context.Context, r clusterdns.Replica, f *core
 // awaitAnswers waits until each replica, which runs the Corefile f, does its job.
 func (j *Journal) awaitAnswers(ctx context.Context, f *corefile.File, list ...clusterdns.Replica) error {
 	for _, r := range list {
-		err := j.await(ctx, func(now *State) error {
+		err := j.await(ctx, func(now *clusterdns.Objects) error {
 			if err := j.CheckAnswer(ctx, r, now.Service, f); err != nil || !f.HasPodptr() {
 				return err
 			}

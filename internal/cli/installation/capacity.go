@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
@@ -60,14 +61,14 @@ func (c capacity) needs(s side, found capacity) bool {
 }
 
 // Serves reports whether any pod of s serves DNS.
-func (c *Cluster) Serves(ctx context.Context, s *State) (bool, error) {
+func (c *Cluster) Serves(ctx context.Context, s *clusterdns.Objects) (bool, error) {
 	have, err := c.measure(ctx, s)
 	return have.serving() > 0, err
 }
 
 // measure counts the pods that are ready and answer. If none can be asked, as without
 // port-forwarding, it goes by readiness.
-func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
+func (c *Cluster) measure(ctx context.Context, s *clusterdns.Objects) (capacity, error) {
 	ready, err := clusterdns.ListReplicas(ctx, c.Client, s.Service)
 	if err != nil {
 		return capacity{}, err
@@ -105,4 +106,11 @@ func (c *Cluster) measure(ctx context.Context, s *State) (capacity, error) {
 	// Pods beyond what a Deployment wants are about to go.
 	result.stock.serving, result.podptr.serving = min(result.stock.serving, result.stock.wanted), min(result.podptr.serving, result.podptr.wanted)
 	return result, nil
+}
+
+func (of side) in(s *clusterdns.Objects) *appsv1.Deployment {
+	if of == originalSide {
+		return s.Original
+	}
+	return s.Deployment
 }

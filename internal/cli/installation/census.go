@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // sampleSize pods are enough to see which reverse zones a cluster's pods are in.
@@ -45,7 +46,7 @@ func MemoryFor(pods int64) int64 {
 }
 
 // Size raises t's memory limit, if it has one, to what the sizing rule asks for.
-func (c *Cluster) Size(ctx context.Context, t *Target) error {
+func (c *Cluster) Size(ctx context.Context, t *manifests.Target) error {
 	limits := t.Container().Resources.Limits
 	suffices := func(pods int64) bool {
 		return limits.Memory().IsZero() || limits.Memory().Value() >= MemoryFor(pods)<<20

@@ -12,11 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/poll"
 )
 
 // Deploy tries t in a pod that gets no queries, makes it the installation, and waits until its pods answer.
-func (j *Journal) Deploy(ctx context.Context, t *Target) error {
+func (j *Journal) Deploy(ctx context.Context, t *manifests.Target) error {
 	if t.Corefile.MetricsPort() == 0 {
 		j.Logf("Warning: the Corefile has no prometheus port, so whether podptr has synced cannot be checked.")
 	}
@@ -24,9 +25,9 @@ func (j *Journal) Deploy(ctx context.Context, t *Target) error {
 		return err
 	}
 	ch := j.replacing(t.ConfigMap, j.withFreshPods(t))
-	ch.doing, ch.undoing = "Updating "+j.found.title(), "restoring "+j.found.title()
+	ch.doing, ch.undoing = "Updating "+j.found.Title(), "restoring "+j.found.Title()
 	if !j.found.Installed() {
-		ch.doing, ch.undoing = "Creating "+j.found.title(), "deleting "+j.found.title()
+		ch.doing, ch.undoing = "Creating "+j.found.Title(), "deleting "+j.found.Title()
 	}
 	ch.mustStay = j.supports(podptrSide)
 	if err := j.apply(ctx, ch); err != nil {
@@ -38,7 +39,7 @@ func (j *Journal) Deploy(ctx context.Context, t *Target) error {
 
 // withFreshPods returns t's Deployment, marked for a restart if its template alone would not cause one
 // that is due. That is so when an edit by hand is taken back: pods may have loaded it, or be crashing on it.
-func (j *Journal) withFreshPods(t *Target) *appsv1.Deployment {
+func (j *Journal) withFreshPods(t *manifests.Target) *appsv1.Deployment {
 	old, d := j.found, t.Deployment.DeepCopy()
 	if old.Deployment == nil || !equality.Semantic.DeepEqual(old.Deployment.Spec.Template, d.Spec.Template) {
 		return d
@@ -56,7 +57,7 @@ func (j *Journal) Remove(ctx context.Context) error {
 		return err
 	}
 	ch := j.replacing(nil, nil)
-	ch.doing, ch.undoing = "Deleting "+j.found.title(), "making "+j.found.title()+" again"
+	ch.doing, ch.undoing = "Deleting "+j.found.Title(), "making "+j.found.Title()+" again"
 	ch.mustStay = func(now capacity) string {
 		if j.found.Standalone() || now.stock.serving >= j.foundCapacity.podptr.serving {
 			return "DNS does not need them"
@@ -72,12 +73,12 @@ func (j *Journal) replacing(cm *corev1.ConfigMap, d *appsv1.Deployment) change {
 	return change{
 		do:   func(ctx context.Context) error { return j.put(ctx, cm, d) },
 		undo: func(ctx context.Context) error { return j.put(ctx, found.ConfigMap, found.Deployment) },
-		inEffect: func(_ context.Context, now *State) (bool, error) {
+		inEffect: func(_ context.Context, now *clusterdns.Objects) (bool, error) {
 			cmBack, dBack := sameConfigMap(now.ConfigMap, found.ConfigMap), sameDeployment(now.Deployment, found.Deployment)
 			if !cmBack && !sameConfigMap(now.ConfigMap, cm) || !dBack && !resultOf(d, now.Deployment) {
-				return false, poll.Permanent(fmt.Errorf("somebody else has changed %s too", found.title()))
+				return false, poll.Permanent(fmt.Errorf("somebody else has changed %s too", found.Title()))
 			}
-			return !cmBack || !dBack || copyHash(now.ConfigMap) != copyHash(found.ConfigMap), nil
+			return !cmBack || !dBack || clusterdns.CopyHash(now.ConfigMap) != clusterdns.CopyHash(found.ConfigMap), nil
 		},
 		afterUndo: func(ctx context.Context) error {
 			if clusterdns.Replicas(found.Deployment) == 0 {
@@ -108,10 +109,10 @@ func (j *Journal) put(ctx context.Context, cm *corev1.ConfigMap, d *appsv1.Deplo
 }
 
 func (j *Journal) putConfigMap(ctx context.Context, want *corev1.ConfigMap) error {
-	if have := j.meant.ConfigMap; sameConfigMap(have, want) && copyHash(have) == copyHash(want) {
+	if have := j.meant.ConfigMap; sameConfigMap(have, want) && clusterdns.CopyHash(have) == clusterdns.CopyHash(want) {
 		return nil
 	}
-	return j.write(ctx, func(ctx context.Context, now *State) (err error) {
+	return j.write(ctx, func(ctx context.Context, now *clusterdns.Objects) (err error) {
 		api, cm := j.configMaps(), now.ConfigMap
 		switch {
 		case want == nil:
@@ -133,7 +134,7 @@ func (j *Journal) putDeployment(ctx context.Context, want *appsv1.Deployment) er
 	if sameDeployment(j.meant.Deployment, want) {
 		return nil
 	}
-	return j.write(ctx, func(ctx context.Context, now *State) (err error) {
+	return j.write(ctx, func(ctx context.Context, now *clusterdns.Objects) (err error) {
 		api, d := j.deployments(), now.Deployment
 		switch {
 		case want == nil:

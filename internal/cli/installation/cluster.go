@@ -22,11 +22,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/corefile"
 )
-
-// UseStandalone ends each refusal that has no simpler remedy.
-const UseStandalone = "run podptr beside cluster DNS instead, with install --standalone"
 
 // Cluster is the DNS of one cluster.
 type Cluster struct {
@@ -75,23 +71,16 @@ func (c *Cluster) configMaps() corev1client.ConfigMapInterface {
 
 func (c *Cluster) pods() corev1client.PodInterface { return c.Client.CoreV1().Pods(c.Namespace) }
 
-// A Source is the configuration of a CoreDNS Deployment.
-type Source struct {
-	clusterdns.Config
-	Corefile *corefile.File
-	object   *corev1.ConfigMap
-}
-
 // ReadSource follows a Deployment behind svc to its Corefile.
-func (c *Cluster) ReadSource(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) (Source, error) {
+func (c *Cluster) ReadSource(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) (clusterdns.Source, error) {
 	pod := &d.Spec.Template.Spec
 	if _, err := clusterdns.FindConfig(pod); err != nil {
-		return Source{}, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w; %s", d.Namespace, d.Name, err, UseStandalone)
+		return clusterdns.Source{}, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w; %s", d.Namespace, d.Name, err, clusterdns.UseStandalone)
 	}
 	config, cm, err := clusterdns.ReadConfig(ctx, c.Client, d.Namespace, pod)
 	if err != nil {
-		return Source{}, fmt.Errorf("reading the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
+		return clusterdns.Source{}, fmt.Errorf("reading the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
 	f, err := config.Parse(cm, clusterdns.DNSPort(svc, pod))
-	return Source{config, f, cm}, err
+	return clusterdns.Source{Config: config, Corefile: f, Object: cm}, err
 }

@@ -44,7 +44,7 @@ func resultOf(sent, now *appsv1.Deployment) bool {
 }
 
 // differsFrom returns an error that names the first object whose content is not as in earlier, and who changed it.
-func (s *State) differsFrom(earlier *State) error {
+func differsFrom(s, earlier *clusterdns.Objects) error {
 	for _, pair := range [][2]*appsv1.Deployment{{s.Original, earlier.Original}, {s.Deployment, earlier.Deployment}} {
 		switch now, then := pair[0], pair[1]; {
 		case sameDeployment(now, then):
@@ -66,12 +66,12 @@ func (s *State) differsFrom(earlier *State) error {
 }
 
 // changedSince is like differsFrom, but also notices an object that was deleted and made again.
-func (s *State) changedSince(earlier *State) error {
-	if err := s.differsFrom(earlier); err != nil {
+func changedSince(s, earlier *clusterdns.Objects) error {
+	if err := differsFrom(s, earlier); err != nil {
 		return err
 	}
-	then := earlier.Objects()
-	for i, now := range s.Objects() {
+	then := earlier.All()
+	for i, now := range s.All() {
 		if now.GetUID() != then[i].GetUID() {
 			return fmt.Errorf("somebody else has deleted %s and made it again", now.GetName())
 		}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/cli/installation"
@@ -54,8 +55,8 @@ var situations = func() []situation {
 		return func(w *fakecluster.World) { w.SetImage(deployment, image) }
 	}
 	pending := func(pod string) func(*fakecluster.World) { return func(w *fakecluster.World) { w.KeepPending(pod) } }
-	stockDown, podptrDown := image("coredns", fakecluster.CrashingImage), image(installation.Name, fakecluster.CrashingImage)
-	podptrDeaf := image(installation.Name, fakecluster.DeafImage)
+	stockDown, podptrDown := image("coredns", fakecluster.CrashingImage), image(clusterdns.Name, fakecluster.CrashingImage)
+	podptrDeaf := image(clusterdns.Name, fakecluster.DeafImage)
 	deleted := func(w *fakecluster.World) { w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr") }
 	noPortForward := func(w *fakecluster.World) { w.NoPortForward = true }
 	first, second := installing(fakecluster.FirstImage), installing(fakecluster.SecondImage)

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
 // Guard returns a refusal, which may be nil, unless --force overrides it.
@@ -28,4 +29,13 @@ func RefuseGitOps(objects []metav1.Object, instead string) error {
 		}
 	}
 	return nil
+}
+
+// RefuseEdits returns a refusal if the live Corefile has edits that stock's lacks, and that replacing or deleting it would lose.
+func (c *Cluster) RefuseEdits(p *manifests.Plan) error {
+	if !p.Edited {
+		return nil
+	}
+	return fmt.Errorf("ConfigMap %s has edits besides podptr's options, which would be lost:\n%sTo keep them, make them in ConfigMap %s too: %s",
+		clusterdns.Name, p.Drift(), p.OriginalSource.ConfigMap, c.KubectlHere("edit configmap "+p.OriginalSource.ConfigMap))
 }

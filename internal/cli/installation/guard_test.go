@@ -7,7 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -21,12 +21,12 @@ func underFlux(deployment string) func(*fakecluster.World) {
 }
 
 func withStubZone(w *fakecluster.World) {
-	w.EditCorefile(installation.Name, ".:53", "corp.example.org {\n    forward . 192.0.2.1\n}\n.:53")
+	w.EditCorefile(clusterdns.Name, ".:53", "corp.example.org {\n    forward . 192.0.2.1\n}\n.:53")
 }
 
 func TestAGuardHoldsOnEveryPath(t *testing.T) {
 	configMapUnderArgo := func(w *fakecluster.World) {
-		cm := w.ConfigMap(installation.Name)
+		cm := w.ConfigMap(clusterdns.Name)
 		cm.Annotations["argocd.argoproj.io/tracking-id"] = "dns"
 		_, err := w.API.CoreV1().ConfigMaps(cm.Namespace).Update(w.T.Context(), cm, metav1.UpdateOptions{})
 		w.OK(err)
@@ -38,11 +38,11 @@ func TestAGuardHoldsOnEveryPath(t *testing.T) {
 		want    string // empty if the command goes ahead
 	}{
 		"upgrade, stock under Flux":       {underFlux("coredns"), upgrading, "to 0 in a later commit"},
-		"upgrade, podptr under Flux":      {underFlux(installation.Name), upgrading, "Flux manages kube-system/coredns-podptr"},
+		"upgrade, podptr under Flux":      {underFlux(clusterdns.Name), upgrading, "Flux manages kube-system/coredns-podptr"},
 		"upgrade, ConfigMap under Argo":   {configMapUnderArgo, upgrading, "install --dry-run"},
 		"upgrade, stub zone":              {withStubZone, upgrading, "-corp.example.org {"},
 		"configure, stock under Flux":     {underFlux("coredns"), configuring, ""},
-		"configure, podptr under Flux":    {underFlux(installation.Name), configuring, "commit the change"},
+		"configure, podptr under Flux":    {underFlux(clusterdns.Name), configuring, "commit the change"},
 		"configure, stub zone":            {withStubZone, configuring, ""},
 		"uninstall, stock under Flux":     {underFlux("coredns"), uninstall.Run, "commit 3 replicas for Deployment coredns"},
 		"uninstall, ConfigMap under Argo": {configMapUnderArgo, uninstall.Run, "Argo CD manages"},
@@ -66,9 +66,9 @@ func TestNoGuardKeepsAClusterWithoutDNS(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		underFlux("coredns")(w)
 		withStubZone(w)
-		w.SetImage(installation.Name, fakecluster.CrashingImage)
+		w.SetImage(clusterdns.Name, fakecluster.CrashingImage)
 		w.WantError(uninstall.Run(ctx, w.Cluster), "nothing was deleted")
-		if w.ConfigMap(installation.Name); w.Serving() != replicas {
+		if w.ConfigMap(clusterdns.Name); w.Serving() != replicas {
 			t.Errorf("%d pods serve", w.Serving())
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -29,10 +30,10 @@ type Journal struct {
 	*Cluster
 	lock *lock
 
-	found         *State // before the first change
+	found         *clusterdns.Objects // before the first change
 	foundCapacity capacity
 	// meant has each object as it was found, or as the API server confirmed the latest write.
-	meant         State
+	meant         clusterdns.Objects
 	lastWrite     time.Time
 	wroteCorefile bool // into a ConfigMap that pods were using
 	changes       []change
@@ -40,7 +41,7 @@ type Journal struct {
 
 // Transact runs the steps of a command that was planned by s, while no other command can. It succeeds only
 // if what they wrote has stood for a while, and a pod serves. Otherwise it undoes the changes, unless DNS would suffer.
-func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps func(*Journal) error) error {
+func (c *Cluster) Transact(ctx context.Context, s *clusterdns.Objects, command string, steps func(*Journal) error) error {
 	return c.withLock(ctx, s, command, func(l *lock) (err error) {
 		j := &Journal{Cluster: c, lock: l, meant: *s}
 		if j.found, err = j.look(ctx); err != nil { // s was read before the lock was taken
@@ -67,7 +68,7 @@ func (c *Cluster) Transact(ctx context.Context, s *State, command string, steps 
 func (j *Journal) OriginalServed() bool { return j.foundCapacity.stock.serving > 0 }
 
 // look reads the cluster. Its error is permanent if the lock is lost, or if an object is not as meant.
-func (j *Journal) look(ctx context.Context) (*State, error) {
+func (j *Journal) look(ctx context.Context) (*clusterdns.Objects, error) {
 	now, err := j.read(ctx, j.meant.Service)
 	if err != nil {
 		return nil, err
@@ -75,14 +76,14 @@ func (j *Journal) look(ctx context.Context) (*State, error) {
 	if err := j.lock.check(ctx); err != nil {
 		return nil, err
 	}
-	if err := now.changedSince(&j.meant); err != nil {
+	if err := changedSince(now, &j.meant); err != nil {
 		return nil, poll.Permanent(err)
 	}
 	return now, nil
 }
 
 // await polls check, for as long as the cluster stays as it is meant to be.
-func (j *Journal) await(ctx context.Context, check func(now *State) error) error {
+func (j *Journal) await(ctx context.Context, check func(now *clusterdns.Objects) error) error {
 	return await(ctx, func() error {
 		now, err := j.look(ctx)
 		if err != nil {
@@ -94,7 +95,7 @@ func (j *Journal) await(ctx context.Context, check func(now *State) error) error
 
 // settle waits until the latest write has stood for settleTime.
 func (j *Journal) settle(ctx context.Context) error {
-	return j.await(ctx, func(*State) error {
+	return j.await(ctx, func(*clusterdns.Objects) error {
 		if time.Since(j.lastWrite) < settleTime {
 			return errors.New("waiting to see whether anything reverts the change")
 		}
@@ -107,7 +108,7 @@ func (j *Journal) confirm(ctx context.Context) error {
 	if err := j.settle(ctx); err != nil {
 		return err
 	}
-	return j.await(ctx, func(now *State) error {
+	return j.await(ctx, func(now *clusterdns.Objects) error {
 		have, err := j.measure(ctx, now)
 		if removed := now.Standalone() && !now.Installed(); err == nil && have.serving() == 0 && !removed {
 			return poll.Permanent(fmt.Errorf("no pod serves behind Service %s; %q says why", now.Service.Name, j.Command("status")))
@@ -119,15 +120,15 @@ func (j *Journal) confirm(ctx context.Context) error {
 // write runs do right after a look, and again if an object has got a new version in between, as by a change
 // of its status. It runs to the end even if ctx is cancelled meanwhile, since the server might otherwise
 // carry out a request after its undoing.
-func (j *Journal) write(ctx context.Context, do func(ctx context.Context, now *State) error) error {
+func (j *Journal) write(ctx context.Context, do func(ctx context.Context, now *clusterdns.Objects) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	if err := await(ctx, func() error { return j.lock.renew(ctx) }); err != nil {
 		return err
 	}
 	return retry.OnError(retry.DefaultBackoff, apierrors.IsConflict, func() error {
-		var now *State
-		if err := j.await(ctx, func(latest *State) error { now = latest; return nil }); err != nil {
+		var now *clusterdns.Objects
+		if err := j.await(ctx, func(latest *clusterdns.Objects) error { now = latest; return nil }); err != nil {
 			return err
 		}
 		return do(ctx, now)

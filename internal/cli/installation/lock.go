@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -41,7 +42,7 @@ type lock struct {
 }
 
 // withLock runs do while it holds the lock on s.
-func (c *Cluster) withLock(ctx context.Context, s *State, command string, do func(*lock) error) error {
+func (c *Cluster) withLock(ctx context.Context, s *clusterdns.Objects, command string, do func(*lock) error) error {
 	l := &lock{Cluster: c, prefix: command + "." + rand.String(8) + "."}
 	if c.lockPrefix = l.prefix; s.Standalone() {
 		bind(l, c.Client.CoreV1().Services(c.Namespace), s.Service.Name)
@@ -116,7 +117,7 @@ func (l *lock) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return l.mustHold(object.GetLabels()[labelLock])
+	return l.mustHold(object.GetLabels()[clusterdns.LabelLock])
 }
 
 func (l *lock) release(ctx context.Context) {
@@ -149,11 +150,11 @@ func (l *lock) set(ctx context.Context, value *string, allowed func(current stri
 		if err != nil {
 			return err
 		}
-		if err := allowed(object.GetLabels()[labelLock]); err != nil {
+		if err := allowed(object.GetLabels()[clusterdns.LabelLock]); err != nil {
 			return err
 		}
 		return l.patch(ctx, mergePatch{
-			Metadata: metadataPatch{ResourceVersion: object.GetResourceVersion(), Labels: map[string]*string{labelLock: value}},
+			Metadata: metadataPatch{ResourceVersion: object.GetResourceVersion(), Labels: map[string]*string{clusterdns.LabelLock: value}},
 		})
 	})
 }

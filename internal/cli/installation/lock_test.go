@@ -14,7 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -92,7 +92,7 @@ func TestResumedUninstallSparesANewerInstallation(t *testing.T) {
 	for _, suspendedAt := range []string{"delete deployments", "delete configmaps"} {
 		t.Run(suspendedAt, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-				cm, d := w.ConfigMap(installation.Name), w.Deployment(installation.Name)
+				cm, d := w.ConfigMap(clusterdns.Name), w.Deployment(clusterdns.Name)
 				var newer string
 				w.Before = func(request string) {
 					if request != suspendedAt || newer != "" {

@@ -17,7 +17,7 @@ import (
 )
 
 // note is for whoever finds stock at 0 and wonders why.
-const note = `Scaled to 0 by "kubectl podptr install": Deployment ` + Name + ` serves cluster DNS in its place. ` +
+const note = `Scaled to 0 by "kubectl podptr install": Deployment ` + clusterdns.Name + ` serves cluster DNS in its place. ` +
 	`Edits to this Deployment's ConfigMap take effect only after "kubectl podptr install". ` +
 	`"kubectl podptr uninstall" brings this Deployment back.`
 
@@ -28,17 +28,17 @@ type originalMarks struct {
 }
 
 func marksOf(d *appsv1.Deployment) originalMarks {
-	return originalMarks{clusterdns.Replicas(d), d.Annotations[annotationNote], d.Annotations[annotationOriginalReplicas]}
+	return originalMarks{clusterdns.Replicas(d), d.Annotations[clusterdns.AnnotationNote], d.Annotations[clusterdns.AnnotationOriginalReplicas]}
 }
 
 func (j *Journal) mark(ctx context.Context, m originalMarks) error {
-	annotations := map[string]*string{annotationNote: &m.note, annotationOriginalReplicas: &m.notedReplicas}
+	annotations := map[string]*string{clusterdns.AnnotationNote: &m.note, clusterdns.AnnotationOriginalReplicas: &m.notedReplicas}
 	for key, value := range annotations {
 		if *value == "" {
 			annotations[key] = nil
 		}
 	}
-	return j.write(ctx, func(ctx context.Context, now *State) error {
+	return j.write(ctx, func(ctx context.Context, now *clusterdns.Objects) error {
 		patch := mergePatch{metadataPatch{ResourceVersion: now.Original.ResourceVersion, Annotations: annotations}, map[string]int32{"replicas": m.replicas}}
 		stock, err := j.deployments().Patch(ctx, now.Original.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
 		if err == nil {
@@ -64,7 +64,7 @@ func (j *Journal) ScaleOriginal(ctx context.Context, n int32) error {
 		undoing: fmt.Sprintf("scaling Deployment %s back to %d", stock, from.replicas),
 		do:      func(ctx context.Context) error { return j.mark(ctx, to) },
 		undo:    func(ctx context.Context) error { return j.mark(ctx, from) },
-		inEffect: func(_ context.Context, now *State) (bool, error) {
+		inEffect: func(_ context.Context, now *clusterdns.Objects) (bool, error) {
 			if have := clusterdns.Replicas(now.Original); now.Original == nil || have != from.replicas && have != n {
 				return false, poll.Permanent(errors.New("somebody else has changed it too"))
 			}

@@ -7,8 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
@@ -27,15 +27,15 @@ func TestFormat1StillOpens(t *testing.T) {
 		w.OK(healthy(ctx, w))
 
 		// Other hashes would take the copy for edited. All that an upgrade adds is GOMEMLIMIT, and stock's annotations.
-		cm, d := w.ConfigMap(installation.Name), w.Deployment(installation.Name)
+		cm, d := w.ConfigMap(clusterdns.Name), w.Deployment(clusterdns.Name)
 		w.OK(install.Run(ctx, w.Cluster, ""))
-		upgraded := w.Deployment(installation.Name)
+		upgraded := w.Deployment(clusterdns.Name)
 		container := &upgraded.Spec.Template.Spec.Containers[0]
 		if len(container.Env) != 1 || container.Env[0].Name != "GOMEMLIMIT" {
 			t.Errorf("got the environment %v, want GOMEMLIMIT", container.Env)
 		}
 		container.Env = nil
-		if diff := cmp.Diff(cm, w.ConfigMap(installation.Name)) + cmp.Diff(d, upgraded); diff != "" {
+		if diff := cmp.Diff(cm, w.ConfigMap(clusterdns.Name)) + cmp.Diff(d, upgraded); diff != "" {
 			t.Errorf("the upgrade changed more (-before +after):\n%s", diff)
 		}
 
@@ -57,7 +57,7 @@ func TestUnreadableRecord(t *testing.T) {
 	} {
 		t.Run(tc.key+"="+tc.value, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-				w.EditDeployment(installation.Name, func(d *appsv1.Deployment) { d.Annotations[tc.key] = tc.value })
+				w.EditDeployment(clusterdns.Name, func(d *appsv1.Deployment) { d.Annotations[tc.key] = tc.value })
 				for _, err := range []error{install.Run(ctx, w.Cluster, fakecluster.SecondImage), uninstall.Run(ctx, w.Cluster), healthy(ctx, w)} {
 					w.WantError(err, tc.want)
 				}

@@ -35,8 +35,8 @@ func (j *Journal) awaitServing(ctx context.Context, of side, f *corefile.File) e
 
 // awaitRollout waits until one side has just the pods that it is meant to have, all ready, and returns them.
 func (j *Journal) awaitRollout(ctx context.Context, of side) (current []clusterdns.Replica, err error) {
-	err = j.await(ctx, func(now *State) (err error) {
-		d := now.deployment(of)
+	err = j.await(ctx, func(now *clusterdns.Objects) (err error) {
+		d := of.in(now)
 		if d.Status.ObservedGeneration < d.Generation {
 			return fmt.Errorf("the Deployment controller has not acted on %s", d.Name)
 		}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -23,7 +24,7 @@ import (
 
 // A surrounding is one such object, with the requests for its kind.
 type surrounding struct {
-	want   Object
+	want   manifests.Object
 	get    func(context.Context) (metav1.Object, error)
 	create func(context.Context) error
 	delete func(context.Context, metav1.DeleteOptions) error
@@ -33,13 +34,13 @@ func (s surrounding) String() string {
 	return s.want.GetObjectKind().GroupVersionKind().Kind + " " + s.want.GetName()
 }
 
-type typedClient[T Object] interface {
+type typedClient[T manifests.Object] interface {
 	Get(context.Context, string, metav1.GetOptions) (T, error)
 	Create(context.Context, T, metav1.CreateOptions) (T, error)
 	Delete(context.Context, string, metav1.DeleteOptions) error
 }
 
-func surroundingOf[T Object](api typedClient[T], want T) surrounding {
+func surroundingOf[T manifests.Object](api typedClient[T], want T) surrounding {
 	return surrounding{
 		want: want,
 		get: func(ctx context.Context) (metav1.Object, error) {
@@ -52,15 +53,9 @@ func surroundingOf[T Object](api typedClient[T], want T) surrounding {
 	}
 }
 
-// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap.
-func SupportingObjects() []Object {
-	_, around := standaloneManifests()
-	return around
-}
-
 func (c *Cluster) surroundings() (list []surrounding) {
 	core, rbac := c.Client.CoreV1(), c.Client.RbacV1()
-	for _, object := range SupportingObjects() {
+	for _, object := range manifests.SupportingObjects() {
 		switch o := object.(type) {
 		case *corev1.Namespace:
 			list = append(list, surroundingOf(core.Namespaces(), o))
@@ -83,7 +78,7 @@ func (c *Cluster) surroundings() (list []surrounding) {
 
 // MakeSupportingObjects creates those that are missing. It makes none if one of the names is taken, but for a namespace's or a
 // priority's. Where the cluster allows no priority, t's pods do without.
-func (c *Cluster) MakeSupportingObjects(ctx context.Context, t *Target) error {
+func (c *Cluster) MakeSupportingObjects(ctx context.Context, t *manifests.Target) error {
 	var missing []surrounding
 	for _, s := range c.surroundings() {
 		_, isNamespace := s.want.(*corev1.Namespace)
@@ -163,8 +158,8 @@ func (c *Cluster) requireUnused(ctx context.Context, s surrounding) error {
 	case err != nil:
 		return err
 	case now.Installed():
-		return poll.Permanent(errors.New(now.title() + " are still in use"))
-	case now.Service != nil && now.Service.Labels[labelLock] != "" && !c.heldLock(now.Service.Labels[labelLock]):
+		return poll.Permanent(errors.New(now.Title() + " are still in use"))
+	case now.Service != nil && now.Service.Labels[clusterdns.LabelLock] != "" && !c.heldLock(now.Service.Labels[clusterdns.LabelLock]):
 		return poll.Permanent(errors.New("another command is changing the standalone"))
 	}
 	if _, isNamespace := s.want.(*corev1.Namespace); !isNamespace {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/podstatus"
 	"github.com/podptr/podptr/internal/poll"
 )
@@ -18,7 +19,7 @@ const trialSeconds = 3600
 
 // trial runs the new image and Corefile in a pod that gets no queries. Pods that
 // serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
-func (j *Journal) trial(ctx context.Context, t *Target) error {
+func (j *Journal) trial(ctx context.Context, t *manifests.Target) error {
 	pod, cm := trialObjects(t)
 	err := j.apply(ctx, change{
 		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", t.Container().Image, pod.Name),
@@ -27,7 +28,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 			if err := j.removeTrials(ctx); err != nil {
 				return err
 			}
-			return j.write(ctx, func(ctx context.Context, _ *State) error {
+			return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error {
 				if _, err := j.configMaps().Create(ctx, cm, metav1.CreateOptions{}); err != nil {
 					return err
 				}
@@ -35,7 +36,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 				return err
 			})
 		},
-		inEffect: func(ctx context.Context, _ *State) (bool, error) { // the ConfigMap comes first and goes last
+		inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) { // the ConfigMap comes first and goes last
 			_, err := j.configMaps().Get(ctx, cm.Name, metav1.GetOptions{})
 			return err == nil, ignoreNotFound(err)
 		},
@@ -45,7 +46,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 		return err
 	}
 
-	err = j.await(ctx, func(*State) error {
+	err = j.await(ctx, func(*clusterdns.Objects) error {
 		latest, err := j.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -65,7 +66,7 @@ func (j *Journal) trial(ctx context.Context, t *Target) error {
 	return err
 }
 
-func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
+func trialObjects(t *manifests.Target) (*corev1.Pod, *corev1.ConfigMap) {
 	meta := metav1.ObjectMeta{Namespace: t.ConfigMap.Namespace, Name: t.ConfigMap.Name + "-trial-" + rand.String(5), Labels: map[string]string{clusterdns.LabelRole: clusterdns.RoleTrial}}
 	cm := &corev1.ConfigMap{ObjectMeta: meta, Data: t.ConfigMap.Data, BinaryData: t.ConfigMap.BinaryData}
 
@@ -74,16 +75,16 @@ func trialObjects(t *Target) (*corev1.Pod, *corev1.ConfigMap) {
 	template := t.Deployment.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name, pod.Labels[clusterdns.LabelRole] = meta.Namespace, meta.Name, clusterdns.RoleTrial
-	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: prefix + "never"})
+	pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: clusterdns.KeyPrefix + "never"})
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.ActiveDeadlineSeconds = new(int64(trialSeconds))
-	renameConfigMap(&pod.Spec.Volumes[t.config.Volume], t.ConfigMap.Name, cm.Name)
+	manifests.RenameConfigMap(&pod.Spec.Volumes[t.Config.Volume], t.ConfigMap.Name, cm.Name)
 	return pod, cm
 }
 
 // removeTrials deletes every trial's pod and ConfigMap, those of killed commands too.
 func (j *Journal) removeTrials(ctx context.Context) error {
-	return j.write(ctx, func(ctx context.Context, _ *State) error { return j.deleteTrials(ctx) })
+	return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return j.deleteTrials(ctx) })
 }
 
 func (c *Cluster) deleteTrials(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -16,7 +17,7 @@ type change struct {
 	// inEffect tells from the cluster whether there is anything to undo. Replies cannot tell: a write
 	// may be carried out and answered with a 500, and its retry with a 409. Its error is permanent if
 	// somebody else has changed the same objects, since that is not ours to undo.
-	inEffect func(ctx context.Context, now *State) (bool, error)
+	inEffect func(ctx context.Context, now *clusterdns.Objects) (bool, error)
 	// mustStay, if set, says why DNS is better off with the change, or returns "".
 	mustStay func(capacity) string
 	// afterUndo, if set, waits for the pods that the undo brings back, also where somebody else has done the undoing.
@@ -40,7 +41,7 @@ func (j *Journal) undoAll(ctx context.Context) string {
 	}
 	now, err := j.read(ctx, j.found.Service)
 	if err == nil {
-		err = now.differsFrom(j.found)
+		err = differsFrom(now, j.found)
 	}
 	switch {
 	case err != nil:

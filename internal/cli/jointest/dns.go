@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
@@ -18,13 +19,13 @@ import (
 func (t *joinTest) chooseRoute(ctx context.Context) error {
 	dns := clusterdns.Describe(ctx, t.cluster, "", "")
 	t.nameserver = t.options.dns
-	t.route = dns.Route(ctx, t.nameserver, netip.Addr{})
+	t.route = advice.Follow(ctx, dns, t.nameserver, netip.Addr{})
 	if pods := t.route.Pods; t.nameserver == "" && pods != nil {
 		if i := slices.IndexFunc(pods.Clients, func(pod types.NamespacedName) bool {
 			return t.workspace.ownsNamespace || pod.Namespace == t.workspace.namespace
 		}); i >= 0 {
 			t.nameserver = dns.Standalone.Address()
-			t.route = dns.Route(ctx, t.nameserver, netip.Addr{})
+			t.route = advice.Follow(ctx, dns, t.nameserver, netip.Addr{})
 			t.logf("Giving the test's pods the dnsConfig that pod %s has.", pods.Clients[i])
 		}
 	}
@@ -33,7 +34,7 @@ func (t *joinTest) chooseRoute(ctx context.Context) error {
 		t.domain = clusterdns.DefaultDomain
 		t.logf("Taking the cluster domain to be %s, since no Corefile can be read.", t.domain)
 	}
-	if t.report.Route = t.route.Kind; t.route.Kind != clusterdns.Unknown {
+	if t.report.Route = t.route.Kind; t.route.Kind != advice.Unknown {
 		t.report.Podptr = new(t.route.PodptrServer() != nil)
 	}
 
@@ -50,7 +51,7 @@ func (t *joinTest) useNameserver(spec *corev1.PodSpec) {
 	if t.nameserver != "" {
 		spec.DNSPolicy, spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{
 			Nameservers: []string{t.nameserver},
-			Searches:    clusterdns.SearchPath(t.workspace.namespace, t.domain),
+			Searches:    advice.SearchPath(t.workspace.namespace, t.domain),
 			Options:     []corev1.PodDNSConfigOption{{Name: "ndots", Value: new("5")}},
 		}
 	}

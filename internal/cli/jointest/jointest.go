@@ -10,8 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check"
-	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/etcdjoin"
 	"github.com/podptr/podptr/internal/pki"
@@ -25,7 +25,7 @@ type joinTest struct {
 	progress io.Writer
 	report   *report
 
-	route      clusterdns.Route
+	route      advice.Route
 	nameserver string // in the pods' dnsConfig, or empty for cluster DNS
 	domain     string
 	workspace  workspace

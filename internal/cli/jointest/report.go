@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check"
 	"github.com/podptr/podptr/internal/cli/check/diagnose"
-	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -27,8 +27,8 @@ type report struct {
 	Namespace string `json:"namespace"`
 	SeedNode  string `json:"seedNode"`
 	// Podptr is whether the pods' reverse queries reach one, or nil if that cannot be read.
-	Podptr *bool                `json:"podptr"`
-	Route  clusterdns.RouteKind `json:"route"`
+	Podptr *bool            `json:"podptr"`
+	Route  advice.RouteKind `json:"route"`
 	// Limit is how late an address may be, or nil if that was not measured. With LimitIsMinimum, no limit was found within that time.
 	Limit          *float64           `json:"patienceSeconds"`
 	LimitIsMinimum bool               `json:"limitIsMinimum"`
@@ -53,7 +53,7 @@ type join struct {
 
 // newReport has empty lists, which JSON would otherwise show as null.
 func newReport() *report {
-	return &report{Route: clusterdns.Unknown, Joins: []join{}, Findings: []diagnose.Finding{}, Warnings: []string{}}
+	return &report{Route: advice.Unknown, Joins: []join{}, Findings: []diagnose.Finding{}, Warnings: []string{}}
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/poll"
@@ -30,7 +31,7 @@ const recentCrash = 10 * time.Minute
 // An adviser turns observations into problems, with the remedies that fit how podptr was installed.
 type adviser struct {
 	*installation.Cluster
-	state  *installation.State
+	state  *clusterdns.Objects
 	dns    *clusterdns.Describer
 	server *clusterdns.Server // the one that state belongs to
 }
@@ -38,7 +39,7 @@ type adviser struct {
 func (a adviser) restoreDNS() string {
 	switch s := a.state; {
 	case s.Standalone() && a.server.Deployment != nil && clusterdns.Replicas(a.server.Deployment) == 0:
-		return clusterdns.Do("Give it pods again:", a.KubectlHere("scale deployment/"+a.server.Deployment.Name+" --replicas=2")).String()
+		return advice.Do("Give it pods again:", a.KubectlHere("scale deployment/"+a.server.Deployment.Name+" --replicas=2")).String()
 	case s.Standalone():
 	case s.Installed():
 		return a.Command("uninstall") + " brings the cluster's own CoreDNS back."

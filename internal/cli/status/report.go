@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -18,10 +18,10 @@ import (
 type Report struct {
 	Healthy bool `json:"healthy"`
 	// InstalledBy is "install", "other" for Helm or manifests, or "none".
-	InstalledBy string               `json:"installedBy"`
-	Service     string               `json:"service"` // NAMESPACE/NAME
-	Route       clusterdns.RouteKind `json:"route"`
-	Replicas    []Replica            `json:"replicas"`
+	InstalledBy string           `json:"installedBy"`
+	Service     string           `json:"service"` // NAMESPACE/NAME
+	Route       advice.RouteKind `json:"route"`
+	Replicas    []Replica        `json:"replicas"`
 	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
 	Options  []string  `json:"options"`
 	Drift    string    `json:"drift,omitempty"`
@@ -53,7 +53,7 @@ type Problem struct {
 
 // newReport has empty lists, which JSON would otherwise show as null.
 func newReport(service string) *Report {
-	return &Report{Healthy: true, InstalledBy: "none", Service: service, Route: clusterdns.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
+	return &Report{Healthy: true, InstalledBy: "none", Service: service, Route: advice.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
 }
 
 func (r *Report) has(code string) bool {
@@ -100,9 +100,9 @@ func (r *Report) WriteText(out io.Writer) error {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
 	switch {
-	case r.Route == clusterdns.Forwarded && r.Healthy:
+	case r.Route == advice.Forwarded && r.Healthy:
 		lines = append(lines, "Cluster DNS forwards the pods' reverse zones to podptr, behind Service "+r.Service+".")
-	case r.Route == clusterdns.Direct:
+	case r.Route == advice.Direct:
 		lines = append(lines, "Pods name podptr, behind Service "+r.Service+", in their dnsConfig.")
 	case r.InstalledBy == "other":
 		lines = append(lines, "podptr runs behind Service "+r.Service+", and was not put there by install.")

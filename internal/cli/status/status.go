@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
@@ -37,7 +38,7 @@ func Inspect(ctx context.Context, c *installation.Cluster) (*Report, error) {
 		return beside, err
 	}
 	if report.InstalledBy == "none" {
-		step, _ := dns.WayIn()
+		step, _ := advice.For(dns).WayIn()
 		report.add(Problem{"not-installed", `nothing was installed by "kubectl podptr install", and no pod of Service ` + report.Service + " has podptr", step.String()})
 	}
 	return report, nil
@@ -58,9 +59,9 @@ func inspectServer(ctx context.Context, a adviser) *Report {
 	report := newReport(a.server.String())
 	switch {
 	case s.Installed() || clusterdns.Installed(s.Service):
-		report.InstalledBy, report.Route = "install", clusterdns.Replaced
+		report.InstalledBy, report.Route = "install", advice.Replaced
 	case s.Standalone() || slices.ContainsFunc(seen, (*observation).meantToHavePodptr):
-		report.InstalledBy, report.Route = "other", clusterdns.BuiltIn
+		report.InstalledBy, report.Route = "other", advice.BuiltIn
 	}
 	if !slices.ContainsFunc(seen, (*observation).serves) {
 		report.add(Problem{"no-dns", "no pod serves DNS behind Service " + report.Service, a.restoreDNS()})
@@ -76,7 +77,7 @@ func inspectServer(ctx context.Context, a adviser) *Report {
 		report.Options = append([]string{}, f.OptionLines()...)
 		report.Warnings = append(report.Warnings, clusterdns.MissingObjects(ctx, a.Client, f.File)...)
 		if err := f.CheckDomain(); err != nil {
-			report.add(Problem{"wrong-domain", err.Error(), a.dns.Change(a.server, "--set", "podptr "+a.dns.Domain()).String()})
+			report.add(Problem{"wrong-domain", err.Error(), advice.For(a.dns).Change(a.server, "--set", "podptr "+a.dns.Domain()).String()})
 		}
 	}
 	if report.InstalledBy == "install" {
@@ -87,7 +88,7 @@ func inspectServer(ctx context.Context, a adviser) *Report {
 }
 
 // inspectInstallation adds how the objects that install made stand to the cluster's own.
-func inspectInstallation(ctx context.Context, c *installation.Cluster, s *installation.State, report *Report) {
+func inspectInstallation(ctx context.Context, c *installation.Cluster, s *clusterdns.Objects, report *Report) {
 	unfinished := func(cause, installFlags string) {
 		report.add(Problem{"unfinished", "the installation is unfinished: " + cause,
 			c.Command(s.InstallCommand()+installFlags) + " finishes it, and " + c.Command("uninstall") + " removes it."})
@@ -132,8 +133,8 @@ func inspectInstallation(ctx context.Context, c *installation.Cluster, s *instal
 }
 
 // byInstall returns a remedy that install carries out or, where install would refuse, a commit.
-func byInstall(c *installation.Cluster, s *installation.State, installDoes, commit string) string {
-	if installation.RefuseGitOps(s.Objects(), "") != nil {
+func byInstall(c *installation.Cluster, s *clusterdns.Objects, installDoes, commit string) string {
+	if installation.RefuseGitOps(s.All(), "") != nil {
 		return commit + " in the repository that cluster DNS comes from."
 	}
 	return c.Command("install") + " " + installDoes + "."

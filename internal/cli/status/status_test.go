@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
@@ -48,7 +48,7 @@ func TestInspect(t *testing.T) {
 		jsonComplete     = `{"time":"2026-01-02T03:04:05Z","level":"INFO","msg":"[INFO] Reloading complete"}` + "\n"
 		failed, complete = "[ERROR] plugin/reload: Corefile changed but reload failed: plugin/cache: bad TTL\n", "[INFO] Reloading complete\n"
 	)
-	image := func(image string) func(*world) { return func(w *world) { w.SetImage(installation.Name, image) } }
+	image := func(image string) func(*world) { return func(w *world) { w.SetImage(clusterdns.Name, image) } }
 	edit := func(configMap, old, replacement string) func(*world) {
 		return func(w *world) { w.EditCorefile(configMap, old, replacement) }
 	}
@@ -72,10 +72,10 @@ func TestInspect(t *testing.T) {
 		{"crashed long ago", installed, crashed("Error", time.Hour), "", ""},
 		{"node rebooted", installed, crashed("Unknown", time.Minute), "", ""},
 
-		{"good edit by hand", installed, edit(installation.Name, "alias svc db", "wait 2s"), "", ""},
-		{"bad option", installed, edit(installation.Name, "alias svc db", "wait 10s"), "corefile-invalid", "line 3: \"wait 10s\": too long"},
-		{"bad directive", installed, edit(installation.Name, "errors", "erors"), "corefile-invalid drift", `no directive "erors"`},
-		{"unclosed", installed, edit(installation.Name, "errors", "errors {"), "corefile-invalid cannot-compare", "never closed"},
+		{"good edit by hand", installed, edit(clusterdns.Name, "alias svc db", "wait 2s"), "", ""},
+		{"bad option", installed, edit(clusterdns.Name, "alias svc db", "wait 10s"), "corefile-invalid", "line 3: \"wait 10s\": too long"},
+		{"bad directive", installed, edit(clusterdns.Name, "errors", "erors"), "corefile-invalid drift", `no directive "erors"`},
+		{"unclosed", installed, edit(clusterdns.Name, "errors", "errors {"), "corefile-invalid cannot-compare", "never closed"},
 		{"reload failed", installed, reloads(complete + failed), "corefile-invalid", "plugin/cache: bad TTL"},
 		{"reload mended", installed, reloads(failed + complete), "", ""},
 		{"podptr in stock's Corefile", stock, edit("coredns", "errors", "podptr"), "corefile-invalid podptr-absent", "Take podptr out of it again"},
@@ -88,10 +88,10 @@ func TestInspect(t *testing.T) {
 		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "values or manifests"},
 		{"reload failed, in JSON", installed, reloads(jsonComplete + jsonFailed), "corefile-invalid", "plugin/cache: bad TTL"},
 		{"reload mended, in JSON", installed, reloads(jsonFailed + jsonComplete), "", ""},
-		{"wrong domain", installed, edit(installation.Name, "podptr {", "podptr svc.cluster.local {"), "wrong-domain", "configure --set 'podptr cluster.local'"},
-		{"misspelt option", installed, edit(installation.Name, "alias svc db", "assume bd/etcd"), "", "Warning: podptr's option assume names namespace bd"},
+		{"wrong domain", installed, edit(clusterdns.Name, "podptr {", "podptr svc.cluster.local {"), "wrong-domain", "configure --set 'podptr cluster.local'"},
+		{"misspelt option", installed, edit(clusterdns.Name, "alias svc db", "assume bd/etcd"), "", "Warning: podptr's option assume names namespace bd"},
 		{"stock is newer", installed, func(w *world) { w.SetImage("coredns", "example.org/coredns:v1.15.1") }, "", "has CoreDNS 1.15.1, and podptr's image only 1.15.0"},
-		{"edits that install would refuse", installed, edit(installation.Name, "errors", "log"), "drift", "give them up with kubectl podptr install --force"},
+		{"edits that install would refuse", installed, edit(clusterdns.Name, "errors", "log"), "drift", "give them up with kubectl podptr install --force"},
 		{"managed", stock, (*world).LikeAKS, "not-installed", "kubectl podptr install --standalone --image"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -105,7 +105,7 @@ func TestInspect(t *testing.T) {
 
 func TestJSON(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *world) {
-		w.Scale(installation.Name, 1)
+		w.Scale(clusterdns.Name, 1)
 		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}}`)
 		report, err := Inspect(ctx, w.Cluster)
 		w.OK(err)

@@ -7,19 +7,20 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
 // removeStandalone deletes all that "install --standalone" made, unless something depends on it.
-func removeStandalone(ctx context.Context, c *installation.Cluster, s *installation.State) error {
+func removeStandalone(ctx context.Context, c *installation.Cluster, s *clusterdns.Objects) error {
 	dns := c.Describe(ctx)
 	if !clusterdns.Installed(s.Service) {
 		return errors.Join(fmt.Errorf("the podptr at Service %s/%s comes from manifests, not from install; remove it with: %s",
 			s.Service.Namespace, s.Service.Name, c.Kubectl("delete -k DIRECTORY")), dependents(ctx, dns))
 	}
 	if err := errors.Join(
-		c.Guard(installation.RefuseGitOps(s.Objects(), "Instead, remove its manifests from the repository, once nothing depends on it")),
+		c.Guard(installation.RefuseGitOps(s.All(), "Instead, remove its manifests from the repository, once nothing depends on it")),
 		c.Guard(dependents(ctx, dns)),
 	); err != nil {
 		return err
@@ -45,7 +46,7 @@ func dependents(ctx context.Context, dns *clusterdns.Describer) error {
 			"First take that setting away, and any admission policy that gives it, and replace the pods", len(clients), clients[0]))
 	}
 	var forwards []string
-	for _, step := range dns.Disconnect() {
+	for _, step := range advice.For(dns).Disconnect() {
 		forwards = append(forwards, step.String())
 	}
 	if len(forwards) > 0 {

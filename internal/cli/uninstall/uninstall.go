@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
@@ -25,7 +26,7 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 	case !s.Installed() && clusterdns.Replicas(s.Original) > 0:
 		if dns := c.Describe(ctx); dns.Cluster.HasPodptr() && !dns.Cluster.Installed() {
 			return fmt.Errorf("cluster DNS has podptr built in, and not from install. To remove it, take out its stanza %s, and only then go back to the earlier image; see %s",
-				dns.InCorefile(dns.Cluster), clusterdns.HelmSteps)
+				advice.For(dns).InCorefile(dns.Cluster), advice.HelmSteps)
 		}
 	}
 	// A cluster without DNS gets its own back in any case. Only the deletion is refused then.
@@ -57,11 +58,11 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 }
 
 // objections returns why the installation, if there is one, should not be removed by this command.
-func objections(ctx context.Context, c *installation.Cluster, s *installation.State) error {
+func objections(ctx context.Context, c *installation.Cluster, s *clusterdns.Objects) error {
 	if !s.Installed() {
 		return nil
 	}
-	errs := []error{c.Guard(installation.RefuseGitOps(s.Objects(), fmt.Sprintf(
+	errs := []error{c.Guard(installation.RefuseGitOps(s.All(), fmt.Sprintf(
 		"Instead, commit %d replicas for Deployment %s. Once those pods are ready, remove Deployment and ConfigMap %s in a later commit",
 		originalReplicas(s), s.Original.Name, s.Name)))}
 	// A Corefile that only CoreDNS can read must not bar the way back.
@@ -74,12 +75,12 @@ func objections(ctx context.Context, c *installation.Cluster, s *installation.St
 }
 
 // originalReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
-func originalReplicas(s *installation.State) int32 {
+func originalReplicas(s *clusterdns.Objects) int32 {
 	return max(s.OriginalReplicas(), clusterdns.Replicas(s.Original), clusterdns.Replicas(s.Deployment))
 }
 
 // tidy removes what a killed command, or a removal by hand, has left.
-func tidy(ctx context.Context, j *installation.Journal, s *installation.State) error {
+func tidy(ctx context.Context, j *installation.Journal, s *clusterdns.Objects) error {
 	if n := clusterdns.Replicas(s.Original); n > 0 {
 		if err := j.ScaleOriginal(ctx, n); err != nil { // for its annotations
 			return err
@@ -88,7 +89,7 @@ func tidy(ctx context.Context, j *installation.Journal, s *installation.State) e
 	return j.Remove(ctx)
 }
 
-func restoreOriginal(ctx context.Context, j *installation.Journal, s *installation.State) error {
+func restoreOriginal(ctx context.Context, j *installation.Journal, s *clusterdns.Objects) error {
 	source, err := j.ReadSource(ctx, s.Service, s.Original)
 	if err != nil {
 		j.Logf("Warning: going by readiness alone: %v", err)

@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/check/evidence"
-
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/membership"
 	"github.com/podptr/podptr/internal/stanza"
 )
@@ -99,7 +98,7 @@ func publishFix(e etcd) steps {
 	fix := steps{do("Have the Service publish members that are not ready:",
 		e.Route.Kubectl(fmt.Sprintf(`-n %s patch service %s -p '{"spec":{"publishNotReadyAddresses":true}}'`, e.Service.Namespace, e.Service.Name)))}
 	// A podptr to which only the reverse zone is forwarded is not asked for addresses.
-	if _, configure := e.Route.Reach(e.Service.Namespace); e.Route.Kind == clusterdns.Forwarded || e.Route.Kind == clusterdns.None && strings.HasSuffix(configure, "podptr") {
+	if _, configure := e.Route.Reach(e.Service.Namespace); e.Route.Kind == advice.Forwarded || e.Route.Kind == advice.None && strings.HasSuffix(configure, "podptr") {
 		return fix
 	}
 	return append(fix, orSetOption(e, "addresses all")...)

@@ -10,9 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/cli/check/evidence/etcdpod"
-	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -29,7 +29,7 @@ func working(t *testing.T) facts {
 	t.Helper()
 	server := &evidence.Server{Name: "dns", Podptr: true}
 	f := facts{&evidence.Facts{
-		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local", Servers: []*evidence.Server{server}, Route: clusterdns.Route{Kind: clusterdns.Unknown},
+		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local", Servers: []*evidence.Server{server}, Route: advice.Route{Kind: advice.Unknown},
 	}, t}
 	for i, addr := range []string{"10.244.0.10", "10.244.0.11"} {
 		m := &member{Pod: fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr), Addrs: []netip.Addr{netip.MustParseAddr(addr)}, Security: etcdpod.MutualTLS}

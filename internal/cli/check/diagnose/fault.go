@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -51,11 +51,11 @@ type fault struct {
 
 type (
 	lines = []string
-	step  = clusterdns.Step
+	step  = advice.Step
 	steps = []step
 )
 
-var do = clusterdns.Do
+var do = advice.Do
 
 func (f fault) isError() bool { return f.severity == Error }
 

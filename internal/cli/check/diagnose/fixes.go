@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/check/evidence"
-
 	"github.com/miekg/dns"
 
+	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
@@ -35,7 +35,7 @@ func getPodptr(e etcd) steps {
 	return fix
 }
 
-func gaps(e etcd) []clusterdns.Problem { return e.Route.Problems(e.Service.Namespace, e.Service.Name) }
+func gaps(e etcd) []advice.Problem { return e.Route.Problems(e.Service.Namespace, e.Service.Name) }
 
 // forwardRoute is zero if the Corefile is unknown.
 func forwardRoute(s *evidence.Server, name string) corefile.Route {

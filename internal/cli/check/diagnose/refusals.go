@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/cli/check/evidence/etcdpod"
 	"github.com/podptr/podptr/internal/cli/check/peer"
@@ -31,7 +32,7 @@ func lostRace(e etcd) (faults []fault) {
 			f = missing[0]
 		case len(servers) > 0 && !slices.ContainsFunc(servers, ranThen) && e.Given.Log == nil && !stillOut:
 			continue // it says nothing about the DNS that runs now
-		case len(servers) == 0 || e.Route.Kind == clusterdns.Unknown:
+		case len(servers) == 0 || e.Route.Kind == advice.Unknown:
 			f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
 		}
 		f.proof, f.evidence = certainIf(stillOut), lines{timesRefused(r) + owner}

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/mounts"
 	"github.com/podptr/podptr/internal/membership"
@@ -33,7 +33,7 @@ type Facts struct {
 	Recovering bool
 
 	Domain string // the cluster's, without a trailing dot
-	Route  clusterdns.Route
+	Route  advice.Route
 	// Servers are those that were asked about the members. If there are none, DNSErr says why.
 	Servers []*Server
 	DNSErr  error

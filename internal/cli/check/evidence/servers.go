@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
@@ -28,7 +29,7 @@ func (g *gatherer) addServer(s *Server, dial dialer) {
 
 func (g *gatherer) findServers(ctx context.Context) error {
 	c, address := g.cluster, g.Given.DNS
-	if g.Route.CommandLine, g.Route.Kind = c.CommandLine, clusterdns.Unknown; address != "" {
+	if g.Route.DNS, g.Route.Kind = (&clusterdns.DNS{CommandLine: c.CommandLine}), advice.Unknown; address != "" {
 		g.addServer(&Server{Name: address}, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		})
@@ -40,10 +41,10 @@ func (g *gatherer) findServers(ctx context.Context) error {
 		addr = m.Addrs[0]
 	}
 	dns, spec := clusterdns.Describe(ctx, c, "", ""), &g.Members[0].Pod.Spec
-	switch g.Route = dns.Route(ctx, clusterdns.Nameserver(spec), addr); {
-	case g.Route.Asked == nil && clusterdns.Nameserver(spec) != "":
-		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", clusterdns.Nameserver(spec))
-		g.Route, g.StandIn = dns.Route(ctx, "", addr), true
+	switch g.Route = advice.Follow(ctx, dns, advice.Nameserver(spec), addr); {
+	case g.Route.Asked == nil && advice.Nameserver(spec) != "":
+		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", advice.Nameserver(spec))
+		g.Route, g.StandIn = advice.Follow(ctx, dns, "", addr), true
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
 		g.StandIn = true
 		g.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")

@@ -1,17 +1,16 @@
-package clusterdns
+package advice
 
 import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/podptr/podptr/internal/arpa"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
 // This file says how queries come to reach a standalone podptr. No command takes that step itself,
@@ -20,7 +19,7 @@ import (
 // Connect returns the steps that have reverse queries reach the standalone, in the way that this platform
 // allows. There are none if the Corefile has them already. namespace is that of the etcd pods, and addr
 // is a pod's address to go by if there was no survey.
-func (d *DNS) Connect(namespace string, addr netip.Addr) []Step {
+func (d Adviser) Connect(namespace string, addr netip.Addr) []Step {
 	samples := []netip.Addr{addr}
 	if d.Pods != nil {
 		samples = d.Pods.Samples
@@ -29,7 +28,7 @@ func (d *DNS) Connect(namespace string, addr netip.Addr) []Step {
 		return []Step{d.NameInDNSConfig(namespace)}
 	}
 	f := d.Cluster.Corefile()
-	custom, imports := d.Cluster.customFile()
+	custom, imports := d.Cluster.CustomFile()
 
 	// A second server block for a zone would keep CoreDNS from starting, so one that exists is corrected.
 	var steps []Step
@@ -39,9 +38,9 @@ func (d *DNS) Connect(namespace string, addr netip.Addr) []Step {
 		route := f.ReverseRoute(addr)
 		zone, _ := arpa.ParseZone(route.Zone)
 		reaches, isOurs := d.Standalone.Is(route.Upstreams...), imports && route.Origin == custom.String()
-		switch ownBlock := zone.Bits() >= RangeOf(addr).Bits(); {
+		switch ownBlock := zone.Bits() >= clusterdns.RangeOf(addr).Bits(); {
 		case isOurs || !ownBlock && !reaches:
-			ranges, missing = append(ranges, RangeOf(addr)), missing || !reaches
+			ranges, missing = append(ranges, clusterdns.RangeOf(addr)), missing || !reaches
 		case reaches:
 		case route.Main:
 			return []Step{d.NameInDNSConfig(namespace)}
@@ -62,18 +61,18 @@ func (d *DNS) Connect(namespace string, addr netip.Addr) []Step {
 }
 
 // CanForward reports whether the user can have cluster DNS forward a zone, without its manager reverting that.
-func (d *DNS) CanForward() bool {
-	_, imports := d.Cluster.customFile()
-	return imports || d.Cluster.Corefile() != nil && d.Cluster.Manager().Kind != Platform
+func (d Adviser) CanForward() bool {
+	_, imports := d.Cluster.CustomFile()
+	return imports || d.Cluster.Corefile() != nil && d.Cluster.Manager().Kind != clusterdns.Platform
 }
 
 // Disconnect returns the steps that end all forwarding to the standalone that cluster DNS's Corefile shows.
-func (d *DNS) Disconnect() (steps []Step) {
+func (d Adviser) Disconnect() (steps []Step) {
 	f := d.Cluster.Corefile()
 	if f == nil {
 		return nil
 	}
-	custom, imports := d.Cluster.customFile()
+	custom, imports := d.Cluster.CustomFile()
 	for _, forwarding := range f.Forwardings() {
 		switch {
 		case !d.Standalone.Is(forwarding.Upstreams...):
@@ -89,7 +88,7 @@ func (d *DNS) Disconnect() (steps []Step) {
 }
 
 // inOrigin is like InCorefile, for a part of cluster DNS's Corefile that may be in an imported file.
-func (d *DNS) inOrigin(origin string) string {
+func (d Adviser) inOrigin(origin string) string {
 	if origin == "" {
 		return d.InCorefile(d.Cluster)
 	}
@@ -104,19 +103,19 @@ func addStep(steps []Step, step Step) []Step {
 }
 
 // serverBlock has no cache, which would keep a miss from before a member's start.
-func (d *DNS) serverBlock(ranges []netip.Prefix) string {
+func (d Adviser) serverBlock(ranges []netip.Prefix) string {
 	var keys []string
 	for _, prefix := range slices.Compact(ranges) {
-		keys = append(keys, fmt.Sprintf("%s:%d", prefix, d.Cluster.representative().DNSPort))
+		keys = append(keys, fmt.Sprintf("%s:%d", prefix, d.Cluster.Representative().DNSPort))
 	}
 	return strings.Join(keys, " ") + " {\n    errors\n    forward . " + d.Standalone.Address() + "\n}"
 }
 
 // NameInDNSConfig says how the etcd pods of a namespace ask the standalone directly.
-func (d *DNS) NameInDNSConfig(namespace string) Step {
+func (d Adviser) NameInDNSConfig(namespace string) Step {
 	return Do("Give the etcd pods this in their spec, and then replace those that are running:",
 		"dnsPolicy: None", "dnsConfig:", fmt.Sprintf("  nameservers: [%q]", d.Standalone.Address()),
-		"  searches: ["+strings.Join(SearchPath(namespace, cmp.Or(d.Domain(), DefaultDomain)), ", ")+"]", `  options: [{name: ndots, value: "5"}]`)
+		"  searches: ["+strings.Join(SearchPath(namespace, cmp.Or(d.Domain(), clusterdns.DefaultDomain)), ", ")+"]", `  options: [{name: ndots, value: "5"}]`)
 }
 
 // SearchPath is the one that the kubelet gives a pod, without the node's own domains.
@@ -124,29 +123,9 @@ func SearchPath(namespace, domain string) []string {
 	return []string{namespace + ".svc." + domain, "svc." + domain, domain}
 }
 
-// customFile returns the key of a ConfigMap from which the server would import server blocks, as coredns-custom on AKS and k3s.
-func (s *Server) customFile() (mounts.Source, bool) {
-	o := s.representative()
-	if o == nil || o.Corefile == nil {
-		return mounts.Source{}, false
-	}
-	for _, pattern := range o.Corefile.BlockImports() {
-		if !strings.Contains(path.Base(pattern), "*") {
-			continue
-		}
-		file := besideCorefile(o.Container(), strings.Replace(pattern, "*", StandaloneName, 1))
-		for _, source := range mounts.Sources(&o.Pod.Spec, o.Container(), file) {
-			if source.Kind == mounts.ConfigMap && source.Name != o.Config.ConfigMap {
-				return source, true
-			}
-		}
-	}
-	return mounts.Source{}, false
-}
-
 // Overlaps returns a warning for each zone that cluster DNS forwards to a resolver of its own choice, and that
 // overlaps the pods' ranges. Forwarding those to the standalone, which asks the node's resolver, takes names away from it.
-func (d *DNS) Overlaps() (warnings []string) {
+func (d Adviser) Overlaps() (warnings []string) {
 	f := d.Cluster.Corefile()
 	if f == nil || d.Pods == nil {
 		return nil

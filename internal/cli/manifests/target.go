@@ -1,4 +1,4 @@
-package installation
+package manifests
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
@@ -21,23 +22,23 @@ type Target struct {
 	ConfigMap  *corev1.ConfigMap
 	Deployment *appsv1.Deployment
 	Corefile   *corefile.File
-	config     clusterdns.Config
+	Config     clusterdns.Config
 }
 
 // Container returns the container that runs CoreDNS.
 func (t *Target) Container() *corev1.Container {
-	return &t.Deployment.Spec.Template.Spec.Containers[t.config.Container]
+	return &t.Deployment.Spec.Template.Spec.Containers[t.Config.Container]
 }
 
 // newTarget completes d, so that it rolls out pods with the Corefile f in cm.
 func newTarget(cm *corev1.ConfigMap, d *appsv1.Deployment, f *corefile.File, config clusterdns.Config) *Target {
 	d.Spec.Paused = false
-	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, annotationConfig, contentHash(cm, config.Key, f.String()))
+	metav1.SetMetaDataAnnotation(&d.Spec.Template.ObjectMeta, clusterdns.AnnotationConfig, clusterdns.ContentHash(cm, config.Key, f.String()))
 	return &Target{cm, d, f, config}
 }
 
 // WithCorefile returns the present installation, whose Deployment has the source live, with another Corefile.
-func (s *State) WithCorefile(live Source, f *corefile.File) *Target {
+func WithCorefile(s *clusterdns.Objects, live clusterdns.Source, f *corefile.File) *Target {
 	cm := s.ConfigMap.DeepCopy()
 	cm.Data[live.Key] = f.String()
 	return newTarget(cm, s.Deployment.DeepCopy(), f, live.Config)
@@ -49,7 +50,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 	d := p.Deployment.DeepCopy()
 	if d == nil {
 		if image == "" {
-			return nil, errNoImage(Name)
+			return nil, errNoImage(clusterdns.Name)
 		}
 		d = p.cloneOriginal()
 	}
@@ -60,7 +61,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 	}
 	// It takes over from stock, so it gets at least stock's replicas.
 	d.Spec.Replicas = new(max(cmp.Or(clusterdns.Replicas(d), p.OriginalReplicas()), clusterdns.Replicas(p.Original)))
-	p.newRecord.write(&d.ObjectMeta)
+	p.newRecord.Write(&d.ObjectMeta)
 
 	container := &pod.Containers[config.Container]
 	container.Image = cmp.Or(image, container.Image)
@@ -69,16 +70,16 @@ func (p *Plan) Target(image string) (*Target, error) {
 	// The volume follows stock's, whose items say which of the copied keys are files.
 	volume := &pod.Volumes[config.Volume]
 	volume.VolumeSource = *p.Original.Spec.Template.Spec.Volumes[p.OriginalSource.Volume].VolumeSource.DeepCopy()
-	renameConfigMap(volume, p.OriginalSource.ConfigMap, Name)
-	config.ConfigMap, config.Key = Name, p.OriginalSource.Key
+	RenameConfigMap(volume, p.OriginalSource.ConfigMap, clusterdns.Name)
+	config.ConfigMap, config.Key = clusterdns.Name, p.OriginalSource.Key
 	return newTarget(p.newConfigMap, d, p.corefile, config), nil
 }
 
 func errNoImage(deployment string) error {
-	return fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as %s", deployment, clusterdns.ExampleImage)
+	return fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as %s", deployment, advice.ExampleImage)
 }
 
-func renameConfigMap(v *corev1.Volume, from, to string) {
+func RenameConfigMap(v *corev1.Volume, from, to string) {
 	if v.ConfigMap != nil {
 		v.ConfigMap.Name = to
 		return
@@ -110,7 +111,7 @@ func setGoMemoryLimit(c *corev1.Container) {
 func (p *Plan) cloneOriginal() *appsv1.Deployment {
 	// Original's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
 	d := &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.Original.Namespace, Name: Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.Original.Namespace, Name: clusterdns.Name},
 		Spec:       *p.Original.Spec.DeepCopy(),
 	}
 	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleClusterDNS)

@@ -1,4 +1,5 @@
-package clusterdns
+// Package advice has what podptr tells people to do about cluster DNS.
+package advice
 
 import (
 	"fmt"
@@ -8,12 +9,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/version"
 )
 
 // This file has every fix that brings podptr in or changes its options. Each is one that the
 // other commands accept, and that the cluster's manager does not revert.
+
+// An Adviser judges one reading of cluster DNS.
+type Adviser struct{ *clusterdns.DNS }
+
+// For returns the Adviser for what d has read.
+func For(d *clusterdns.Describer) Adviser { return Adviser{&d.DNS} }
 
 // A Step is an instruction, and the lines to type or paste for it.
 type Step struct {
@@ -39,55 +47,57 @@ const ExampleImage = "REGISTRY/podptr:" + version.Tag
 const HelmSteps = `"With Helm" in docs/install.md`
 
 // InstallStandalone returns the command that runs podptr beside cluster DNS.
-func (d *DNS) InstallStandalone() string {
+func (d Adviser) InstallStandalone() string {
 	args := "install --standalone --image " + ExampleImage
 	if d.Domain() == "" {
-		args += " --cluster-domain " + DefaultDomain
+		args += " --cluster-domain " + clusterdns.DefaultDomain
 	}
 	return d.PluginCommand(args)
 }
 
 // WayIn says how a cluster without podptr gets it. If the configure command then works, configure is its beginning.
-func (d *DNS) WayIn() (_ Step, configure string) {
+func (d Adviser) WayIn() (_ Step, configure string) {
 	s, install := d.Cluster, "install --image "+ExampleImage
 	reason := "Cluster DNS cannot be replaced here"
 	switch m := s.Manager(); {
 	case s != nil && s.DeploymentErr != nil || apierrors.IsForbidden(d.ClusterErr):
 		return Do("Have somebody who may read cluster DNS run this, which says how to install podptr there:", d.PluginCommand("status")), ""
-	case s == nil || s.Deployment == nil || !s.copyable():
-	case m.Kind == Helm:
+	case s == nil || s.Deployment == nil || !copyable(s):
+	case m.Kind == clusterdns.Helm:
 		return Do("Put podptr's image and stanza into the values of " + m.Name + ", as " + HelmSteps + " says."), ""
 	case s.Autoscaler != "":
 		reason = "The autoscaler " + s.Autoscaler + " scales cluster DNS"
-	case m.Kind == GitOps:
+	case m.Kind == clusterdns.GitOps:
 		return Do("Commit the manifests that this prints to the repository of "+m.Name+`, as "GitOps" in docs/install.md says:`, d.Command(s, install+" --dry-run")), ""
-	case m.Kind == Unmanaged:
-		return Do("Install podptr, from an image that you have built:", d.Command(s, install)), "configure" + s.flags()
+	case m.Kind == clusterdns.Unmanaged:
+		return Do("Install podptr, from an image that you have built:", d.Command(s, install)), "configure" + flags(s)
 	default:
 		reason = "Cluster DNS is managed by " + m.Name
 	}
 	return Do(reason+". Run podptr beside it, from an image that you have built, and then take the step that this prints:", d.InstallStandalone()),
-		"configure -n " + StandaloneName
+		"configure -n " + clusterdns.StandaloneName
 }
 
 // copyable reports whether install could add podptr to a copy of the server's Corefile.
-func (s *Server) copyable() bool {
-	o := s.representative()
+func copyable(s *clusterdns.Server) bool {
+	o := s.Representative()
 	if o == nil || o.Corefile == nil {
 		return false
 	}
-	_, _, err := o.Corefile.WithPodptr(OwnAddresses(o.Pod), nil)
+	_, _, err := o.Corefile.WithPodptr(clusterdns.OwnAddresses(o.Pod), nil)
 	return err == nil || o.Corefile.HasPodptr() // which is a mistake that status names
 }
 
 // Command returns a kubectl podptr command for s.
-func (d *DNS) Command(s *Server, args string) string { return d.PluginCommand(args + s.flags()) }
+func (d Adviser) Command(s *clusterdns.Server, args string) string {
+	return d.PluginCommand(args + flags(s))
+}
 
 // flags select s, where the search would not.
-func (s *Server) flags() string {
+func flags(s *clusterdns.Server) string {
 	switch svc := s.Service; {
-	case svc.Namespace == StandaloneName && IsStandalone(svc):
-		return " -n " + StandaloneName
+	case svc.Namespace == clusterdns.StandaloneName && clusterdns.IsStandalone(svc):
+		return " -n " + clusterdns.StandaloneName
 	case svc.Namespace == metav1.NamespaceSystem && svc.Name == "kube-dns":
 		return ""
 	}
@@ -101,7 +111,7 @@ func (r Route) Reach(namespace string) (_ []Step, configure string) {
 		return []Step{step}, configure
 	}
 	if r.Standalone.Installed() {
-		configure = "configure" + r.Standalone.flags()
+		configure = "configure" + flags(r.Standalone)
 	}
 	return r.Connect(namespace, r.Addr), configure
 }
@@ -123,36 +133,33 @@ func (r Route) SetOption(namespace, option string) []Step {
 }
 
 // Change says how to change an option of the podptr in s. flag is configure's --set or --unset.
-func (d *DNS) Change(s *Server, flag, option string) Step {
+func (d Adviser) Change(s *clusterdns.Server, flag, option string) Step {
 	instruction := map[string]string{"--set": "Give podptr this option", "--unset": "Take this option away from podptr"}[flag]
-	if s.Installed() && s.Manager().Kind == Unmanaged {
+	if s.Installed() && s.Manager().Kind == clusterdns.Unmanaged {
 		return Do(instruction+":", d.Command(s, "configure "+flag+" "+cmdutil.ShellWord(option)))
 	}
 	return Do(instruction+", "+d.InCorefile(s)+":", option)
 }
 
 // InCorefile says where an edit to the server's Corefile lasts, in words that begin with "in".
-func (d *DNS) InCorefile(s *Server) string {
-	o, m := s.representative(), s.Manager()
+func (d Adviser) InCorefile(s *clusterdns.Server) string {
+	o, m := s.Representative(), s.Manager()
 	switch {
-	case m.Kind == GitOps:
+	case m.Kind == clusterdns.GitOps:
 		return "in the Corefile in the repository of " + m.Name
-	case m.Kind == Helm:
+	case m.Kind == clusterdns.Helm:
 		return "in the servers among the values of " + m.Name
-	case m.Kind == EKSAddOn:
+	case m.Kind == clusterdns.EKSAddOn:
 		return "in the corefile setting of the EKS add-on, which is the whole file"
 	case o == nil:
 		return "in the Corefile"
-	case IsStandalone(s.Service) && !s.Installed():
+	case clusterdns.IsStandalone(s.Service) && !s.Installed():
 		return "in the Corefile of the kustomization that Service " + s.String() + " comes from, and apply that again"
-	case s.Installed() && !IsStandalone(s.Service) && s.Deployment != nil:
-		return "in the Corefile of Deployment " + s.Deployment.Annotations[AnnotationOriginal] + ", and then run " + d.Command(s, "install")
+	case s.Installed() && !clusterdns.IsStandalone(s.Service) && s.Deployment != nil:
+		return "in the Corefile of Deployment " + s.Deployment.Annotations[clusterdns.AnnotationOriginal] + ", and then run " + d.Command(s, "install")
 	}
 	return "in the Corefile (" + d.Kubectl("-n "+o.Pod.Namespace+" edit configmap "+o.Config.ConfigMap) + ")"
 }
-
-// AnnotationOriginal names the cluster's own DNS Deployment, on the one that install has put in its place.
-const AnnotationOriginal = "podptr.github.io/stock-deployment"
 
 // A Problem is a reason why a podptr that gets a member's queries cannot help it.
 type Problem struct {
@@ -184,7 +191,7 @@ func (r Route) Problems(namespace, service string) (gaps []Problem) {
 		zones = append(zones, prefix.String())
 	}
 	if r.Addr.IsValid() && !o.Ranges.Serves(r.Addr) {
-		zones = append(zones, RangeOf(r.Addr).String())
+		zones = append(zones, clusterdns.RangeOf(r.Addr).String())
 		add("--set", strings.Join(zones, " "), "podptr's ZONES leave out %s", r.Addr)
 	}
 	if err := s.Corefile().CheckDomain(); err != nil {

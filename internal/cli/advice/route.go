@@ -1,4 +1,4 @@
-package clusterdns
+package advice
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/stanza"
 )
 
@@ -16,7 +17,7 @@ type RouteKind string
 // The routes.
 const (
 	Replaced  RouteKind = "replaced"  // cluster DNS is the Deployment that install made
-	BuiltIn   RouteKind = "built-in"  // cluster DNS runs podptr's image, by Helm or by hand
+	BuiltIn   RouteKind = "built-in"  // cluster DNS runs podptr's image, by clusterdns.Helm or by hand
 	Forwarded RouteKind = "forwarded" // the server that the pod asks forwards the reverse zone to one with podptr
 	Direct    RouteKind = "direct"    // the pod's dnsConfig names a server with podptr
 	None      RouteKind = "none"
@@ -25,12 +26,12 @@ const (
 
 // A Route is the way of one pod's queries about one address. It is plain data.
 type Route struct {
-	DNS
+	Adviser
 	Kind RouteKind
 	// Asked is the server that the pod asks, or nil if that is unknown.
-	Asked *Server
+	Asked *clusterdns.Server
 	// Upstream is the Service to which Asked forwards the query, if it does.
-	Upstream *Server
+	Upstream *clusterdns.Server
 	// Addr is the address, if there was one to go by.
 	Addr netip.Addr
 }
@@ -43,18 +44,18 @@ func Nameserver(pod *corev1.PodSpec) string {
 	return ""
 }
 
-// Route follows a query about addr from a pod that asks nameserver or, if that is empty, cluster DNS.
+// Follow follows a query about addr from a pod that asks nameserver or, if that is empty, cluster DNS.
 // The zero addr stands for a pod that does not exist yet.
-func (d *Describer) Route(ctx context.Context, nameserver string, addr netip.Addr) Route {
+func Follow(ctx context.Context, d *clusterdns.Describer, nameserver string, addr netip.Addr) Route {
 	r := Route{Kind: None, Asked: d.Cluster, Addr: addr}
 	if nameserver != "" {
-		r.Asked = d.serverAt(ctx, Addresses(nameserver))
+		r.Asked = d.ServerAt(ctx, clusterdns.Addresses(nameserver))
 	}
 	if !addr.IsValid() {
-		r.Addr = d.somePodAddress()
+		r.Addr = d.SomePodAddress()
 	}
 	if f := r.Asked.Corefile(); f != nil && r.Addr.IsValid() {
-		r.Upstream = d.serverAt(ctx, Addresses(f.ReverseRoute(r.Addr).Upstreams...))
+		r.Upstream = d.ServerAt(ctx, clusterdns.Addresses(f.ReverseRoute(r.Addr).Upstreams...))
 	}
 	switch {
 	case r.Asked == nil:
@@ -67,30 +68,18 @@ func (d *Describer) Route(ctx context.Context, nameserver string, addr netip.Add
 		r.Kind = Replaced
 	case r.Asked.HasPodptr():
 		r.Kind = BuiltIn
-	case len(r.Asked.Replicas) > 0 && !slices.ContainsFunc(r.Asked.Replicas, func(o *Observation) bool { _, known := o.RunsPodptr(); return known }):
+	case len(r.Asked.Replicas) > 0 && !slices.ContainsFunc(r.Asked.Replicas, func(o *clusterdns.Observation) bool { _, known := o.RunsPodptr(); return known }):
 		r.Kind = Unknown
 	}
 	if r.PodptrServer() == nil && d.Standalone != nil {
 		_ = d.ListPods(ctx) // without it, the step that would connect the two goes by addr alone
 	}
-	r.DNS = d.DNS
+	r.Adviser = For(d)
 	return r
 }
 
-// somePodAddress returns that of a DNS pod, or the zero Addr.
-func (d *Describer) somePodAddress() netip.Addr {
-	for _, s := range d.servers {
-		for _, o := range s.Replicas {
-			if addrs := OwnAddresses(o.Pod); len(addrs) > 0 {
-				return addrs[0]
-			}
-		}
-	}
-	return netip.Addr{}
-}
-
 // PodptrServer returns the server on the route that has podptr, or nil.
-func (r Route) PodptrServer() *Server {
+func (r Route) PodptrServer() *clusterdns.Server {
 	switch r.Kind {
 	case None, Unknown:
 		return nil

@@ -1,13 +1,14 @@
-package installation
+package manifests
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pmezard/go-difflib/difflib"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // Drift returns a diff from the present copy to the one that install would write, or "".
@@ -20,7 +21,7 @@ func (p *Plan) Drift() string {
 		if key == p.OriginalSource.Key && p.inStep {
 			continue
 		}
-		out.WriteString(Diff(key+" in "+Name, have.Data[key], key+" from "+p.OriginalSource.ConfigMap, want.Data[key]))
+		out.WriteString(Diff(key+" in "+clusterdns.Name, have.Data[key], key+" from "+p.OriginalSource.ConfigMap, want.Data[key]))
 	}
 	if !maps.EqualFunc(have.BinaryData, want.BinaryData, bytes.Equal) {
 		out.WriteString("The binary data differs.\n")
@@ -35,13 +36,4 @@ func Diff(fromTitle, from, toTitle, to string) string {
 		A: lines(from), FromFile: fromTitle, B: lines(to), ToFile: toTitle, Context: 2,
 	})
 	return diff
-}
-
-// RefuseEdits returns a refusal if the live Corefile has edits that stock's lacks, and that replacing or deleting it would lose.
-func (c *Cluster) RefuseEdits(p *Plan) error {
-	if !p.edited {
-		return nil
-	}
-	return fmt.Errorf("ConfigMap %s has edits besides podptr's options, which would be lost:\n%sTo keep them, make them in ConfigMap %s too: %s",
-		Name, p.Drift(), p.OriginalSource.ConfigMap, c.KubectlHere("edit configmap "+p.OriginalSource.ConfigMap))
 }

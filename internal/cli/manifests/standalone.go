@@ -1,4 +1,4 @@
-package installation
+package manifests
 
 import (
 	"bufio"
@@ -66,7 +66,7 @@ func standaloneManifests() (d *appsv1.Deployment, around []Object) {
 
 func markStandalone(object metav1.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{clusterdns.LabelRole: clusterdns.RoleStandalone}))
-	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{annotationFormat: strconv.Itoa(format)}))
+	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{clusterdns.AnnotationFormat: strconv.Itoa(clusterdns.Format)}))
 }
 
 // StandaloneOptions are what a new standalone takes from the user and the cluster.
@@ -79,7 +79,7 @@ type StandaloneOptions struct {
 
 // StandaloneTarget returns the standalone as it should be, given its present state s.
 // What exists keeps all but its image, since the operator may have tuned it.
-func StandaloneTarget(s *State, o StandaloneOptions) (*Target, error) {
+func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, error) {
 	d, _ := standaloneManifests()
 	switch {
 	case s.Deployment != nil:
@@ -128,4 +128,10 @@ func standaloneCorefile(o StandaloneOptions) (string, error) {
 		return "", err
 	}
 	return f.String(), nil
+}
+
+// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap.
+func SupportingObjects() []Object {
+	_, around := standaloneManifests()
+	return around
 }
