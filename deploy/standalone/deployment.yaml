@@ -2,6 +2,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
 spec:
   replicas: 2
   strategy:
@@ -16,7 +18,7 @@ spec:
         app.kubernetes.io/name: podptr
     spec:
       serviceAccountName: podptr
-      priorityClassName: podptr
+      priorityClassName: podptr-nonpreempting
       dnsPolicy: Default # the node's resolvers; see the Corefile
       nodeSelector:
         kubernetes.io/os: linux
@@ -71,6 +73,8 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

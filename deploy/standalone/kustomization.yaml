@@ -11,13 +11,17 @@ resources:
   - rbac.yaml
   - deployment.yaml
   - service.yaml
+  - networkpolicy.yaml
 
 configMapGenerator:
   - name: podptr
     files: [Corefile]
+    options:
+      labels:
+        app.kubernetes.io/name: podptr
 
 images:
   - name: podptr
     # No image is published. Name the one that you pushed with "make push".
     newName: registry.example.org/podptr
-    newTag: v1.15.0-podptr.2
+    newTag: v1.15.0-podptr.3

@@ -2,11 +2,15 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
 rules:
   # For podptr.
   - apiGroups: [""]
@@ -24,6 +28,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -3,7 +3,10 @@ package standalone
 
 import "embed"
 
-// Files are the manifests and the Corefile.
+// ExampleClusterDNS stands for the address of cluster DNS in Corefile.cluster-dns.
+const ExampleClusterDNS = "192.0.2.53"
+
+// Files are the manifests, the Corefile that asks only the node's resolvers, and the one that asks cluster DNS.
 //
-//go:embed *.yaml Corefile
+//go:embed *.yaml Corefile Corefile.cluster-dns
 var Files embed.FS
