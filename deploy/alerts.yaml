@@ -1,5 +1,5 @@
+# Made from deploy/chart by "make manifests".
 # Prometheus alerting rules for podptr. docs/operations.md says what to do about each.
-# "make alerts" wraps them as monitoring/prometheusrule.yaml, for the Prometheus Operator.
 groups:
   - name: podptr
     rules:
@@ -44,11 +44,11 @@ groups:
           summary: The DNS replica {{ $labels.instance }} runs without podptr
           description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
 
-      # Where cluster DNS forwards the pods' reverse zones to a standalone, every such lookup depends on it.
+      # A job whose podptr has given way to another CoreDNS is not down, and has the alert above.
       - alert: PodptrStandaloneDown
         expr: >-
-          count by (job, namespace) (max_over_time(coredns_podptr_synced{namespace="podptr"}[1d]))
-          unless on (job, namespace) coredns_podptr_synced
+          count by (job, namespace) (max_over_time(coredns_podptr_synced[1d]))
+          unless on (job, namespace) (coredns_podptr_synced or coredns_plugin_enabled)
         for: 2m
         labels:
           severity: critical

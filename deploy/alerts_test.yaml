@@ -63,18 +63,19 @@ tests:
               description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
       - {alertname: PodptrMissingFromReplica, eval_time: 59m, exp_alerts: *stock}
 
-  # One replica of the standalone goes, and then the other. A replacement's pods in kube-system are not its.
+  # One replica of the standalone goes, and then the other. In kube-system, the cluster's own CoreDNS takes over from a replacement.
   - interval: 1m
     input_series:
-      - {series: 'coredns_podptr_synced{job="podptr", namespace="podptr", instance="a"}', values: 1x10 stale}
-      - {series: 'coredns_podptr_synced{job="podptr", namespace="podptr", instance="b"}', values: 1x20 stale}
+      - {series: 'coredns_podptr_synced{job="podptr", namespace="platform", instance="a"}', values: 1x10 stale}
+      - {series: 'coredns_podptr_synced{job="podptr", namespace="platform", instance="b"}', values: 1x20 stale}
       - {series: 'coredns_podptr_synced{job="dns", namespace="kube-system", instance="c"}', values: 1x5 stale}
+      - {series: 'coredns_plugin_enabled{job="dns", namespace="kube-system", instance="d", name="kubernetes"}', values: _x5 1x30}
     alert_rule_test:
       - {alertname: PodptrStandaloneDown, eval_time: 20m, exp_alerts: []}
       - alertname: PodptrStandaloneDown
         eval_time: 25m
         exp_alerts:
-          - exp_labels: {severity: critical, job: podptr, namespace: podptr}
+          - exp_labels: {severity: critical, job: podptr, namespace: platform}
             exp_annotations:
               summary: No replica of the standalone podptr is up
               description: Reverse lookups that are forwarded to it fail, and pods that name it in dnsConfig have no DNS. Run "kubectl podptr status".

@@ -1,3 +1,17 @@
+# Made from deploy/chart by "make manifests".
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: podptr
+  labels:
+    app.kubernetes.io/name: podptr
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: podptr
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,7 +32,7 @@ spec:
         app.kubernetes.io/name: podptr
     spec:
       serviceAccountName: podptr
-      priorityClassName: podptr-nonpreempting
+      priorityClassName: "podptr-nonpreempting"
       dnsPolicy: Default # the node's resolvers; see the Corefile
       nodeSelector:
         kubernetes.io/os: linux
@@ -35,7 +49,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: coredns
-          image: podptr
+          image: "podptr"
           args: [-conf, /etc/coredns/Corefile]
           ports:
             - {name: dns, containerPort: 53, protocol: UDP}
@@ -50,8 +64,11 @@ spec:
             httpGet: {path: /ready, port: 8181}
             periodSeconds: 2
           resources:
-            requests: {cpu: 100m, memory: 70Mi}
-            limits: {memory: 170Mi} # docs/performance.md has the rule for large clusters
+            limits:
+              memory: 170Mi
+            requests:
+              cpu: 100m
+              memory: 70Mi
           env:
             - name: GOMEMLIMIT # so that Go collects garbage before the limit is reached; remove it with the limit
               valueFrom:
@@ -68,16 +85,3 @@ spec:
         - name: config
           configMap:
             name: podptr
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: podptr
-  labels:
-    app.kubernetes.io/name: podptr
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: podptr

@@ -1,3 +1,4 @@
+# Made from deploy/chart by "make manifests".
 # Keeps podptr working where a policy denies all traffic by default.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,3 +1,4 @@
+# Made from deploy/chart by "make manifests".
 # Lookups depend on these pods, so they get the highest priority that is not the system's own, and are
 # the last to be evicted. They preempt nobody. Many clusters allow system-cluster-critical only in kube-system.
 apiVersion: scheduling.k8s.io/v1

@@ -1,3 +1,4 @@
+# Made from deploy/chart by "make manifests".
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,3 +1,4 @@
+# Made from deploy/chart by "make manifests".
 # Cluster DNS and dnsConfig refer to this Service by its cluster IP. To keep that
 # when the Service is made again, set spec.clusterIP.
 apiVersion: v1

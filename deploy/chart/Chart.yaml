@@ -1,0 +1,7 @@
+apiVersion: v2
+name: podptr
+description: A CoreDNS beside cluster DNS that has an etcd member's PTR record from the moment the member starts
+type: application
+version: 1.15.0-podptr.3
+appVersion: v1.15.0-podptr.3
+keywords: [coredns, dns, etcd]
