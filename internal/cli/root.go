@@ -28,7 +28,7 @@ func Run(args []string, streams genericiooptions.IOStreams) int {
 		return 0
 	}
 	if err.Error() != "" {
-		fmt.Fprintln(streams.ErrOut, "error:", err)
+		fmt.Fprintln(streams.ErrOut, "error:", cmdutil.EscapeLines(err.Error()))
 	}
 	var coded interface{ ExitCode() int }
 	if errors.As(err, &coded) {

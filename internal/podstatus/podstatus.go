@@ -25,7 +25,7 @@ func Diagnose(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod)
 		if waiting != nil {
 			switch waiting.Reason {
 			case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName":
-				return poll.Permanent(fmt.Errorf("pod %s cannot get the image %s: %s: %s", pod.Name, s.Image, waiting.Reason, waiting.Message))
+				return poll.Permanent(pullFailure(fmt.Errorf("pod %s cannot get the image %s: %s: %s", pod.Name, s.Image, waiting.Reason, waiting.Message)))
 			case "CrashLoopBackOff":
 				exit = s.LastTerminationState.Terminated
 			}
@@ -46,7 +46,7 @@ func Diagnose(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod)
 		case condition.Type == corev1.ContainersReady && condition.Status == corev1.ConditionTrue:
 			return nil
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
-			return fmt.Errorf("pod %s cannot be scheduled: %s", pod.Name, condition.Message)
+			return unschedulable(ctx, client, pod, condition)
 		}
 	}
 	return fmt.Errorf("pod %s is %s and not ready%s", pod.Name, pod.Status.Phase, lastWarning(ctx, client, pod))

@@ -23,22 +23,10 @@ type Adviser struct{ *clusterdns.DNS }
 // For returns the Adviser for what d has read.
 func For(d *clusterdns.Describer) Adviser { return Adviser{&d.DNS} }
 
-// A Step is an instruction, and the lines to type or paste for it.
-type Step struct {
-	Text  string
-	Lines []string
-}
+// Do returns a Step of no kind.
+func Do(text string, lines ...string) Step { return Step{Text: text, Lines: lines} }
 
-// Do returns a Step. A line may itself have several.
-func Do(text string, lines ...string) Step { return Step{text, lines} }
-
-// String indents the lines below the instruction.
-func (s Step) String() string {
-	return strings.ReplaceAll(strings.Join(append([]string{s.Text}, s.Lines...), "\n"), "\n", "\n    ")
-}
-
-// Or returns the step as an alternative to one before it.
-func (s Step) Or() Step { return Step{"Or " + strings.ToLower(s.Text[:1]) + s.Text[1:], s.Lines} }
+func (s Step) String() string { return Text(s) }
 
 // ExampleImage stands for the one that the user has built.
 const ExampleImage = "REGISTRY/podptr:" + version.Tag

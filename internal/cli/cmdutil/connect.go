@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // the credentials that kubectl accepts
 )
@@ -14,7 +15,9 @@ import (
 type Cluster struct {
 	CommandLine
 	Client kubernetes.Interface
-	Dial   Dialer
+	// Dynamic is for requests that are alike for many kinds of object.
+	Dynamic dynamic.Interface
+	Dial    Dialer
 	// Namespace is the one that -n names, or else the kubeconfig context's.
 	Namespace string
 	// NamespaceGiven says that Namespace comes from -n.
@@ -49,6 +52,10 @@ func ConnectorFor(flags *genericclioptions.ConfigFlags) Connector {
 		if err != nil {
 			return Cluster{}, err
 		}
-		return Cluster{CommandLine: CommandLineFor(flags), Client: client, Dial: PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
+		untyped, err := dynamic.NewForConfig(config)
+		if err != nil {
+			return Cluster{}, err
+		}
+		return Cluster{CommandLine: CommandLineFor(flags), Client: client, Dynamic: untyped, Dial: PortForward(config), Namespace: namespace, NamespaceGiven: given}, nil
 	}
 }

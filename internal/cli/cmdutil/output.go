@@ -1,9 +1,11 @@
 package cmdutil
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -27,6 +29,13 @@ func Escape(s string) string {
 	return b.String()
 }
 
+// EscapeLines is like Escape, but keeps line breaks and tabs.
+func EscapeLines(text string) string {
+	return notLayout.ReplaceAllStringFunc(text, Escape)
+}
+
+var notLayout = regexp.MustCompile(`[^\n\t]+`)
+
 // WriteJSON writes a report as every command does under -o json.
 func WriteJSON[Report any](w io.Writer, report Report) error {
 	encoder := json.NewEncoder(w)
@@ -37,6 +46,21 @@ func WriteJSON[Report any](w io.Writer, report Report) error {
 
 // NewTable returns a writer that aligns the cells between tabs, as kubectl does. The caller flushes it.
 func NewTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 3, ' ', 0) }
+
+// Table aligns rows of cells as kubectl does. It escapes each cell, and shows an empty one as "-".
+func Table(rows [][]string) string {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = cmp.Or(Escape(cell), "-")
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+	_ = w.Flush() // a builder takes any write
+	return out.String()
+}
 
 // Output is the value of the -o flag.
 type Output string
