@@ -66,7 +66,7 @@ func (f Corefile) String() string {
 		net.JoinHostPort(f.Addr, "9153"), cmp.Or(f.Upstream, UpstreamIP))
 }
 
-// CoreDNS is this checkout's coredns, running on the node.
+// CoreDNS is a coredns process, running on the node.
 type CoreDNS struct {
 	*Process
 	// Addr is the address that it serves, if [Cluster.StartDNS] started it.
@@ -78,6 +78,10 @@ type CoreDNS struct {
 // StartCoreDNS runs coredns with any Corefile, and with env added to its environment. It returns
 // once the sockets are open, whether or not the server is ready. The name is that of its log.
 func StartCoreDNS(ctx context.Context, name, corefile string, env ...string) (*CoreDNS, error) {
+	return startCoreDNS(ctx, Binary("coredns"), name, corefile, env)
+}
+
+func startCoreDNS(ctx context.Context, program, name, corefile string, env []string) (*CoreDNS, error) {
 	dir, err := os.MkdirTemp("", "coredns")
 	if err != nil {
 		return nil, err
@@ -86,7 +90,7 @@ func StartCoreDNS(ctx context.Context, name, corefile string, env ...string) (*C
 	if err := writeFile(d.Path, []byte(corefile)); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(Binary("coredns"), "-conf", d.Path)
+	cmd := exec.Command(program, "-conf", d.Path)
 	cmd.Env = append(os.Environ(), env...)
 	if d.Process, err = Spawn(name, cmd); err != nil {
 		return nil, err
@@ -115,13 +119,18 @@ func (d *CoreDNS) Reload(corefile string) error {
 }
 
 // StartDNS runs coredns with kubeadm's Corefile and any env added, and waits until it is ready.
-func (c *Cluster) StartDNS(ctx context.Context, name string, corefile Corefile, env ...string) (d *CoreDNS, err error) {
+func (c *Cluster) StartDNS(ctx context.Context, name string, corefile Corefile, env ...string) (*CoreDNS, error) {
+	return c.StartDNSProgram(ctx, Binary("coredns"), name, corefile, env...)
+}
+
+// StartDNSProgram is [Cluster.StartDNS] with any build of CoreDNS.
+func (c *Cluster) StartDNSProgram(ctx context.Context, program, name string, corefile Corefile, env ...string) (d *CoreDNS, err error) {
 	if corefile.Addr == "" {
 		if corefile.Addr, err = NewAddress(c.options.Family); err != nil {
 			return nil, err
 		}
 	}
-	if d, err = StartCoreDNS(ctx, name, corefile.String(), env...); err != nil {
+	if d, err = startCoreDNS(ctx, program, name, corefile.String(), env); err != nil {
 		return nil, err
 	}
 	d.Addr = corefile.Addr

@@ -67,6 +67,9 @@ func (c *Cluster) spawnOn(n *Node, name, binary string, args ...string) (*Proces
 
 func (c *Cluster) startNodes(ctx context.Context) error {
 	c.Nodes = []*Node{firstNode(c.options.Family)}
+	if err := installCNIPlugins(); err != nil {
+		return err
+	}
 	if err := c.addExtraNodes(ctx); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 )
 
 // Cgroups are read-only here, so resource limits are not enforced, and overlayfs may be missing.
@@ -41,37 +40,24 @@ enforceNodeAllocatable: []
 failSwapOn: false
 localStorageCapacityIsolation: false
 makeIPTablesUtilChains: false
+# One test's slow pull must not wait for another's.
+serializeImagePulls: false
 # The host's free memory and disk must not evict pods or remove images, which cannot be pulled again.
 evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
 `
 
-const cniConfig = `{
-  "cniVersion": "1.0.0",
-  "name": "lab",
-  "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "ranges": [%s], "routes": [%s]}}]
-}`
-
 // dir holds the node's configuration files.
 func (n *Node) dir() string { return runDir + "/" + n.Name }
 
 func (c *Cluster) writeNodeConfig(n *Node) error {
-	var ranges, routes []string
-	for _, cidr := range n.PodCIDRs {
-		everywhere := "0.0.0.0/0"
-		if cidr == PodCIDRv6 {
-			everywhere = "::/0"
-		}
-		ranges = append(ranges, fmt.Sprintf(`[{"subnet": %q}]`, cidr))
-		routes = append(routes, fmt.Sprintf(`{"dst": %q}`, everywhere))
-	}
 	dns := c.NodeIP()
 	if c.options.KubeProxy {
 		dns = KubeDNSIP
 	}
 	return errors.Join(
-		writeFile(n.dir()+"/cni/lab.conflist", fmt.Appendf(nil, cniConfig, strings.Join(ranges, ","), strings.Join(routes, ","))),
-		writeFile(n.dir()+"/containerd.toml", fmt.Appendf(nil, containerdConfig, BusyboxImage, debianDir()+"/usr/lib/cni", n.dir()+"/cni")),
+		writeFile(n.dir()+"/cni/lab.conflist", n.networkConfig()),
+		writeFile(n.dir()+"/containerd.toml", fmt.Appendf(nil, containerdConfig, BusyboxImage, cniDir, n.dir()+"/cni")),
 		writeFile(n.dir()+"/kubelet.yaml", fmt.Appendf(nil, kubeletConfig, cmp.Or(c.options.ClusterDNS, dns))),
 	)
 }

@@ -110,6 +110,9 @@ func provide(needs Needs) error {
 			return err
 		}
 	}
+	if err := buildOwn("announcer", Binary("announcer")); err != nil {
+		return err
+	}
 	if needs.Prepare != nil {
 		return needs.Prepare()
 	}
@@ -197,6 +200,11 @@ func installConda(name string, specs ...string) error {
 		_, err := output(cmd)
 		return err
 	})
+}
+
+// buildOwn builds the program in a directory below this package's.
+func buildOwn(dir, binary string) error {
+	return build(filepath.Join(Root(), "e2e", "lab"), "./"+dir, binary)
 }
 
 // build makes a static binary. Go leaves one that is up to date alone.
