@@ -26,7 +26,7 @@ const (
 
 // churn passes addresses from member to member, and checks that no answer names a member after its replacement.
 func (b *bench) churn(ctx context.Context) error {
-	d, err := b.startWithPprof(ctx, "churn", lab.Corefile{Podptr: "podptr"})
+	d, err := b.startWithPprof(ctx, variant{"churn", lab.Binary("coredns"), withPodptr})
 	if err != nil {
 		return err
 	}

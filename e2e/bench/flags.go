@@ -3,6 +3,8 @@ package main
 import (
 	"flag"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,14 +17,16 @@ import (
 
 const (
 	allParts    = "micro,life,cpu,wake,churn"
-	allClusters = "typical,labelled,heavy"
+	allClusters = "typical,annotated,labelled,heavy"
 	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
 )
 
 var (
 	only     = flag.String("only", allParts, "the parts to run; rss is another name for life")
-	clusters = flag.String("clusters", allClusters, "typical: a tenth of the pods are members; labelled: 15,000 members with 20 labels each; "+
-		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. The last two run life alone")
+	clusters = flag.String("clusters", allClusters, "typical: a tenth of the pods are members; "+
+		"annotated: 15,000 such pods, each with its network's annotation and one of 4 KiB; labelled: 15,000 members with 20 labels each; "+
+		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. All but the first run life alone")
+	other      = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in life and cpu")
 	sizes      = flag.String("pods", "15000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
 	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run life alone")
 	starts     = flag.Int("starts", 3, "how many lives each server has in life")
@@ -53,11 +57,15 @@ func checkFlags() ([]setup, error) {
 	if !regexp.MustCompile(`^(off|rule|\d+[KMG]iB)$`).MatchString(*gomemlimit) {
 		return nil, fmt.Errorf("-gomemlimit %q: want off, rule, or a size such as 170MiB", *gomemlimit)
 	}
+	if err := checkOther(); err != nil {
+		return nil, err
+	}
 	setups, err := typicalSetups()
 	if err != nil {
 		return nil, err
 	}
 	setups = append(setups,
+		setup{"annotated", lab.Kubernetes134, synth.AnnotatedPods, synth.PreloadAnnotated, wantedOf("life")},
 		setup{"labelled", lab.Kubernetes134, synth.LabelledPods, synth.PreloadLabelled, wantedOf("life")},
 		setup{"heavy", lab.Kubernetes133, synth.HeavyPods, synth.PreloadHeavy, wantedOf("life")})
 	setups = slices.DeleteFunc(setups, func(s setup) bool { return !listed(*clusters, s.name) || len(s.parts) == 0 })
@@ -65,6 +73,19 @@ func checkFlags() ([]setup, error) {
 		return nil, fmt.Errorf("-only %s: no such part runs on -clusters %s", *only, *clusters)
 	}
 	return setups, nil
+}
+
+func checkOther() error {
+	if *other == "" {
+		return nil
+	}
+	if !filepath.IsAbs(*other) { // make runs the benchmark in another directory
+		return fmt.Errorf("-other %q: want an absolute path", *other)
+	}
+	if _, err := exec.LookPath(*other); err != nil {
+		return fmt.Errorf("-other: %w", err)
+	}
+	return nil
 }
 
 func typicalSetups() (setups []setup, err error) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -25,7 +24,7 @@ type livingServer struct {
 	untilReady time.Duration
 }
 
-// lives are those without and with podptr in one round. They run side by side, and so meet the same outage.
+// lives are those of the variants in one round. They run side by side, and so meet the same outage.
 type lives struct {
 	*bench
 	round   int
@@ -44,15 +43,23 @@ var phases = []struct {
 
 // life reports the most memory that each server has had by the end of each phase.
 func (b *bench) life(ctx context.Context) error {
-	const compared = 2 // without and with podptr
-	queries, err := shuffledFile(slices.Concat(b.queries()))
+	compared := variants()
+	var all []string
+	for _, load := range b.loads() {
+		all = append(all, load.queries...)
+	}
+	queries, err := shuffledFile(all)
 	if err != nil {
 		return err
 	}
-	peaks, seconds := make([][compared][]float64, len(phases)), [compared][]float64{}
+	seconds := make([][]float64, len(compared))
+	var peaks [][][]float64 // by phase, variant and round
+	for range phases {
+		peaks = append(peaks, make([][]float64, len(compared)))
+	}
 	for round := range *starts {
 		l := &lives{bench: b, round: round, queries: queries}
-		for _, v := range variants[:compared] {
+		for _, v := range compared {
 			l.servers = append(l.servers, &livingServer{variant: v})
 		}
 		for p, phase := range phases {
@@ -74,9 +81,9 @@ func (b *bench) life(ctx context.Context) error {
 		}
 	}
 	for p, phase := range phases {
-		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, b.memoryLimit()), peaks[p][:])
+		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, b.memoryLimit()), compared, peaks[p])
 	}
-	report("seconds until ready", seconds[:])
+	report("seconds until ready", compared, seconds)
 	return nil
 }
 
@@ -98,7 +105,7 @@ func (l *lives) start(ctx context.Context) (err error) {
 			return err
 		}
 		began := time.Now()
-		if s.CoreDNS, err = l.StartDNS(ctx, s.name, s.corefile, "GOMEMLIMIT="+l.memoryLimit()); err != nil {
+		if s.CoreDNS, err = l.StartDNSProgram(ctx, s.program, s.name, s.corefile, "GOMEMLIMIT="+l.memoryLimit()); err != nil {
 			return err
 		}
 		s.untilReady = time.Since(began)
@@ -137,7 +144,7 @@ func (l *lives) relist(ctx context.Context) error {
 	for _, s := range l.servers {
 		client := probe.Client{Server: s.Addr}
 		if err := s.Await(ctx, 10*time.Minute, func(context.Context) error {
-			if err := client.Expect(probe.A(name), publishedAddr); err != nil || s.name != "podptr" {
+			if err := client.Expect(probe.A(name), publishedAddr); err != nil || s.name == "without" {
 				return err
 			}
 			return client.Expect(probe.PTR(unpublishedAddr), "unpublished."+name)

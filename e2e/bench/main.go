@@ -78,16 +78,21 @@ func (s setup) run(ctx context.Context) error {
 	return cluster.Stop()
 }
 
-// variant is a Corefile to compare. The first is the baseline.
+// variant is a server to compare.
 type variant struct {
-	name     string
-	corefile lab.Corefile
+	name, program string
+	corefile      lab.Corefile
 }
 
-var variants = []variant{
-	{"without", lab.Corefile{}},
-	{"podptr", lab.Corefile{Podptr: "podptr { startup_timeout 5m }"}}, // so that ready means synced
-	{"verified", lab.Corefile{Kubernetes: "pods verified"}},
+var withPodptr = lab.Corefile{Podptr: "podptr { startup_timeout 5m }"} // so that ready means synced
+
+// variants returns the servers that every comparison has. The first is the baseline.
+func variants() []variant {
+	all := []variant{{"without", lab.Binary("coredns"), lab.Corefile{}}, {"podptr", lab.Binary("coredns"), withPodptr}}
+	if *other != "" {
+		all = append(all, variant{"other", *other, withPodptr})
+	}
+	return all
 }
 
 // quantile sorts values.
@@ -97,7 +102,7 @@ func quantile(values []float64, q float64) float64 {
 }
 
 // report prints each variant's median and range, and the ratio of that median to the baseline's.
-func report(title string, samples [][]float64) {
+func report(title string, variants []variant, samples [][]float64) {
 	fmt.Println(title)
 	baseline := quantile(slices.Clone(samples[0]), 0.5)
 	for i, values := range samples {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,8 +22,9 @@ import (
 // queryCost loads all servers in turn, in short rounds, so that each sees the same machine.
 func (b *bench) queryCost(ctx context.Context) error {
 	var servers []*lab.CoreDNS
-	for _, v := range variants {
-		d, err := b.startWithPprof(ctx, v.name, v.corefile)
+	compared := append(variants(), variant{"verified", lab.Binary("coredns"), lab.Corefile{Kubernetes: "pods verified"}})
+	for _, v := range compared {
+		d, err := b.startWithPprof(ctx, v)
 		if err != nil {
 			return err
 		}
@@ -32,16 +34,14 @@ func (b *bench) queryCost(ctx context.Context) error {
 			return err
 		}
 	}
+	// An answer that left out the other Services' names would be cheap, and wrong.
+	for i, d := range servers[:2] {
+		if err := expectThreeNames(d, 10); err != nil {
+			return fmt.Errorf("%s: %w", compared[i].name, err)
+		}
+	}
 
-	published, ready, others := b.queries()
-	for _, load := range []struct {
-		name, title string
-		queries     []string
-	}{
-		{"published", "PTRs of members whose Service publishes unready addresses", published},
-		{"ready", "PTRs of ready members whose Service does not", ready},
-		{"others", "queries that are not podptr's", others},
-	} {
+	for _, load := range b.loads() {
 		var file string
 		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
 		for round := -1; round < *rounds; round++ { // round -1 only fills the caches
@@ -63,11 +63,11 @@ func (b *bench) queryCost(ctx context.Context) error {
 				}
 			}
 		}
-		report(load.title+": server CPU per query, µs", cpu)
-		report(load.title+": queries a second", qps)
-		report(load.title+": RSS under load, MiB", rss)
+		report(load.title+": server CPU per query, µs", compared, cpu)
+		report(load.title+": queries a second", compared, qps)
+		report(load.title+": RSS under load, MiB", compared, rss)
 		for i, d := range servers {
-			if err := writeProfile(ctx, d, file, fmt.Sprint(variants[i].name, "-", load.name, "-", b.pods, ".prof")); err != nil {
+			if err := writeProfile(ctx, d, file, fmt.Sprint(compared[i].name, "-", load.name, "-", b.pods, ".prof")); err != nil {
 				return err
 			}
 		}
@@ -75,12 +75,12 @@ func (b *bench) queryCost(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) startWithPprof(ctx context.Context, name string, corefile lab.Corefile) (*lab.CoreDNS, error) {
-	corefile, err := withPprof(corefile)
+func (b *bench) startWithPprof(ctx context.Context, v variant) (*lab.CoreDNS, error) {
+	corefile, err := withPprof(v.corefile)
 	if err != nil {
 		return nil, err
 	}
-	return b.StartDNS(ctx, name, corefile)
+	return b.StartDNSProgram(ctx, v.program, v.name, corefile)
 }
 
 // withPprof gives corefile an address of its own, and serves profiles there.
@@ -114,31 +114,52 @@ func expectMember(d *lab.CoreDNS, w synth.Workload) error {
 	return probe.Client{Server: d.Addr}.Expect(probe.PTR(w.Addr(0)), memberName(w, w.PodName(0)))
 }
 
+func expectThreeNames(d *lab.CoreDNS, w synth.Workload) error {
+	names, err := probe.Client{Server: d.Addr}.Ask(probe.PTR(w.Addr(0)))
+	if err == nil && len(slices.Compact(slices.Sorted(strings.FieldsSeq(names)))) != 3 {
+		return fmt.Errorf("want a name from each of three Services, got %s", names)
+	}
+	return err
+}
+
 func memberName(w synth.Workload, pod string) string {
 	return fmt.Sprintf("%s.%s.%s.svc.cluster.local.", pod, w.Name(), w.Namespace())
 }
 
-// queries returns every member's PTR, by whether its Service publishes unready addresses, and the usual rest:
-// Services, search-path misses, other pods' PTRs and outside names.
-func (b *bench) queries() (published, ready, others []string) {
+// A load is one kind of queries, as lines for dnsperf.
+type load struct {
+	name, title string
+	queries     []string
+}
+
+// loads returns every member's PTR, by its Services, and the usual rest: Services, search-path misses,
+// other pods' PTRs and outside names.
+func (b *bench) loads() []*load {
+	published := &load{name: "published", title: "PTRs of members whose one Service publishes unready addresses"}
+	ready := &load{name: "ready", title: "PTRs of ready members whose one Service does not"}
+	several := &load{name: "several", title: "PTRs of members behind three Services"}
+	others := &load{name: "others", title: "queries that are not podptr's"}
 	for w := range synth.Workload(b.pods / synth.Replicas) {
-		if w.Headless() {
-			members := &ready
-			if w.Published() {
-				members = &published
-			}
-			for replica := range synth.Replicas {
-				*members = append(*members, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
-			}
-			continue
+		var pointers []string
+		for replica := range synth.Replicas {
+			pointers = append(pointers, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
 		}
-		service := w.Name() + "." + w.Namespace() + ".svc.cluster.local."
-		others = append(others, service+" A", service+" AAAA",
-			"example.org."+w.Namespace()+".svc.cluster.local. A",
-			probe.PTR(w.Addr(0)).Question[0].Name+" PTR",
-			fmt.Sprint("host-", int(w)%100, ".example.org. A"))
+		switch {
+		case w.SeveralServices():
+			several.queries = append(several.queries, pointers...)
+		case w.Published():
+			published.queries = append(published.queries, pointers...)
+		case w.Headless():
+			ready.queries = append(ready.queries, pointers...)
+		default:
+			service := w.Name() + "." + w.Namespace() + ".svc.cluster.local."
+			others.queries = append(others.queries, service+" A", service+" AAAA",
+				"example.org."+w.Namespace()+".svc.cluster.local. A",
+				pointers[0],
+				fmt.Sprint("host-", int(w)%100, ".example.org. A"))
+		}
 	}
-	return published, ready, others
+	return []*load{published, ready, several, others}
 }
 
 var perfResult = regexp.MustCompile(`(?s)Queries completed:\s+(\d+).*Queries per second:\s+([\d.]+)`)

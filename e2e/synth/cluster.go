@@ -32,6 +32,9 @@ func (w Workload) Headless() bool { return w%10 == 0 }
 // Published reports whether a headless Service publishes pods that are not ready, as every other one does.
 func (w Workload) Published() bool { return w%20 == 0 }
 
+// SeveralServices reports whether the pods are members behind two more Services, as those of every third headless one are.
+func (w Workload) SeveralServices() bool { return w%30 == 10 }
+
 // Namespace is that of the pods and the Service.
 func (w Workload) Namespace() string { return fmt.Sprint("team-", int(w)/workloadsPerNamespace) }
 
@@ -90,31 +93,49 @@ func (w Workload) Pod(replica int, name string) *corev1.Pod {
 // PodName is the name that Preload gives a replica.
 func (w Workload) PodName(replica int) string { return fmt.Sprint(w.Name(), "-", replica) }
 
-func (w Workload) objects() (objects []Object) {
+func (w Workload) objects(edit func(*corev1.Pod)) (objects []Object) {
 	if w%workloadsPerNamespace == 0 {
 		objects = append(objects, fixture.Namespace(w.Namespace()))
 	}
-	svc := fixture.Headless(w.Namespace(), w.Name())
-	svc.Spec.PublishNotReadyAddresses = w.Published()
-	if !w.Headless() {
-		svc = fixture.Service(w.Namespace(), w.Name(), nthAddr(96, 256+int(w)))
-		// Without this record, the API server would make it at start-up, and time out.
-		objects = append(objects, &networkingv1.IPAddress{
-			ObjectMeta: metav1.ObjectMeta{Name: svc.Spec.ClusterIP, CreationTimestamp: svc.CreationTimestamp, Labels: map[string]string{
-				networkingv1.LabelIPAddressFamily: "IPv4", networkingv1.LabelManagedBy: "ipallocator.k8s.io",
-			}},
-			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: svc.Namespace, Name: svc.Name}},
-		})
-	}
-	svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
-	svc.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}}
-
 	pods := make([]*corev1.Pod, Replicas)
 	for i := range pods {
-		pods[i] = w.Pod(i, w.PodName(i))
+		pods[i] = fixture.With(w.Pod(i, w.PodName(i)), edit)
 		objects = append(objects, pods[i])
 	}
-	return append(objects, svc, Slice(svc, pods...))
+	for _, svc := range w.services() {
+		svc.Spec.Selector = map[string]string{"app": w.Name()}
+		svc.Spec.PublishNotReadyAddresses = w.Published()
+		svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
+		svc.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}}
+		objects = append(objects, svc, Slice(svc, pods...))
+		if svc.Spec.ClusterIP != corev1.ClusterIPNone {
+			objects = append(objects, allocation(svc))
+		}
+	}
+	return objects
+}
+
+func (w Workload) services() []*corev1.Service {
+	namespace, name, clusterIP := w.Namespace(), w.Name(), nthAddr(96, 256+int(w))
+	switch {
+	case w.SeveralServices():
+		return []*corev1.Service{
+			fixture.Headless(namespace, name), fixture.Headless(namespace, name+"-discovery"), fixture.Service(namespace, name+"-clients", clusterIP),
+		}
+	case w.Headless():
+		return []*corev1.Service{fixture.Headless(namespace, name)}
+	}
+	return []*corev1.Service{fixture.Service(namespace, name, clusterIP)}
+}
+
+// allocation is the record of a cluster IP. Without it, the API server would make one at start-up, and time out.
+func allocation(svc *corev1.Service) *networkingv1.IPAddress {
+	return &networkingv1.IPAddress{
+		ObjectMeta: metav1.ObjectMeta{Name: svc.Spec.ClusterIP, CreationTimestamp: svc.CreationTimestamp, Labels: map[string]string{
+			networkingv1.LabelIPAddressFamily: "IPv4", networkingv1.LabelManagedBy: "ipallocator.k8s.io",
+		}},
+		Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: svc.Namespace, Name: svc.Name}},
+	}
 }
 
 // Slice returns an EndpointSlice with a port and each endpoint's node, as the controller's have.
@@ -129,10 +150,14 @@ func Slice(svc *corev1.Service, pods ...*corev1.Pod) *discoveryv1.EndpointSlice 
 
 // Preload returns a lab.Options.Preload that writes the workloads of so many pods.
 func Preload(pods int) func(context.Context, *clientv3.Client) error {
+	return preload(pods, func(*corev1.Pod) {})
+}
+
+func preload(pods int, edit func(*corev1.Pod)) func(context.Context, *clientv3.Client) error {
 	return func(ctx context.Context, store *clientv3.Client) error {
 		var batch []Object
 		for w := range Workload(pods / Replicas) {
-			if batch = append(batch, w.objects()...); len(batch) < 500 && int(w) < pods/Replicas-1 {
+			if batch = append(batch, w.objects(edit)...); len(batch) < 500 && int(w) < pods/Replicas-1 {
 				continue
 			}
 			if err := Put(ctx, store, batch...); err != nil {

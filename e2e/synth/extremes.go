@@ -12,11 +12,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// The number of pods that [PreloadLabelled] and [PreloadHeavy] write.
+// The number of pods that [PreloadAnnotated], [PreloadLabelled] and [PreloadHeavy] write.
 const (
-	LabelledPods = 15_000
-	HeavyPods    = 550
+	AnnotatedPods = 15_000
+	LabelledPods  = 15_000
+	HeavyPods     = 550
 )
+
+// PreloadAnnotated is [Preload] on a network that announces addresses, where each pod has another annotation of 4 KiB too.
+func PreloadAnnotated(ctx context.Context, store *clientv3.Client) error {
+	return preload(AnnotatedPods, func(pod *corev1.Pod) {
+		pod.Annotations["cni.projectcalico.org/podIPs"] = pod.Status.PodIP + "/32"
+		pod.Annotations["example.org/config"] = strings.Repeat(string(pod.UID), 4<<10/len(pod.UID)+1)[:4<<10]
+	})(ctx, store)
+}
 
 // PreloadLabelled writes a cluster in which every pod is a member, 5,000 to a Service. Each has
 // 20 labels, and only the one that its Service selects has a value that other pods share.

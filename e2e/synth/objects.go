@@ -38,10 +38,13 @@ func Placed(spec corev1.PodSpec) corev1.PodSpec {
 	return spec
 }
 
-// Create makes pod through the API, and gives it its status as a kubelet would.
+// Create makes pod through the API, and gives it its status as a kubelet would. A pod without containers is [Placed].
 func Create(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) error {
 	pod = pod.DeepCopy()
-	pod.UID, pod.Spec = "", Placed(pod.Spec)
+	pod.UID = ""
+	if len(pod.Spec.Containers) == 0 {
+		pod.Spec = Placed(pod.Spec)
+	}
 	if _, err := client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return err
 	}
