@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Etcd: older})
 	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Node: true}))
 	lab.Must(0, rig.CreateClusterDNSPod(context.Background(), cluster))
-	lab.Must(0, flag.Set("test.parallel", "3")) // joins mostly wait for the kubelet
+	lab.Must(0, flag.Set("test.parallel", "6")) // joins mostly wait for the kubelet
 	m.Run()
 }
 

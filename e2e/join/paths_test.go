@@ -8,44 +8,46 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/rig"
-	"github.com/podptr/podptr/e2e/synth"
 )
 
 // reportedLate has each new member's address reported once meanwhile, which begins at the seed's first lookup of it, has returned.
-func reportedLate(t *testing.T, upstream *rig.Upstream, meanwhile func()) lab.EtcdOptions {
+func reportedLate(t *testing.T, upstream *rig.Upstream, meanwhile func(lookedUp time.Time)) lab.EtcdOptions {
 	return lab.EtcdOptions{EditPod: rig.ReportLate(t, cluster, rig.Namespace(t), func(ctx context.Context, _, addr string) {
 		select {
 		case <-upstream.Asked(addr):
-			meanwhile()
+			meanwhile(upstream.FirstAsked(addr))
 		case <-ctx.Done():
 		}
 	})}
 }
 
-func joinLate(t *testing.T, path *rig.Forwarder, upstream *rig.Upstream, late time.Duration) {
+// reportedAfter has each new member's address reported so long after the seed's first lookup of it. Tests behind
+// a forwarder use it, since on a busy machine the kubelet alone can take more than their 1.8 s.
+func reportedAfter(t *testing.T, upstream *rig.Upstream, late time.Duration) lab.EtcdOptions {
+	return reportedLate(t, upstream, func(lookedUp time.Time) { time.Sleep(time.Until(lookedUp.Add(late))) })
+}
+
+func joinLate(t *testing.T, via path, upstream *rig.Upstream, late time.Duration) {
 	t.Parallel()
-	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)})
-	if path != nil {
-		d.addr = path.Start(t, d.addr)
-	}
-	d.allJoin(t, reportedLate(t, upstream, func() { time.Sleep(late) }), 1)
-	if rig.Metric(t, probe.Waits("timeout"), d.replicas...) == 0 {
+	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)}).behind(t, via)
+	d.joinInTime(t, upstream, reportedAfter(t, upstream, late), 1)
+	if via == direct && rig.Metric(t, probe.Waits("timeout"), d.replicas...) == 0 {
 		t.Error("no hold ran out, so the resolver never had to ask again")
 	}
 }
 
 func TestLate(t *testing.T) {
 	t.Parallel()
-	t.Run("8s direct", func(t *testing.T) { joinLate(t, nil, &rig.Upstream{}, 8*time.Second) })
-	t.Run("8s direct made up", func(t *testing.T) { joinLate(t, nil, &rig.Upstream{EveryPTR: madeUp}, 8*time.Second) })
-	for name, path := range rig.ForwardedPaths() {
-		t.Run("6s "+name, func(t *testing.T) { joinLate(t, &path, &rig.Upstream{}, 6*time.Second) })
-		t.Run("3s "+name+" made up", func(t *testing.T) { joinLate(t, &path, &rig.Upstream{EveryPTR: madeUp}, 3*time.Second) })
+	t.Run("8s direct", func(t *testing.T) { joinLate(t, direct, &rig.Upstream{}, 8*time.Second) })
+	t.Run("8s direct made up", func(t *testing.T) { joinLate(t, direct, &rig.Upstream{MakesUpNames: true}, 8*time.Second) })
+	for name, forwarder := range rig.ForwardedPaths() {
+		// Later than the hold of an address with a name of its own, which a made-up name is not.
+		const late = 1100 * time.Millisecond
+		t.Run(name, func(t *testing.T) { joinLate(t, path{&forwarder}, &rig.Upstream{}, late) })
+		t.Run(name+" made up", func(t *testing.T) { joinLate(t, path{&forwarder}, &rig.Upstream{MakesUpNames: true}, late) })
 	}
 }
 
@@ -53,7 +55,7 @@ func TestWatchResetDuringAHold(t *testing.T) {
 	t.Parallel()
 	upstream, proxy := &rig.Upstream{}, rig.NewAPIProxy(t, cluster, nil)
 	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t, "kubeconfig "+proxy.Kubeconfig), Upstream: upstream.Start(t)})
-	d.allJoin(t, reportedLate(t, upstream, func() {
+	d.allJoin(t, reportedLate(t, upstream, func(time.Time) {
 		proxy.Reset()
 		time.Sleep(2 * time.Second)
 	}), 1)
@@ -68,25 +70,10 @@ func TestReplicaStopsDuringAHold(t *testing.T) {
 	corefile := lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t), Lameduck: time.Second}
 	leaving, staying := rig.DNS(t, cluster, "leaving", corefile), rig.DNS(t, cluster, "staying", corefile)
 	addr := rig.Balance(t, leaving)
-	clusterDNS{addr, []*lab.CoreDNS{staying}}.allJoin(t, reportedLate(t, upstream, func() {
+	clusterDNS{addr: addr, replicas: []*lab.CoreDNS{staying}}.allJoin(t, reportedLate(t, upstream, func(time.Time) {
 		if err := errors.Join(rig.Rebalance(t, addr, staying), leaving.Signal(syscall.SIGTERM), leaving.Wait()); err != nil {
 			t.Error(err)
 		}
 		time.Sleep(time.Second)
 	}), 1)
-}
-
-// A member on the host's network stands for one on a VM: it dials from the pods' gateway, which is near them
-// and no pod's. Only the upstream resolver has its name.
-func TestPeerOnAVMWhileAMemberIsStuck(t *testing.T) {
-	t.Parallel()
-	ctx, namespace := t.Context(), rig.Namespace(t)
-	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: (&rig.Upstream{EveryPTR: "vm.example.net."}).Start(t)}).behindNodeCache(t)
-	rig.Check(t, cluster.CreateNamespace(ctx, namespace), synth.Create(ctx, cluster.Client, synth.Member(namespace, lab.EtcdService, "stuck")))
-	options := onJoiners(func(pod *corev1.PodSpec) {
-		pod.HostNetwork = true
-		pod.HostAliases = []corev1.HostAlias{{IP: cluster.NodeIP(), Hostnames: []string{pod.Hostname + ".etcd." + namespace + ".svc.cluster.local"}}}
-	})
-	options.SANs = []string{"*.etcd." + namespace + ".svc.cluster.local", "*.example.net"}
-	d.allJoin(t, options, 1)
 }

@@ -1,8 +1,8 @@
 package join
 
 import (
+	"context"
 	"fmt"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,36 +10,41 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/podptr/podptr/e2e/join/internal/scenario"
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/synth"
 )
 
-const madeUp = "made-up.example.net."
+// usualDelay is about what the kubelet takes to report a plain pod's address.
+const usualDelay = 600 * time.Millisecond
 
 // A node cache would keep a cloud's made-up name for the joiner's address.
 func TestMadeUpNamesBehindANodeCache(t *testing.T) {
-	upstream := (&rig.Upstream{EveryPTR: madeUp}).Start(t)
+	t.Parallel()
+	upstream := &rig.Upstream{MakesUpNames: true}
+	addr := upstream.Start(t)
 	t.Run("podptr", func(t *testing.T) {
-		d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream}).behindNodeCache(t)
-		rig.Check(t, probe.Client{Server: d.addr}.Expect(probe.PTR("10.244.9.9"), madeUp))
-		d.allJoin(t, lab.EtcdOptions{}, 3)
+		d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: addr}).behind(t, nodeCache)
+		rig.Check(t, probe.Client{Server: d.addr}.Expect(probe.PTR("10.244.9.9"), rig.MadeUpName("10.244.9.9")))
+		d.joinInTime(t, upstream, reportedAfter(t, upstream, usualDelay), 3)
 	})
 	t.Run("stock", func(t *testing.T) {
-		startClusterDNS(t, lab.Corefile{Upstream: upstream}).behindNodeCache(t).someExit(t, lab.EtcdOptions{}, 3)
+		startClusterDNS(t, lab.Corefile{Upstream: addr}).behind(t, nodeCache).someExit(t, lab.EtcdOptions{}, 3)
 	})
 }
 
 func TestBlackHoledUpstream(t *testing.T) {
-	upstream := (&rig.Upstream{Silent: true}).Start(t)
-	startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream}).allJoin(t, lab.EtcdOptions{}, 3)
+	t.Parallel()
+	upstream := &rig.Upstream{Silent: true}
+	startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)}).allJoin(t, reportedAfter(t, upstream, usualDelay), 3)
 }
 
 // After a PTR miss etcd resolves each exact name in the certificate, and the joiner's has the same race.
 func TestExactSANs(t *testing.T) {
-	exact := func(t *testing.T) (options lab.EtcdOptions) {
+	t.Parallel()
+	exact := func(t *testing.T) lab.EtcdOptions {
+		options := withHook(0.5) // so that the kubelet cannot win the race
 		for _, member := range []string{lab.EtcdSeed, "member-1", "member-2", "member-3"} {
 			options.SANs = append(options.SANs, fmt.Sprintf("%s.%s.%s.svc.cluster.local", member, lab.EtcdService, rig.Namespace(t)))
 		}
@@ -51,10 +56,12 @@ func TestExactSANs(t *testing.T) {
 
 // The shipper and the seed share a node cache, so podptr sees them as one client.
 func TestBesideALogShipper(t *testing.T) {
+	t.Parallel()
 	const joins = 10
-	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t)}).behindNodeCache(t)
+	upstream := &rig.Upstream{}
+	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)}).behind(t, nodeCache)
 	shipLogs(t, d.addr)
-	d.allJoin(t, lab.EtcdOptions{}, joins)
+	d.joinInTime(t, upstream, reportedAfter(t, upstream, usualDelay), joins)
 	if held := rig.Metric(t, probe.Held, d.replicas...); held < 10*joins {
 		t.Errorf("only %v queries were held, so the shipper did not compete with the joins", held)
 	}
@@ -85,34 +92,29 @@ func shipLogs(t *testing.T, server string) {
 }
 
 // While no join is at stake, a forwarder is no longer held for an address after three unsuccessful holds.
-// That must not cost the member who gets the address next.
+// That must not cost the member who gets the address next. It runs alone, because the lab gives out addresses in order.
 func TestAddressAskedAboutBefore(t *testing.T) {
 	ctx, namespace, source := t.Context(), rig.Namespace(t), rig.NewAddress(t)
 	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t)})
-	etcd := scenario.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: rig.Forwarder{Source: source}.Start(t, d.addr)})
+	etcd := startSeed(t, lab.EtcdOptions{
+		Nameserver: rig.Forwarder{Source: source}.Start(t, d.addr),
+		EditPod:    rig.ReportLate(t, cluster, namespace, func(context.Context, string, string) { time.Sleep(usualDelay) }),
+	}, d.replicas...)
 	// Only while some member is starting are there holds.
 	rig.Check(t, synth.CreateService(ctx, cluster.Client, synth.Headless(namespace, "other", 80)),
 		synth.Create(ctx, cluster.Client, synth.Member(namespace, "other", "stuck")))
-	addressOf := func(member string) netip.Addr {
-		pod, err := cluster.AwaitPod(ctx, namespace, member, lab.HasAddress)
-		rig.Check(t, err)
-		return netip.MustParseAddr(pod.Status.PodIP)
-	}
 
 	const joins = 2
-	next := addressOf(lab.EtcdSeed)
+	next := addressOf(t, lab.EtcdSeed)
 	for range joins {
-		next = next.Next() // the lab gives out addresses in order
+		next = next.Next()
 		rig.AwaitMetric(t, probe.Starting, 1, d.replicas...)
 		useUpHolds(t, d, source, next.String())
-		result, err := etcd.Join(ctx)
-		rig.Check(t, err)
-		rig.Check(t, result.Err())
-		if got := addressOf(result.Member); got != next {
-			t.Fatalf("%s got %s, but the forwarder had asked about %s", result.Member, got, next)
+		member := mustJoin(t, etcd, "on an address that was asked about")
+		if got := addressOf(t, member); got != next {
+			t.Fatalf("%s got %s, but the forwarder had asked about %s", member, got, next)
 		}
 	}
-	t.Logf("%s: %d of %d joined on their first start", t.Name(), joins, joins)
 }
 
 // useUpHolds asks each replica about addr four times, of which it must hold just three.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bytes"
 	"io"
 	"log"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
 
@@ -25,6 +27,7 @@ type APIProxy struct {
 
 	server    *httptest.Server
 	throttled atomic.Bool
+	lag       atomic.Int64 // a time.Duration
 }
 
 // NewAPIProxy starts a proxy. If pause is not nil, each piece of a response's body is passed on
@@ -35,14 +38,14 @@ func NewAPIProxy(t *testing.T, cluster *lab.Cluster, pause func(*http.Request)) 
 	Check(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: lab.APIServer})
 	proxy.Transport, proxy.FlushInterval, proxy.ErrorLog = transport, -1, log.New(io.Discard, "", 0)
-	if pause != nil {
-		proxy.ModifyResponse = func(r *http.Response) error {
-			r.Body = pausingBody{r.Body, func() { pause(r.Request) }}
-			return nil
-		}
-	}
-
 	p := &APIProxy{Kubeconfig: filepath.Join(t.TempDir(), "proxy.conf")}
+	proxy.ModifyResponse = func(r *http.Response) error {
+		r.Body = delayed(r.Body, &p.lag)
+		if pause != nil {
+			r.Body = pausingBody{r.Body, func() { pause(r.Request) }}
+		}
+		return nil
+	}
 	p.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if p.throttled.Load() {
 			http.Error(w, "Too many requests, please try again later.", http.StatusTooManyRequests)
@@ -61,6 +64,9 @@ func NewAPIProxy(t *testing.T, cluster *lab.Cluster, pause func(*http.Request)) 
 	}, p.Kubeconfig))
 	return p
 }
+
+// Lag has all that the API server sends from now on arrive so much later. Unlike pauses, lags do not add up.
+func (p *APIProxy) Lag(lag time.Duration) { p.lag.Store(int64(lag)) }
 
 // Reset breaks the open connections, and accepts new ones at once.
 func (p *APIProxy) Reset() { p.server.CloseClientConnections() }
@@ -82,4 +88,37 @@ func (b pausingBody) Read(p []byte) (int, error) {
 		b.pause()
 	}
 	return n, err
+}
+
+// delayed returns body with each piece held back by what lag was when the piece came.
+func delayed(body io.ReadCloser, lag *atomic.Int64) io.ReadCloser {
+	type piece struct {
+		data []byte
+		err  error
+		due  time.Time
+	}
+	pieces := make(chan piece, 4096)
+	go func() {
+		defer close(pieces)
+		buffer := make([]byte, 32<<10)
+		for {
+			n, err := body.Read(buffer) // fails once the proxy's client has gone
+			pieces <- piece{bytes.Clone(buffer[:n]), err, time.Now().Add(time.Duration(lag.Load()))}
+			if err != nil {
+				return
+			}
+		}
+	}()
+	r, w := io.Pipe()
+	go func() {
+		defer body.Close()
+		for piece := range pieces {
+			time.Sleep(time.Until(piece.due))
+			_, _ = w.Write(piece.data) // fails once r is closed, and the rest is then dropped
+			if piece.err != nil {
+				w.CloseWithError(piece.err)
+			}
+		}
+	}()
+	return r
 }

@@ -75,8 +75,13 @@ func (g *generator) workload(namespace, name string, kind int) {
 	}
 
 	switch kind {
-	case 0, 1, 2: // members, beside pods that each miss one condition of membership
+	case 0, 1: // members, beside pods that each miss one condition of membership
 		g.namedPods(svc)
+	case 2: // the same, behind a second Service too
+		g.namedPods(svc)
+		second := svc.DeepCopy()
+		second.Name += "-too"
+		rig.Check(g.t, errOf(client.CoreV1().Services(namespace).Create(ctx, second, metav1.CreateOptions{})))
 	case 3: // the same pods behind a cluster IP, where none is a member
 		svc.Spec.ClusterIP, svc.Spec.ClusterIPs = "", nil
 		g.namedPods(svc)

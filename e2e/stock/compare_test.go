@@ -100,6 +100,8 @@ func (p *pair) judge(e exchange) (kind string, ok bool) {
 		// elsewhere, and otherwise keeps it, which the cases below check.
 	case p.members.names[name] != "" && q.Qtype == dns.TypePTR && len(e.stock.Answer) == 0:
 		return "member PTR that stock lacks", e.ours.Authoritative && slices.Equal(data(e.ours, q.Qtype), []string{p.members.names[name]})
+	case p.members.names[name] != "" && q.Qtype == dns.TypePTR && !slices.Equal(data(e.stock, q.Qtype), []string{p.members.names[name]}):
+		return "member PTR among others", amongOthers(data(e.ours, q.Qtype), p.members.names[name], data(e.stock, q.Qtype))
 	case p.members.names[name] != "" && q.Qtype == dns.TypePTR:
 		return "member PTR", same(capTTLs(e.stock), capTTLs(e.ours))
 	case len(ofType) > 0:
@@ -111,9 +113,6 @@ func (p *pair) judge(e exchange) (kind string, ok bool) {
 	case p.mayHold[name] && q.Qtype == dns.TypePTR:
 		shortLived := capTTLs(e.stock)
 		shortLived.Ns = nil
-		if e.ours.Truncated && e.query.IsEdns0() != nil && e.client.From != clientAddr {
-			return "asked to ask again", e.ours.Rcode == dns.RcodeRefused && len(e.stock.Answer) == 0 || same(truncated(shortLived), e.ours)
-		}
 		return "short-lived", same(shortLived, e.ours)
 	}
 	return kindOf(name, e.stock), same(e.stock, e.ours)

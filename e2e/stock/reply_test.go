@@ -33,10 +33,11 @@ func capTTLs(reply *dns.Msg) *dns.Msg {
 	return reply
 }
 
-func truncated(reply *dns.Msg) *dns.Msg {
-	reply = reply.Copy()
-	reply.Truncated = true
-	return reply
+// amongOthers reports whether names are a member's, then all the others of stock's, and then the member's again.
+func amongOthers(names []string, member string, stock []string) bool {
+	others := slices.DeleteFunc(slices.Sorted(slices.Values(stock)), func(name string) bool { return name == member })
+	last := len(names) - 1
+	return last > 1 && names[0] == member && names[last] == member && slices.Equal(slices.Sorted(slices.Values(names[1:last])), others)
 }
 
 // kindOf names the feature that a reply to a query for name shows.

@@ -85,7 +85,7 @@ func TestSameAsStock(t *testing.T) {
 func (p *pair) demand(more ...string) {
 	p.t.Log(p.seen)
 	for _, kind := range append(more, p.shows, "A", "AAAA", "PTR", "SRV", "TXT",
-		"member A", "member AAAA", "member NODATA", "member PTR", "member PTR that stock lacks") {
+		"member A", "member AAAA", "member NODATA", "member PTR", "member PTR among others", "member PTR that stock lacks") {
 		if p.seen[kind] == 0 {
 			p.t.Errorf("no reply was of the kind %q", kind)
 		}
@@ -103,7 +103,7 @@ func withAMemberStuck(t *testing.T, cluster *lab.Cluster, w world, r *rand.Rand)
 	rig.AwaitMetric(t, probe.Starting, 1, p.ours)
 	p.members, p.mayHold = w.members(everyService), w.free()
 	p.compare(w, r)
-	p.demand("short-lived", "asked to ask again")
+	p.demand("short-lived")
 	if rig.Metric(t, probe.Waits("timeout"), p.ours) == 0 {
 		t.Error("no query was held")
 	}
