@@ -53,11 +53,12 @@ type situation struct {
 	Query
 	role         role
 	wait         time.Duration // the option
-	joinAtStake  bool          // some etcd Service has both a starting member and one with an address
-	near         bool          // the address is probably in the pod network
-	private      bool          // it could be the first of a new block of the pod network
-	handMade     bool          // it has an endpoint that is no pod's
-	unsuccessful int           // the client's holds for it that were unsuccessful before this query came
+	nobodyStarts bool
+	joinAtStake  bool // some etcd Service has both a starting member and one with an address
+	near         bool // the address is probably in the pod network
+	private      bool // it could be the first of a new block of the pod network
+	handMade     bool // it has an endpoint that is no pod's
+	unsuccessful int  // the client's holds for it that were unsuccessful before this query came
 }
 
 // mayCostAJoin reports whether the query may be etcd's check of a member that is joining.
@@ -68,8 +69,8 @@ func (s situation) mayCostAJoin() bool {
 // likelyAPods reports whether the address is likely to turn out a pod's.
 func (s situation) likelyAPods() bool { return s.near && !s.handMade }
 
-// holdTime returns how long the query is held, or 0.
-func (s situation) holdTime() time.Duration {
+// limit returns how long the query is held, or 0.
+func (s situation) limit() time.Duration {
 	var held bool
 	longest := maxWait
 	switch s.role {
@@ -80,7 +81,7 @@ func (s situation) holdTime() time.Duration {
 	case sameNamespace:
 		held = s.likelyAPods() && s.unsuccessful < 1
 	}
-	if !held {
+	if !held || s.nobodyStarts {
 		return 0
 	}
 	return min(s.wait, longest)

@@ -60,7 +60,7 @@ func TestWhoIsHeld(t *testing.T) {
 		for i, s := range columns {
 			s.role, s.joinAtStake = row.role, row.joinAtStake
 			for _, s.wait = range []time.Duration{5 * time.Second, 3 * time.Second, time.Second} {
-				if got, want := s.holdTime(), min(row.want[i], s.wait); got != want {
+				if got, want := s.limit(), min(row.want[i], s.wait); got != want {
 					t.Errorf("%+v: got %v, want %v", s, got, want)
 				}
 			}
