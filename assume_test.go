@@ -14,13 +14,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 )
 
-// assumedAs is the summary of an assumed answer.
-func assumedAs(members ...string) string {
-	summary := "NOERROR aa"
-	for _, m := range members {
-		summary += " 0 PTR " + m + ".svc.cluster.local."
+// assumedAs is the summary of an answer that guesses.
+func assumedAs(names ...string) string {
+	if len(names) > 1 {
+		names = append(names, names[0])
 	}
-	return summary + " |"
+	return pointers(0, names...)
 }
 
 func TestAssume(t *testing.T) {
@@ -58,14 +57,14 @@ func TestAssume(t *testing.T) {
 		"etcd peer gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
 		"its node gets only its own":      {"assume db app", otherEtcd, peerNode, free, result{joiner, forwarderWait}},
 		"forwarder gets all":              {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
-		"forwarder, one is not assumed":   {"assume db", otherEtcd, forwarder, free, result{refused, forwarderWait}},
+		"forwarder, one is not assumed":   {"assume db", otherEtcd, forwarder, free, result{noCache, forwarderWait}},
 		"etcd peer, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
 		"etcd peer of the other":          {"assume db", otherEtcd, otherPeer, free, result{truncated, fullWait}},
 		"forwarder, the other is no etcd": {"assume db", noEtcd, forwarder, free, result{joiner, forwarderWait}},
 		"assume makes an etcd Service":    {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
 		"aliases": {
 			"assume db\n alias svc db", alone, peer, free,
-			result{"NOERROR aa 0 PTR etcd-1.etcd.db.svc.cluster.local. 0 PTR etcd-1.etcd.db.svc. |", fullWait},
+			result{assumedAs("etcd-1.etcd.db", "etcd-1.etcd.db.svc."), fullWait},
 		},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -99,6 +98,17 @@ func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		r.apply(fixture.WithAddrs(joiner, "10.244.7.9"))
 		r.wantWait(peer, free, result{passed, 0})
+	})
+}
+
+func TestAssumeTakesNoNameFromAVM(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr { assume db }")
+		r.nextNames(vm)
+		for range 2 {
+			r.wantWait(forwarder, free, result{vmName, ownNameWait})
+		}
+		r.wantWait(peer, free, result{assumedAs("etcd-1.etcd.db", vm), fullWait})
 	})
 }
 

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"slices"
+	"time"
 
 	"github.com/podptr/podptr/internal/hold"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/coredns/coredns/plugin/metadata"
 	"github.com/coredns/coredns/plugin/metrics/vars"
 	"github.com/coredns/coredns/plugin/pkg/nonwriter"
+	"github.com/coredns/coredns/request"
 
 	"github.com/miekg/dns"
 )
@@ -30,8 +31,9 @@ type clientQuery struct {
 
 // chainRun is the work of the rest of the chain on a query, in a goroutine of its own.
 type chainRun struct {
-	// done gets a summary of the reply and is then closed. The other fields are set before that.
-	done     chan hold.Reply
+	began time.Time
+	// done gets the reply and is then closed. The fields below are set before that.
+	done     chan *dns.Msg
 	reply    *dns.Msg // nil if the chain wrote none
 	rcode    int
 	err      error
@@ -62,11 +64,19 @@ func clientOf(w dns.ResponseWriter) (addr netip.Addr, tcp bool) {
 	return netip.Addr{}, false
 }
 
-func (q *clientQuery) answer(records []dns.RR) error {
-	m := new(dns.Msg).SetReply(q.msg)
-	m.Authoritative, m.Answer = true, records
-	answered[q.question().Qtype].Inc()
-	return q.w.WriteMsg(m)
+// fits reports whether the client can receive m whole.
+func (q *clientQuery) fits(m *dns.Msg) bool {
+	state := request.Request{W: q.w, Req: q.msg}
+	room := state.Size()
+	if opt := q.msg.IsEdns0(); opt != nil {
+		room -= dns.Len(opt) // which the server adds
+	}
+	if m.Len() <= room {
+		return true
+	}
+	compressed := *m
+	compressed.Compress = true
+	return compressed.Len() <= room
 }
 
 func (q *clientQuery) refuse() error {
@@ -77,13 +87,13 @@ func (q *clientQuery) refuse() error {
 
 // askNext starts the rest of the chain on the query, unless it has been, and keeps its reply from the client.
 // The chain may outlive the handler, so it gets its own copy of the request and of the metadata.
-func (q *clientQuery) askNext(ctx context.Context) <-chan hold.Reply {
+func (q *clientQuery) askNext(ctx context.Context) <-chan *dns.Msg {
 	if q.asked == nil {
 		if values := metadata.ValueFuncs(ctx); values != nil {
 			ctx = metadata.ContextWithMetadata(ctx)
 			maps.Copy(metadata.ValueFuncs(ctx), values)
 		}
-		q.asked = &chainRun{done: make(chan hold.Reply, 1)}
+		q.asked = &chainRun{began: time.Now(), done: make(chan *dns.Msg, 1)}
 		go q.asked.run(ctx, q.next, nonwriter.New(q.w), q.msg.Copy())
 	}
 	return q.asked.done
@@ -100,15 +110,29 @@ func (c *chainRun) run(ctx context.Context, next plugin.Handler, w *nonwriter.Wr
 	}()
 	c.rcode, c.err = plugin.NextOrFailure(pluginName, next, ctx, w, r)
 	c.reply, c.metadata = w.Msg, metadata.ValueFuncs(ctx)
-	if m := c.reply; m != nil {
-		c.done <- hold.Reply{HasAnswer: len(m.Answer) > 0, Final: m.Rcode == dns.RcodeSuccess || m.Rcode == dns.RcodeNameError}
-	}
+	c.done <- c.reply
 }
 
-// nextAnswers waits for the rest of the chain, and reports whether it has an answer.
-func (q *clientQuery) nextAnswers(ctx context.Context) bool {
+// nextReply waits for the rest of the chain. It returns nil if that writes no reply.
+func (q *clientQuery) nextReply(ctx context.Context) *dns.Msg {
 	<-q.askNext(ctx)
-	return q.asked.reply != nil && len(q.asked.reply.Answer) > 0
+	return q.asked.reply
+}
+
+// nextReplyWithin is nextReply, but returns nil once the chain has been at work for this long.
+func (q *clientQuery) nextReplyWithin(ctx context.Context, limit time.Duration) *dns.Msg {
+	done := q.askNext(ctx)
+	select {
+	case <-done:
+		return q.asked.reply
+	case <-time.After(time.Until(q.asked.began.Add(limit))):
+	}
+	select { // a reply wins even if the time is up too
+	case <-done:
+		return q.asked.reply
+	default:
+		return nil
+	}
 }
 
 // passOn gives the client what the rest of the chain says, after change unless that is nil.
@@ -128,47 +152,4 @@ func (q *clientQuery) passOn(ctx context.Context, change edit) (int, error) {
 		return q.asked.rcode, q.asked.err
 	}
 	return q.asked.rcode, cmp.Or(q.asked.err, w.WriteMsg(q.asked.reply))
-}
-
-// edit changes a reply on its way to the client.
-type edit func(*dns.Msg)
-
-type editor struct {
-	dns.ResponseWriter
-	edit edit
-}
-
-// WriteMsg edits a copy, since the records may be a cache's or a zone's own.
-func (e *editor) WriteMsg(m *dns.Msg) error {
-	m = m.Copy()
-	e.edit(m)
-	return e.ResponseWriter.WriteMsg(m)
-}
-
-// truncate has a resolver ask again over TCP.
-func truncate(m *dns.Msg) { m.Truncated = true }
-
-// nameExists turns NXDOMAIN into NODATA, or a resolver would take it to deny our records too
-// (RFC 8020). After a CNAME the code speaks of the target, and stays.
-func nameExists(m *dns.Msg) {
-	if m.Rcode != dns.RcodeNameError || len(m.Answer) > 0 {
-		return
-	}
-	m.Rcode = dns.RcodeSuccess
-	if !m.RecursionAvailable {
-		m.Authoritative = true // with neither bit, an empty reply reads as a lame referral
-	}
-}
-
-// shortLived keeps a cache in front from holding on to a reply that may be about to turn wrong.
-// A denial without an SOA is not cached at all (RFC 2308, section 5).
-func shortLived(m *dns.Msg, ttl uint32) {
-	if m.Rcode == dns.RcodeNameError {
-		m.Ns = slices.DeleteFunc(m.Ns, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeSOA })
-	}
-	for _, rr := range slices.Concat(m.Answer, m.Ns, m.Extra) {
-		if h := rr.Header(); h.Rrtype != dns.TypeOPT { // whose TTL field holds flags
-			h.Ttl = min(h.Ttl, ttl)
-		}
-	}
 }

@@ -28,7 +28,7 @@ func TestTheChainWorksDuringAHold(t *testing.T) {
 		inBubble(t, upstream.String(), func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			r.slowNext(upstream)
-			r.wantWait(otherNode, free, result{refused, want})
+			r.wantWait(otherNode, free, result{noCache, want})
 		})
 	}
 }
@@ -82,8 +82,6 @@ func TestAFailureThatTheChainLeftUnwritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		r.next = plugin.HandlerFunc(func(context.Context, dns.ResponseWriter, *dns.Msg) (int, error) { return dns.RcodeServerFailure, nil })
-		r.wantWait(tunnel, free, result{refused, forwarderWait}) // a node cache would keep SERVFAIL
-
 		w := dnstest.NewRecorder(&udpClient{addr: peer})
 		if code, _ := r.ServeDNS(t.Context(), w, goQuery(free)); code != dns.RcodeServerFailure || w.Msg != nil {
 			t.Errorf("got %d and the reply %v, want the server to write SERVFAIL, after which Go asks again", code, w.Msg)

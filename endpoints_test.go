@@ -20,7 +20,8 @@ func unpublished(s *corev1.Service) { s.Spec.PublishNotReadyAddresses = false }
 
 func TestPTRConfirmsForward(t *testing.T) {
 	const addr = "10.244.0.2"
-	const stocksFirst = "NOERROR aa 5 PTR 10-244-0-2.peers.db.svc.cluster.local. 5 PTR pg-0.pg.db.svc.cluster.local. |"
+	const own, other = "pg-0.pg.db", "10-244-0-2.peers.db"
+	stocksFirst, ownFirst := ptrTo(other, own, other), ptrTo(own, other, own)
 	type changes = []func(*corev1.Service)
 	for name, tc := range map[string]struct {
 		stanza         string
@@ -31,11 +32,11 @@ func TestPTRConfirmsForward(t *testing.T) {
 		"only another Service has it": {"", changes{unpublished}, false, true, stocksFirst},
 		"addresses none":              {"{ addresses none }", nil, false, true, stocksFirst},
 		"family not the Service's":    {"", changes{func(s *corev1.Service) { s.Spec.IPFamilies = s.Spec.IPFamilies[1:] }}, false, true, stocksFirst},
-		"ready":                       {"", changes{unpublished}, true, true, ptrTo("pg-0.pg.db")},
-		"published":                   {"", nil, false, true, ptrTo("pg-0.pg.db")},
-		"addresses all":               {"{ addresses all }", changes{unpublished}, false, true, ptrTo("pg-0.pg.db")},
+		"ready":                       {"", changes{unpublished}, true, true, ownFirst},
+		"published":                   {"", nil, false, true, ownFirst},
+		"addresses all":               {"{ addresses all }", changes{unpublished}, false, true, ownFirst},
 		"no Service has it":           {"", changes{unpublished}, false, false, ptrTo("pg-0.pg.db")},
-		"etcd Service":                {"", changes{unpublished, fixture.ForEtcd}, false, true, ptrTo("pg-0.pg.db")},
+		"etcd Service":                {"", changes{unpublished, fixture.ForEtcd}, false, true, ownFirst},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			own, peers, member := fixture.With(fixture.Headless("db", "pg"), tc.service...), fixture.Headless("db", "peers"), fixture.Member("db", "pg", "pg-0", addr)
@@ -51,25 +52,10 @@ func TestPTRConfirmsForward(t *testing.T) {
 	}
 }
 
-// The pod is ready, and its own Service's EndpointSlice does not say so yet.
-func TestReadinessIsTrustedOnlyOnceEndpointsHaveHadTime(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const addr, stocksFirst = "10.244.0.2", "NOERROR aa 5 PTR 10-244-0-2.peers.db.svc.cluster.local. 5 PTR pg-0.pg.db.svc.cluster.local. |"
-		peers, member := fixture.Headless("db", "peers"), fixture.Member("db", "pg", "pg-0", addr)
-		member.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: member.CreationTimestamp}}
-		r := newRig(t, "podptr", fixture.With(fixture.Headless("db", "pg"), unpublished), peers, member, fixture.Slice(peers, member))
-		r.want(addr, dns.TypePTR, stocksFirst)
-		time.Sleep(endpointDelay + time.Second)
-		r.want(addr, dns.TypePTR, ptrTo("pg-0.pg.db"))
-		member.Status.Conditions[0].Status = corev1.ConditionFalse
-		r.apply(member)
-		r.want(addr, dns.TypePTR, stocksFirst)
-	})
-}
-
 func TestStaleIndexYields(t *testing.T) {
 	const before, after = "10.244.0.2", "10.244.0.7"
-	const ptr, a = "NOERROR aa 5 PTR " + etcd0 + " 5 PTR etcd-0.etcd.db.svc. |", "NOERROR aa 5 A " + before + " |"
+	const a = "NOERROR aa 5 A " + before + " |"
+	ptr, shared := ptrTo(etcd0), ptrTo(etcd0, "etcd-1.etcd.db", etcd0)
 	member := func(name, addr string) *corev1.Pod { return fixture.Member("db", "etcd", name, addr) }
 	for name, tc := range map[string]struct {
 		endpoints                []*corev1.Pod
@@ -79,15 +65,14 @@ func TestStaleIndexYields(t *testing.T) {
 		"the plugin knows nothing":    {nil, ptr, a, noData},
 		"the name has moved":          {[]*corev1.Pod{member("etcd-0", after)}, passed, passed, passed},
 		"the address is another's":    {[]*corev1.Pod{member("etcd-1", before)}, passed, passed, passed},
-		"the address is shared":       {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", before)}, ptr, a, noData},
-		"the name has more addresses": {[]*corev1.Pod{member("etcd-0", before), member("etcd-0", after)}, ptr, passed, passed},
+		"the address is shared":       {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", before)}, shared, a, noData},
+		"the name has more addresses": {[]*corev1.Pod{member("etcd-0", before), member("etcd-0", after)}, ptr, "NOERROR aa 5 A " + before + " 5 A " + after + " |", noData},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			svc := fixture.Headless("db", "etcd")
-			r := newRig(t, "podptr { alias svc db }", svc, member("etcd-0", before))
+			r := newRig(t, "podptr", svc, member("etcd-0", before))
 			r.apply(fixture.Slice(svc, tc.endpoints...))
-			r.want(before, dns.TypePTR, ptr) // a current index yields to nobody
-			r.want(etcd0, dns.TypeA, a)
+			r.want(etcd0, dns.TypeA, a) // a current index knows where the pod is
 
 			r.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchFails, Agent: pluginName})
 			synctest.Wait()
@@ -108,7 +93,7 @@ func TestHandMadeEndpoint(t *testing.T) {
 		"peer's node":              {true, peerNode, result{noCache, forwarderWait}},
 		"other forwarder":          {true, otherNode, result{noCache, forwarderWait}},
 		"same namespace":           {true, client, result{noCache, 0}},
-		"left by a pod, etcd peer": {false, peer, result{assumedAs("etcd-1.etcd.db"), fullWait}},
+		"left by a pod, etcd peer": {false, peer, result{assumedAs("etcd-1.etcd.db", "10-244-7-7.legacy.web"), fullWait}},
 		"left by a pod, another":   {false, client, result{noCache, fullWait}},
 	} {
 		inBubble(t, name, func(t *testing.T) {
@@ -145,10 +130,10 @@ func TestWithoutTheKubernetesPluginAStaleIndexYieldsToTheChain(t *testing.T) {
 		}
 
 		// The watch is back, and brings the address before it counts as healthy.
-		r.nextHasAName()
+		r.nextNames(vm)
 		r.api.Apply(fixture.WithAddrs(joiner, free))
 		r.api.SetFaults(fakeapi.Faults{})
-		if got := <-r.send(t.Context(), peer, free); got.reply != ptrTo("etcd-1.etcd.db") || r.shared.index.Healthy() {
+		if got := <-r.send(t.Context(), peer, free); got.reply != ptrTo("etcd-1.etcd.db", vm, "etcd-1.etcd.db") || r.shared.index.Healthy() {
 			t.Errorf("got %v, with the watch healthy: %t", got, r.shared.index.Healthy())
 		}
 	})

@@ -13,7 +13,8 @@ import (
 // verdict is what becomes of a query. With the zero verdict, it is passed on untouched.
 type verdict struct {
 	answer []dns.RR    // podptr's own
-	edit   edit        // without one: a change to the reply of the next plugin
+	others others      // what the answer has taken over from other plugins
+	edit   edit        // without an answer: a change to the reply of the next plugin
 	change hold.Change // what makes the client ask again, after a hold
 }
 
@@ -27,10 +28,26 @@ func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg)
 	case hold.Truncate:
 		q.w = &editor{w, truncate}
 	}
-	if v.answer != nil {
-		return dns.RcodeSuccess, q.answer(v.answer)
+	if reply := p.ownReply(ctx, &q, v); reply != nil {
+		answered[q.question().Qtype].Inc()
+		return dns.RcodeSuccess, q.w.WriteMsg(reply)
 	}
 	return q.passOn(ctx, v.edit)
+}
+
+// ownReply returns nil if podptr has no answer, or if its additions would cost the client the other plugins'
+// names: by breaking their signature, or by making the reply too large for a client that may not have TCP.
+func (p *podPTR) ownReply(ctx context.Context, q *clientQuery, v verdict) *dns.Msg {
+	if v.answer == nil {
+		return nil
+	}
+	reply := new(dns.Msg).SetReply(q.msg)
+	reply.Authoritative, reply.Answer = true, v.answer
+	reply = p.bypassed.filter(ctx, q, reply)
+	if v.others.signed && !signed(reply.Answer) || len(v.others.names) > 0 && len(v.answer) > 1 && !q.fits(reply) {
+		return nil
+	}
+	return reply
 }
 
 func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
@@ -52,27 +69,31 @@ func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
 
 // aboutAddress decides on a query for the reverse name of addr.
 func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
-	holders, isPTR := p.holders(addr), q.question().Qtype == dns.TypePTR
-	switch {
-	case isPTR && (len(holders) == 0 || !holders[0].Live) && p.view.Lookup(addr).Pending:
+	switch isPTR := q.question().Qtype == dns.TypePTR; {
+	case isPTR && p.view.Lookup(addr).Free:
 		return p.aboutFreeAddress(ctx, q, addr)
-	case len(holders) == 0:
+	case isPTR:
+		return p.pointersTo(ctx, q, addr, hold.Result{})
+	case len(p.claimants(addr)) == 0 || p.hasEntry(ctx, q):
 		return verdict{}
-	case !isPTR:
-		return verdict{edit: nameExists}
 	}
-	return verdict{answer: p.unlessOutdated(ctx, q, hold.None, p.pointersTo(ctx, q, holders))}
+	return verdict{edit: nameExists}
 }
 
-// aboutFreeAddress decides on a PTR query for an address that a starting member may already be using.
+// aboutFreeAddress decides on a PTR query for an address that a member may be using without podptr knowing.
 func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
-	held := p.waiter.ForAddress(ctx, q.traits(), addr, func() <-chan hold.Reply { return q.askNext(ctx) })
-	countHold(held)
-	if held.Assumed != nil {
-		return verdict{answer: p.assumedPointers(q, addr, held.Assumed)}
+	wasStarting := p.view.Starts().Any
+	var held hold.Result
+	if p.waiter.MayHoldFor(addr) {
+		held = p.waiter.ForAddress(ctx, q.traits(), addr, func() <-chan *dns.Msg { return q.askNext(ctx) })
+		countHold(held)
 	}
-	v := verdict{answer: p.unlessOutdated(ctx, q, held.Outcome, p.pointersTo(ctx, q, p.holders(addr))), change: held.Change}
-	if p.waiter.NearPod(addr) {
+	if held.Change == hold.Refuse {
+		return verdict{change: held.Change}
+	}
+	v := p.pointersTo(ctx, q, addr, held)
+	v.change = held.Change
+	if (wasStarting || p.view.Starts().Any) && p.waiter.NearPod(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}
 	return v
@@ -81,24 +102,35 @@ func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr neti
 // aboutName decides on a query for what may be a member's name, given as HOSTNAME.SERVICE.NAMESPACE.
 func (p *podPTR) aboutName(ctx context.Context, q *clientQuery, name string) verdict {
 	member, addrs := p.addressesOf(name)
+	if member.Name == "" || p.hasEntry(ctx, q) {
+		return verdict{}
+	}
 	qtype, outcome := q.question().Qtype, hold.None
-	if member.Name != "" && len(addrs) == 0 && (qtype == dns.TypeA || qtype == dns.TypeAAAA) {
-		outcome = p.waiter.ForName(ctx, q.traits().Client, member, func() <-chan hold.Reply { return q.askNext(ctx) })
+	if len(addrs) == 0 && (qtype == dns.TypeA || qtype == dns.TypeAAAA) {
+		outcome = p.waiter.ForName(ctx, q.traits().Client, member, func() <-chan *dns.Msg { return q.askNext(ctx) })
 		countNameHold(outcome)
 		member, addrs = p.addressesOf(name)
 	}
 	if len(addrs) == 0 || !p.shared.index.Healthy() && p.nameIsOutdated(member, addrs) {
 		return verdict{}
 	}
-	return verdict{answer: p.unlessOutdated(ctx, q, outcome, addressRecords(q.header(p.TTL), addrs)), edit: nameExists}
+	answer := p.addressRecords(q, member, addrs)
+	if answer != nil && p.unchecked(outcome) {
+		if reply := q.nextReply(ctx); reply != nil && len(reply.Answer) > 0 {
+			return verdict{}
+		}
+	}
+	return verdict{answer: answer, edit: nameExists}
 }
 
-// unlessOutdated returns answer, or nil if the rest of the chain knows better. That is so if it has an
-// answer while the watch is broken and there is no kubernetes plugin to compare the index with.
-// What a member has reported during the query's own hold is news, and always stands.
-func (p *podPTR) unlessOutdated(ctx context.Context, q *clientQuery, outcome hold.Outcome, answer []dns.RR) []dns.RR {
-	if answer == nil || outcome == hold.Member || p.kubernetes.Present() || p.shared.index.Healthy() || !q.nextAnswers(ctx) {
-		return answer
-	}
-	return nil
+// hasEntry reports whether the operator has an entry of their own for the query, or has hidden its name.
+func (p *podPTR) hasEntry(ctx context.Context, q *clientQuery) bool {
+	_, found := p.bypassed.entry(ctx, q)
+	return found
+}
+
+// unchecked reports whether the watch is broken, with no kubernetes plugin to compare the index with.
+// The rest of the chain then knows better. What a member has reported during the query's own hold is news, and stands.
+func (p *podPTR) unchecked(outcome hold.Outcome) bool {
+	return outcome != hold.Member && !p.kubernetes.Present() && !p.shared.index.Healthy()
 }

@@ -64,7 +64,7 @@ func TestAnswers(t *testing.T) {
 		"terminating":              {"", "10.244.0.4", ptr, ptrTo("leaving.etcd.db")},
 		"unpublished Service":      {"", "10.244.1.2", ptr, ptrTo("q-0.quiet.db")},
 		"family not the Service's": {"", "fd00::22", ptr, ptrTo("s-0.single.web")},
-		"two live claims":          {"", "10.244.0.8", ptr, "NOERROR aa 5 PTR younger.etcd.db.svc.cluster.local. 5 PTR rebooted.etcd.db.svc.cluster.local. |"},
+		"two live claims":          {"", "10.244.0.8", ptr, ptrTo("younger.etcd.db", "rebooted.etcd.db", "younger.etcd.db")},
 		"taken by a non-member":    {"", "10.244.0.5", ptr, passed},
 		"node's address":           {"", "192.168.0.1", ptr, passed},
 		"cluster IP":               {"", "10.96.0.1", ptr, passed},
@@ -105,7 +105,7 @@ func TestAnswers(t *testing.T) {
 		"in a pattern":            {"{ namespaces d? }", "10.244.0.2", ptr, ptrTo("etcd-0.etcd.db")},
 		"not in a pattern":        {"{ namespaces d? }", "10.244.200.2", ptr, passed},
 		"excluded by a pattern":   {"{ exclude */etcd }", "10.244.0.2", ptr, passed},
-		"alias by a pattern":      {"{ alias svc */etcd }", "10.244.0.2", ptr, "NOERROR aa 5 PTR " + etcd0 + " 5 PTR etcd-0.etcd.db.svc. |"},
+		"alias by a pattern":      {"{ alias svc */etcd }", "10.244.0.2", ptr, ptrTo(etcd0, "etcd-0.etcd.db.svc.", etcd0)},
 		"excluded namespace":      {"{ exclude db }", etcd0, a, passed},
 		"excluded Service":        {"{ exclude db/etcd }", "10.244.0.2", ptr, passed},
 		"beside an excluded one":  {"{ exclude db/etcd }", "10.244.1.2", ptr, ptrTo("q-0.quiet.db")},
@@ -113,7 +113,7 @@ func TestAnswers(t *testing.T) {
 		"alias has no address":    {"{ alias svc db }", "etcd-0.etcd.db.svc.", a, passed},
 		"aliases, each once": {
 			"{\n alias service db/etcd\n alias svc db db/etcd\n alias namespace db\n alias svc db\n}", "10.244.0.2", ptr,
-			"NOERROR aa 5 PTR " + etcd0 + " 5 PTR etcd-0.etcd.db.svc. 5 PTR etcd-0.etcd.db. 5 PTR etcd-0.etcd. |",
+			ptrTo(etcd0, "etcd-0.etcd.db.svc.", "etcd-0.etcd.db.", "etcd-0.etcd.", etcd0),
 		},
 	} {
 		inBubble(t, name, func(t *testing.T) {

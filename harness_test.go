@@ -57,7 +57,7 @@ func startRig(tb testing.TB, stanza string, api *fakeapi.Server) *rig {
 	}
 	tb.Cleanup(func() { c.stop(); stopAPI() })
 	r := &rig{podPTR: &podPTR{options: opts}, tb: tb, api: api}
-	r.attach(c, startKubernetes(tb, *config))
+	r.attach(c, startKubernetes(tb, *config, "kubernetes cluster.local in-addr.arpa ip6.arpa"))
 	r.nextReplies(dns.RcodeNameError)
 	return r
 }
@@ -70,9 +70,9 @@ type inMemory struct {
 
 func (m inMemory) ClientConfig() (*rest.Config, error) { return m.config, nil }
 
-func startKubernetes(tb testing.TB, config rest.Config) kubeplugin.Plugin {
+func startKubernetes(tb testing.TB, config rest.Config, stanza string) kubeplugin.Plugin {
 	tb.Helper()
-	c := caddy.NewTestController("dns", "kubernetes cluster.local in-addr.arpa ip6.arpa")
+	c := caddy.NewTestController("dns", stanza)
 	c.Next()
 	k, err := kubernetes.ParseStanza(c)
 	if err != nil {
@@ -88,7 +88,7 @@ func startKubernetes(tb testing.TB, config rest.Config) kubeplugin.Plugin {
 		tb.Fatal(err)
 	}
 	tb.Cleanup(func() { _ = stop() }) // it fails only when called twice
-	return kubeplugin.Plugin{Kubernetes: k}
+	return kubeplugin.Of(k)
 }
 
 // newRig returns a synced rig. It needs a synctest bubble.
@@ -121,6 +121,10 @@ func (r *rig) apply(objects ...fakeapi.Object) {
 // reportAfter has a starting member report its address later.
 func (r *rig) reportAfter(d time.Duration, member *corev1.Pod, addr string) {
 	time.AfterFunc(d, func() { r.api.Apply(fixture.WithAddrs(member, addr)) })
+}
+
+func (r *rig) nextNames(name string) {
+	r.nextReplies(dns.RcodeSuccess, test.PTR(reverseOf(free)+" 300 IN PTR "+name))
 }
 
 func reverseOf(addr string) string {
@@ -165,7 +169,19 @@ func summary(m *dns.Msg) string {
 }
 
 // ptrTo is the summary of podptr's answer for a member, with the default TTL and domain.
-func ptrTo(member string) string { return "NOERROR aa 5 PTR " + member + ".svc.cluster.local. |" }
+func ptrTo(members ...string) string { return pointers(5, members...) }
+
+// pointers is the summary of an authoritative answer. A name without a final dot is in svc.cluster.local.
+func pointers(ttl int, names ...string) string {
+	summary := "NOERROR aa"
+	for _, name := range names {
+		if !dns.IsFqdn(name) {
+			name += ".svc.cluster.local."
+		}
+		summary += fmt.Sprint(" ", ttl, " PTR ", name)
+	}
+	return summary + " |"
+}
 
 type udpClient struct {
 	test.ResponseWriter

@@ -1,6 +1,7 @@
 package podptr
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -106,7 +107,7 @@ func TestEarlierQuestionsAboutAJoinersAddressDoNotCostItsJoin(t *testing.T) {
 func TestClientsAreStillHeldWhileAJoinIsAtStake(t *testing.T) {
 	for from, replies := range map[string][]result{
 		peer:   {{truncated, fullWait}, {noCache, fullWait}, {noCache, fullWait}},
-		tunnel: {{refused, forwarderWait}, {refused, forwarderWait}, {refused, forwarderWait}, {noCache, forwarderWait}, {noCache, forwarderWait}},
+		tunnel: slices.Repeat([]result{{noCache, forwarderWait}}, 5),
 	} {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
@@ -117,4 +118,14 @@ func TestClientsAreStillHeldWhileAJoinIsAtStake(t *testing.T) {
 			r.wantWait(from, free, replies[0])
 		})
 	}
+}
+
+func TestAPodThatAsksAgainIsNotHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		first := r.send(t.Context(), client, free)
+		time.Sleep(time.Second) // its timeout
+		r.wantWait(client, free, result{noCache, 0})
+		<-first
+	})
 }

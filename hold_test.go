@@ -21,7 +21,7 @@ import (
 
 // The clients, and a free address near them.
 const (
-	peer      = "10.244.0.2" // an etcd peer
+	peer      = "10.244.0.2" // an etcd member
 	client    = "10.244.0.3" // no member, but in the members' namespace
 	stranger  = "10.244.0.4"
 	forwarder = "10.244.0.5"
@@ -32,6 +32,7 @@ const (
 
 	fullWait      = 4500 * time.Millisecond
 	forwarderWait = 1800 * time.Millisecond
+	ownNameWait   = 900 * time.Millisecond
 )
 
 // startingRig has one etcd member that is starting.
@@ -52,32 +53,32 @@ func TestWhoWaits(t *testing.T) {
 		stanza, from, addr string
 		want               result
 	}{
-		"etcd peer":                      {"", peer, free, result{truncated, fullWait}},
-		"etcd peer over IPv6":            {"", "fd00:1::2", "fd00:1:0:7::7", result{truncated, fullWait}},
+		"etcd member":                    {"", peer, free, result{truncated, fullWait}},
+		"etcd member over IPv6":          {"", "fd00:1::2", "fd00:1:0:7::7", result{truncated, fullWait}},
 		"same namespace":                 {"", client, free, result{noCache, fullWait}},
 		"same namespace, outside client": {"", client, "192.168.7.1", result{passed, 0}},
-		"peer's node":                    {"", peerNode, free, result{refused, forwarderWait}},
+		"peer's node":                    {"", peerNode, free, result{noCache, forwarderWait}},
 		"peer's node, private":           {"", peerNode, "10.245.0.1", result{passed, 0}},
-		"etcd peer, private address":     {"", peer, "100.64.0.1", result{passed, fullWait}},
-		"etcd peer, private IPv6":        {"", peer, "fd99::1", result{passed, fullWait}},
-		"etcd peer, public address":      {"", peer, "192.0.2.1", result{passed, 0}},
-		"etcd peer, a pod's address":     {"", peer, stranger, result{passed, 0}},
-		"etcd peer, a node's address":    {"", peer, otherNode, result{passed, 0}},
-		"etcd peer, a cluster IP":        {"", peer, "10.244.255.1", result{passed, 0}},
+		"etcd member, private address":   {"", peer, "100.64.0.1", result{passed, fullWait}},
+		"etcd member, private IPv6":      {"", peer, "fd99::1", result{passed, fullWait}},
+		"etcd member, public address":    {"", peer, "192.0.2.1", result{passed, 0}},
+		"etcd member, a pod's address":   {"", peer, stranger, result{passed, 0}},
+		"etcd member, a node's address":  {"", peer, otherNode, result{passed, 0}},
+		"etcd member, a cluster IP":      {"", peer, "10.244.255.1", result{passed, 0}},
 		"other pod":                      {"", stranger, free, result{noCache, 0}},
-		"node":                           {"", otherNode, free, result{refused, forwarderWait}},
-		"forwarder":                      {"", forwarder, free, result{refused, forwarderWait}},
-		"unknown client":                 {"", unknown, free, result{refused, forwarderWait}},
+		"node":                           {"", otherNode, free, result{noCache, forwarderWait}},
+		"forwarder":                      {"", forwarder, free, result{noCache, forwarderWait}},
+		"unknown client":                 {"", unknown, free, result{noCache, forwarderWait}},
 		"forwarder, merely private":      {"", otherNode, "10.245.0.1", result{passed, 0}},
-		"listed forwarder":               {"{ forwarders web }", stranger, free, result{refused, forwarderWait}},
+		"listed forwarder":               {"{ forwarders web }", stranger, free, result{noCache, forwarderWait}},
 		"default forwarders gone":        {"{ forwarders web }", forwarder, free, result{noCache, 0}},
-		"forwarder beside members":       {"{ forwarders db }", client, free, result{refused, forwarderWait}},
+		"forwarder beside members":       {"{ forwarders db }", client, free, result{noCache, forwarderWait}},
 		"member beside forwarders":       {"{ forwarders db }", peer, free, result{truncated, fullWait}},
 		"short wait":                     {"{ wait 1s }", otherNode, free, result{noCache, time.Second}},
 		"longest wait":                   {"{ wait 5s }", peer, free, result{truncated, fullWait}},
 		"no wait":                        {"{ wait 0 }", peer, free, result{noCache, 0}},
 		"excluded member":                {"{ exclude db/etcd }", otherNode, free, result{passed, 0}},
-		"CIDR replaces near":             {"192.0.2.0/25", otherNode, "192.0.2.1", result{refused, forwarderWait}},
+		"CIDR replaces near":             {"192.0.2.0/25", otherNode, "192.0.2.1", result{noCache, forwarderWait}},
 		"outside the CIDR":               {"192.0.2.0/25", peer, free, result{passed, 0}},
 		"CIDR replaces private":          {"192.0.2.0/25 in-addr.arpa", peer, free, result{passed, 0}},
 		"CIDR of the other family":       {"fd00:1::/64 in-addr.arpa", peer, free, result{truncated, fullWait}},
@@ -117,7 +118,7 @@ func TestUnscheduledMemberDelaysNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		r.apply(fixture.With(joiner, func(p *corev1.Pod) { p.Spec.NodeName = "" }))
-		for _, from := range []string{peer, peerNode, otherNode, client} {
+		for _, from := range []string{peerNode, otherNode, client} {
 			r.wantWait(from, free, result{passed, 0})
 		}
 	})
@@ -128,10 +129,52 @@ func TestNoJoinIsAtStakeUntilAMemberHasAnAddress(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		first := fixture.Member("db", "etcd", "etcd-0")
 		r.apply(first)
-		r.wantWait(otherNode, free, result{noCache, forwarderWait})
+		for _, after := range []time.Duration{forwarderWait, forwarderWait, forwarderWait, 0} {
+			r.wantWait(otherNode, free, result{noCache, after})
+		}
 		r.apply(fixture.WithAddrs(first, peer))
-		r.wantWait(otherNode, free, result{refused, forwarderWait})
+		r.wantWait(otherNode, free, result{noCache, forwarderWait})
 	})
+}
+
+func TestWithNobodyStarting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		r.api.Delete(joiner)
+		synctest.Wait()
+		for _, from := range []string{client, stranger, forwarder, peerNode, unknown} {
+			r.wantWait(from, free, result{passed, 0})
+		}
+		idle, timeouts := testutil.ToFloat64(waits[hold.Idle]), testutil.ToFloat64(waits[hold.Timeout])
+		r.wantWait(peer, free, result{passed, fullWait})
+		r.wantWait(peer, free, result{passed, 0})
+		r.wantWait(peer, "100.64.0.1", result{passed, 0})
+		if testutil.ToFloat64(waits[hold.Idle]) != idle+1 || testutil.ToFloat64(waits[hold.Timeout]) != timeouts {
+			t.Error("want one hold counted as idle, and none as a time-out")
+		}
+	})
+}
+
+func TestOnlyEtcdWaitsLongForAnAddressWithANameOfItsOwn(t *testing.T) {
+	for from, holds := range map[string][]time.Duration{
+		peer: {fullWait, 0}, forwarder: {ownNameWait, ownNameWait}, client: {ownNameWait, 0}, stranger: {0, 0},
+	} {
+		inBubble(t, from, func(t *testing.T) {
+			r, _ := startingRig(t, "podptr")
+			r.nextNames(vm)
+			for _, after := range holds {
+				r.wantWait(from, free, result{vmName, after})
+			}
+		})
+	}
+	for _, name := range []string{madeUp, "gone.web.db.svc.cluster.local."} {
+		inBubble(t, name, func(t *testing.T) {
+			r, _ := startingRig(t, "podptr")
+			r.nextNames(name)
+			r.wantWait(forwarder, free, result{"NOERROR ra 5 PTR " + name + " | 5 SOA", forwarderWait})
+			r.wantWait(peer, free, result{"NOERROR tc ra 5 PTR " + name + " | 5 SOA", fullWait})
+		})
+	}
 }
 
 func TestWaitForAName(t *testing.T) {
@@ -210,13 +253,13 @@ func TestHowAWaitEnds(t *testing.T) {
 			func(s scene) { s.apply(fixture.Pod("web", "new", free)) }, result{noCache, time.Second}, hold.Other,
 		},
 		"terminating pod reports": {
-			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{truncated, fullWait}, hold.Timeout,
+			func(s scene) { s.apply(fixture.With(fixture.Pod("web", "old", free), terminating)) }, result{noCache, fullWait}, hold.Timeout,
 		},
 		"member reports another address": {
 			func(s scene) { s.apply(fixture.WithAddrs(s.joiner, "10.244.7.8")) }, result{noCache, time.Second}, hold.Settled,
 		},
 		"member changes but still starts": {
-			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{truncated, fullWait}, hold.Timeout,
+			func(s scene) { s.apply(fixture.With(s.joiner, fixture.OnNode(otherNode))) }, result{noCache, fullWait}, hold.Timeout,
 		},
 		"member deleted":  {func(s scene) { s.api.Delete(s.joiner) }, result{noCache, time.Second}, hold.Settled},
 		"Service deleted": {func(s scene) { s.api.Delete(fixture.Headless("db", "etcd")) }, result{noCache, time.Second}, hold.Settled},
@@ -229,13 +272,14 @@ func TestHowAWaitEnds(t *testing.T) {
 		},
 		"request cancelled": {func(s scene) { s.cancel() }, result{noCache, time.Second}, hold.Aborted},
 		"server stops":      {func(s scene) { s.shared.stop() }, result{refused, time.Second}, hold.Aborted},
-		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{truncated, fullWait}, hold.Timeout},
+		"watch breaks":      {func(s scene) { s.api.SetFaults(fakeapi.Faults{Down: true}) }, result{noCache, fullWait}, hold.Timeout},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, joiner := startingRig(t, "podptr")
-			before := testutil.ToFloat64(waits[tc.outcome])
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
+			r.wantWait(peer, free, result{truncated, fullWait}) // a first hold would go on even with nobody starting
+			before := testutil.ToFloat64(waits[tc.outcome])
 			done := r.send(ctx, peer, free)
 			time.Sleep(time.Second)
 			tc.event(scene{r, joiner, cancel})
@@ -253,8 +297,8 @@ func TestStartingEndsAfterTenMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		time.Sleep(time.Until(joiner.CreationTimestamp.Add(10*time.Minute - time.Second)))
-		r.wantWait(peer, free, result{noCache, time.Second})
-		r.wantWait(peer, free, result{passed, 0})
+		r.wantWait(forwarder, free, result{noCache, time.Second})
+		r.wantWait(forwarder, free, result{passed, 0})
 	})
 }
 
@@ -282,7 +326,7 @@ func TestReusedAddress(t *testing.T) {
 
 		time.Sleep(time.Minute) // its grace period
 		r.wantWait(peer, free, result{ptrTo("old.etcd.db"), fullWait})
-		r.wantWait(free, "10.244.7.8", result{refused, forwarderWait}) // who asks from there is no longer known
+		r.wantWait(free, "10.244.7.8", result{noCache, forwarderWait}) // who asks from there is no longer known
 
 		done := r.send(t.Context(), peer, free)
 		r.apply(fixture.WithAddrs(joiner, free))

@@ -44,7 +44,7 @@ func init() {
 	for _, qtype := range []uint16{dns.TypePTR, dns.TypeA, dns.TypeAAAA} {
 		answered[qtype] = answersTotal.WithLabelValues(dns.TypeToString[qtype])
 	}
-	for _, o := range []hold.Outcome{hold.Member, hold.Other, hold.Settled, hold.Timeout, hold.Assumed, hold.Announced, hold.Aborted, hold.Overflow} {
+	for _, o := range []hold.Outcome{hold.Member, hold.Other, hold.Settled, hold.Timeout, hold.Idle, hold.Assumed, hold.Announced, hold.Aborted, hold.Overflow} {
 		waits[o] = waitsTotal.WithLabelValues(string(o))
 	}
 	for _, o := range []hold.Outcome{hold.Member, hold.Settled, hold.Timeout, hold.Aborted, hold.Overflow} {

@@ -4,15 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
-
-	"github.com/coredns/coredns/plugin/test"
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
@@ -57,45 +54,29 @@ func (r *rig) replica() *rig {
 	return other
 }
 
-const vmName = "NOERROR ra 5 PTR vm.example.org. | 5 SOA"
-
-func (r *rig) nextHasAName() {
-	r.nextReplies(dns.RcodeSuccess, test.PTR(reverseOf(free)+" 300 IN PTR vm.example.org."))
-}
+const (
+	vm     = "vm.example.org."
+	vmName = "NOERROR ra 5 PTR " + vm + " | 5 SOA"
+	// madeUp is what a cloud's resolver calls the free address.
+	madeUp = "ip-10-244-7-7.ec2.internal."
+)
 
 func TestHowLateAnAddressMayBe(t *testing.T) {
-	const ms = time.Millisecond
-	for name, tc := range map[string]struct {
-		from    string
-		madeUp  bool
-		limit   time.Duration
-		tooLate [2]string // the lookup's end, with one replica and with two
-	}{
-		"direct":                    {peer, false, 9000 * ms, [2]string{noCache, noCache}},
-		"direct, made-up names":     {peer, true, 9000 * ms, [2]string{vmName, vmName}},
-		"node cache":                {peerNode, false, 7200 * ms, [2]string{noCache, "REFUSED |"}},
-		"node cache, made-up names": {peerNode, true, 3600 * ms, [2]string{vmName, vmName}},
-		"tunnel address":            {tunnel, false, 7200 * ms, [2]string{noCache, "REFUSED |"}},
-		"tunnel, made-up names":     {tunnel, true, 3600 * ms, [2]string{vmName, vmName}},
-		"forwarded zone":            {forwarder, false, 7200 * ms, [2]string{noCache, "REFUSED |"}},
-		"forwarded, made-up names":  {forwarder, true, 3600 * ms, [2]string{vmName, vmName}},
-	} {
-		for extra, tooLate := range tc.tooLate {
-			for late, want := range map[time.Duration]result{
-				tc.limit - ms: {ptrTo("etcd-1.etcd.db"), tc.limit - ms},
-				tc.limit + ms: {tooLate, tc.limit},
-			} {
-				inBubble(t, fmt.Sprintf("%s, %d replicas, %s late", name, 1+extra, late), func(t *testing.T) {
+	const ms, joiner = time.Millisecond, "etcd-1.etcd.db"
+	for from, limit := range map[string]time.Duration{peer: 9000 * ms, peerNode: 1800 * ms, tunnel: 1800 * ms, forwarder: 1800 * ms} {
+		for upstream, replies := range map[string]struct{ inTime, tooLate string }{
+			"":     {ptrTo(joiner), noCache},
+			madeUp: {ptrTo(joiner, madeUp, joiner), "NOERROR ra 5 PTR " + madeUp + " | 5 SOA"},
+		} {
+			for late, want := range map[time.Duration]result{limit - ms: {replies.inTime, limit - ms}, limit + ms: {replies.tooLate, limit}} {
+				inBubble(t, fmt.Sprintf("from %s, %s late, upstream has %q", from, late, upstream), func(t *testing.T) {
 					r, joiner := startingRig(t, "podptr")
-					if tc.madeUp {
-						r.nextHasAName()
+					if upstream != "" {
+						r.nextNames(upstream)
 					}
-					replicas := []*rig{r}
-					if extra == 1 {
-						replicas = append(replicas, r.replica())
-					}
+					other := r.replica()
 					r.reportAfter(late, joiner, free)
-					if got := goLookup(tc.from, free, replicas...); got != want {
+					if got := goLookup(from, free, r, other); got != want {
 						t.Errorf("got %v, want %v", got, want)
 					}
 					time.Sleep(time.Second)
@@ -103,6 +84,42 @@ func TestHowLateAnAddressMayBe(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAReplicaThatLags(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		r.api.Delete(joiner)
+		synctest.Wait()
+		time.AfterFunc(4*time.Second, func() { r.api.Apply(joiner) })
+		r.reportAfter(8*time.Second, joiner, free)
+		if got, want := goLookup(peer, free, r), (result{ptrTo("etcd-1.etcd.db"), 8 * time.Second}); got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestAMemberWithANewSandbox(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, member := startingRig(t, "podptr")
+		r.apply(fixture.WithAddrs(member, "10.244.7.8"))
+		r.reportAfter(2*time.Second, member, free)
+		first, second := r.send(t.Context(), peer, free), r.send(t.Context(), peer, free) // it opens several connections
+		if want := (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); <-first != want || <-second != want {
+			t.Errorf("want %v for both", want)
+		}
+	})
+}
+
+func TestAJoinOnFargate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, joiner := startingRig(t, "podptr")
+		joiner.Spec.NodeName = "fargate-ip-10-244-7-7.ec2.internal"
+		r.apply(fixture.With(joiner, fixture.OnNode(free)), fixture.With(fixture.Member("db", "etcd", "etcd-0", peer), fixture.OnNode(peer)))
+		r.reportAfter(3*time.Second, joiner, free)
+		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), 3 * time.Second})
+		r.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
+	})
 }
 
 func TestALowerWaitEndsWithThePlainReply(t *testing.T) {
@@ -118,7 +135,7 @@ func TestAStuckMemberCostsNobodyAName(t *testing.T) {
 	for _, from := range []string{peer, peerNode, otherNode, tunnel, forwarder, client, stranger} {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
-			r.nextHasAName()
+			r.nextNames(vm)
 			for range 5 { // as glibc asks
 				if got := <-r.sendQuery(t.Context(), from, query(free, dns.TypePTR)); got.reply != vmName {
 					t.Errorf("without EDNS: got %v", got)
@@ -161,34 +178,37 @@ func TestAResetOfTheWatchCostsNoJoin(t *testing.T) {
 	})
 }
 
-func TestAStoppingReplicaHandsTheJoinOver(t *testing.T) {
-	for _, from := range []string{peer, tunnel} {
-		inBubble(t, from, func(t *testing.T) {
-			r, joiner := startingRig(t, "podptr")
-			other := r.replica()
-			r.slowNext(time.Minute) // which must not delay the hand-over
-			time.AfterFunc(time.Second, r.shared.stop)
-			r.reportAfter(2*time.Second, joiner, free)
-			if got, want := goLookup(from, free, r, other), (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); got != want {
-				t.Errorf("got %v, want %v", got, want)
-			}
-			time.Sleep(time.Minute)
-		})
-	}
-}
-
-func TestAStaleClaimDoesNotEndAJoin(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+func TestAStoppingReplica(t *testing.T) {
+	inBubble(t, "hands an etcd member over", func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
-		r.apply(fixture.Headless("web", "cache"), fixture.With(fixture.Member("web", "cache", "old", free), terminating))
-		r.slowNext(time.Minute) // podptr's own answer does not depend on it
-		r.wantWait(tunnel, free, result{strings.Replace(ptrTo("old.cache.web"), "aa", "tc aa", 1), forwarderWait})
-		r.reportAfter(6*time.Second, joiner, free)
-		if got, want := goLookup(peer, free, r), (result{ptrTo("etcd-1.etcd.db"), 6 * time.Second}); got != want {
+		other := r.replica()
+		r.slowNext(time.Minute) // which must not delay the hand-over
+		time.AfterFunc(time.Second, r.shared.stop)
+		r.reportAfter(2*time.Second, joiner, free)
+		if got, want := goLookup(peer, free, r, other), (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 		time.Sleep(time.Minute)
 	})
+	inBubble(t, "gives a forwarder the chain's reply", func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		time.AfterFunc(time.Second, r.shared.stop)
+		r.wantWait(tunnel, free, result{noCache, time.Second})
+	})
+}
+
+func TestAStaleClaimDoesNotEndAJoin(t *testing.T) {
+	for name, stale := range map[string]func(*corev1.Pod){"terminating": terminating, "on a lost node": fixture.OnLostNode} {
+		inBubble(t, name, func(t *testing.T) {
+			r, joiner := startingRig(t, "podptr")
+			r.apply(fixture.Headless("web", "cache"), fixture.With(fixture.Member("web", "cache", "old", free), stale))
+			r.wantWait(tunnel, free, result{ptrTo("old.cache.web"), forwarderWait})
+			r.reportAfter(6*time.Second, joiner, free)
+			if got, want := goLookup(peer, free, r), (result{ptrTo("etcd-1.etcd.db"), 6 * time.Second}); got != want {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		})
+	}
 }
 
 func TestAStartIsTimedByPodptrsOwnClock(t *testing.T) {
@@ -203,8 +223,8 @@ func TestAStartIsTimedByPodptrsOwnClock(t *testing.T) {
 			time.Sleep(5 * time.Minute)
 			r.apply(fixture.With(joiner, fixture.OnNode(otherNode))) // which is no new start
 			time.Sleep(5*time.Minute - time.Second)
-			r.wantWait(peer, free, result{noCache, time.Second})
-			r.wantWait(peer, free, result{passed, 0})
+			r.wantWait(tunnel, free, result{noCache, time.Second})
+			r.wantWait(tunnel, free, result{passed, 0})
 		})
 	}
 }
@@ -220,6 +240,6 @@ func TestAMemberThatLosesItsAddressIsStartingAgain(t *testing.T) {
 
 		time.Sleep(time.Hour)
 		r.apply(fixture.With(member, terminating)) // which will get no other
-		r.wantWait(peer, free, result{passed, 0})
+		r.wantWait(tunnel, free, result{passed, 0})
 	})
 }

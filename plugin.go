@@ -12,11 +12,13 @@ import (
 	"github.com/podptr/podptr/podindex"
 
 	"github.com/coredns/coredns/plugin"
-	"github.com/coredns/coredns/plugin/pkg/dnsutil"
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 )
 
-const pluginName = "podptr"
+const (
+	pluginName    = "podptr"
+	defaultDomain = "cluster.local."
+)
 
 var log = clog.NewWithPlugin(pluginName)
 
@@ -25,7 +27,8 @@ type podPTR struct {
 	next plugin.Handler
 	options
 
-	// Set by attach, before the server takes queries.
+	// Set before the server takes queries.
+	bypassed   bypassed
 	shared     *sharedIndex
 	kubernetes kubeplugin.Plugin
 	view       podindex.View
@@ -50,17 +53,21 @@ func (p *podPTR) Ready() bool {
 // attach makes p answer from an index, for the members that its options and the kubernetes plugin allow.
 func (p *podPTR) attach(shared *sharedIndex, k kubeplugin.Plugin) {
 	p.shared, p.kubernetes = shared, k
+	var warnings []string
+	p.Options, warnings = p.Beside(k.Settings())
+	for _, warning := range warnings {
+		log.Warning(warning)
+	}
+	p.Domain = cmp.Or(p.Domain, defaultDomain)
+	p.suffix = kubeplugin.ServiceSuffix(p.Domain)
 	exposed := k.Exposed()
-	p.view = shared.index.View(func(namespace, service string) bool {
+	admit := func(namespace, service string) bool {
 		return p.Admits(namespace, service) && exposed(namespace, service)
-	}).WithEtcd(p.Assume.Has)
-	p.suffix = serviceSuffix(cmp.Or(p.Domain, k.Domain()))
+	}
+	p.view = shared.index.View(admit, p.Assume.Has)
 	p.waiter = hold.Waiter{
-		State: shared.holds, View: p.view, Wait: p.Wait, Ranges: p.Ranges, Forwarders: p.Forwarders,
-		Assumes: p.Assume.Has, HasName: p.hasName, Holders: p.holders, HandMade: k.HasHandMadeEndpoint,
+		State: shared.holds, View: p.view, Domain: p.Domain, Wait: p.Wait, Ranges: p.Ranges, Forwarders: p.Forwarders,
+		Assumes: p.Assume.Has, HasName: p.hasName, HandMade: k.HasHandMadeEndpoint,
 	}
 	p.attached.Store(true)
 }
-
-// serviceSuffix returns what follows HOSTNAME.SERVICE.NAMESPACE in a member's name.
-func serviceSuffix(domain string) string { return "." + dnsutil.Join("svc", domain) }

@@ -20,7 +20,6 @@ import (
 	"github.com/coredns/coredns/plugin"
 	_ "github.com/coredns/coredns/plugin/bind"
 	"github.com/coredns/coredns/plugin/cache"
-	"github.com/coredns/coredns/plugin/dnssec"
 	"github.com/coredns/coredns/plugin/kubernetes"
 	clog "github.com/coredns/coredns/plugin/pkg/log"
 	_ "github.com/coredns/coredns/plugin/whoami"
@@ -208,24 +207,6 @@ func TestCachedMissDoesNotHideAMember(t *testing.T) {
 	}
 }
 
-func TestMemberOfTwoServicesHasOnePTR(t *testing.T) {
-	member, clients := fixture.Member("db", "etcd", "etcd-0", peer), fixture.Service("db", "clients", "10.96.0.7")
-	s := newServer(t, append(etcdObjects(), clients, fixture.Slice(clients, member))...)
-	s.serve(block("podptr", ""))
-	s.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
-	s.want("10.96.0.7", dns.TypePTR, "NOERROR aa 30 PTR clients.db.svc.cluster.local. |")
-
-	s.serve(block("podptr { exclude db/etcd }", ""))
-	s.want(peer, dns.TypePTR, "NOERROR aa 30 PTR 10-244-0-2.clients.db.svc.cluster.local. |")
-}
-
-func TestMembersAreServedInSpiteOfNoendpoints(t *testing.T) {
-	s := newServer(t, etcdObjects()...)
-	s.serve(block("podptr", "noendpoints"))
-	s.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
-	s.want(etcd0, dns.TypeA, "NOERROR aa 5 A "+peer+" |")
-}
-
 func TestHiddenServicesHaveNoMembers(t *testing.T) {
 	for _, filter := range []string{"namespaces web", "labels dns=yes", "namespace_labels dns=yes"} {
 		t.Run(filter, func(t *testing.T) {
@@ -254,7 +235,9 @@ func TestDomainAndConnection(t *testing.T) {
 	for name, tc := range map[string]struct{ plugins, domain string }{
 		"from kubernetes":            {"podptr\n kubernetes in-addr.arpa Example.ORG other.test {\n API\n }", "example.org."},
 		"from kubernetes kubeconfig": {"podptr\n kubernetes example.org {\n kubeconfig FILE\n }", "example.org."},
-		"from the stanza":            {"podptr example.net\n kubernetes example.org {\n API\n }", "example.net."},
+		"from the stanza":            {"podptr example.net\n kubernetes example.org example.net {\n API\n }", "example.net."},
+		"a slip for namespaces":      {"podptr db\n kubernetes example.org {\n API\n }", "example.org."},
+		"alone in the stanza":        {"podptr example.net {\n kubeconfig FILE\n }", "example.net."},
 		"without kubernetes":         {"podptr {\n kubeconfig FILE\n }", "cluster.local."},
 		"root zone":                  {"podptr\n kubernetes {\n API\n }", ""},
 	} {
@@ -279,16 +262,20 @@ func TestNoConnectionStopsStartUp(t *testing.T) {
 	}
 }
 
-func TestChainWarnings(t *testing.T) {
-	self, k := &podPTR{}, &kubernetes.Kubernetes{}
-	for want, chain := range map[string][]plugin.Handler{
-		"":                            {self, cache.New(), k},
-		"behind cache, ":              {cache.New(), self, k},
-		"behind cache and kubernetes": {cache.New(), k, self},
-		"does not sign":               {self, dnssec.Dnssec{}},
+func TestPositionWarning(t *testing.T) {
+	for want, ahead := range map[string][]plugin.Handler{
+		"":                            {silent},
+		"behind cache, ":              {cache.New()},
+		"behind cache and kubernetes": {cache.New(), &kubernetes.Kubernetes{}},
 	} {
-		if got := strings.Join(chainWarnings(chain), "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
+		if got := positionWarning(ahead); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestHostsCountInAWholeServer(t *testing.T) {
+	s := newServer(t, etcdObjects()...)
+	s.serve(block("podptr\n hosts {\n "+peer+" seed.example.org\n fallthrough\n }", ""))
+	s.want(peer, dns.TypePTR, ptrTo("seed.example.org.", "etcd-0.etcd.db", "seed.example.org."))
 }

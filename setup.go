@@ -75,9 +75,12 @@ func (p *podPTR) addHooks(c *caddy.Controller, block *dnsserver.Config) {
 
 // start runs in OnStartup, when the block's other plugins are known. It does not wait for the API.
 func (p *podPTR) start(block *dnsserver.Config) error {
-	for _, warning := range chainWarnings(block.Handlers()) {
+	chain := block.Handlers()
+	position := slices.IndexFunc(chain, func(h plugin.Handler) bool { return h.Name() == pluginName })
+	if warning := positionWarning(chain[:position]); warning != "" {
 		log.Warning(warning)
 	}
+	p.bypassed = bypassedAmong(chain[position+1:])
 	k := kubeplugin.In(block)
 	api := p.api
 	if api == nil {
@@ -95,21 +98,16 @@ func (p *podPTR) start(block *dnsserver.Config) error {
 	return running.removeDiscarded()
 }
 
-// chainWarnings names what in a block's chain of plugins defeats podptr.
-func chainWarnings(chain []plugin.Handler) []string {
-	var warnings, ahead []string
-	position := slices.IndexFunc(chain, func(h plugin.Handler) bool { return h.Name() == pluginName })
-	for i, h := range chain {
-		switch name := h.Name(); {
-		case name == "dnssec":
-			warnings = append(warnings, "This server block has dnssec, which does not sign podptr's answers: validating resolvers will reject them")
-		case i < position && (name == "cache" || name == "kubernetes"):
-			ahead = append(ahead, name)
+// positionWarning names those of the plugins ahead of podptr that defeat it. It returns "" if there are none.
+func positionWarning(ahead []plugin.Handler) string {
+	var names []string
+	for _, h := range ahead {
+		if name := h.Name(); name == "cache" || name == "kubernetes" {
+			names = append(names, name)
 		}
 	}
-	if len(ahead) > 0 {
-		warnings = append(warnings, fmt.Sprintf("Compiled in behind %s, which can hide a new member: move podptr directly before cache in plugin.cfg and rebuild",
-			strings.Join(ahead, " and ")))
+	if len(names) == 0 {
+		return ""
 	}
-	return warnings
+	return fmt.Sprintf("Compiled in behind %s, which can hide a new member: move podptr directly before cache in plugin.cfg and rebuild", strings.Join(names, " and "))
 }

@@ -99,7 +99,7 @@ func TestRestartingMembersDoNotCrowdOutAJoin(t *testing.T) {
 			every(t, 100*time.Millisecond, func(int) { goLookup(node, unusedAddress(i), r) })
 		}
 		time.Sleep(5 * time.Second)
-		r.wantJoins(3 * time.Second)
+		r.wantJoins(1500 * time.Millisecond)
 	})
 }
 
@@ -115,6 +115,23 @@ func TestClientsOfANameDoNotCrowdOutAJoin(t *testing.T) {
 		if waiting != 128 {
 			t.Errorf("%d wait, want 128", waiting)
 		}
-		r.wantWait(peerNode, free, result{refused, forwarderWait})
+		r.wantWait(peerNode, free, result{noCache, forwarderWait})
+	})
+}
+
+func TestEtcdsWithoutAJoinDoNotCrowdOutOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := startingRig(t, "podptr")
+		r.apply(fixture.With(fixture.Headless("web", "store"), fixture.ForEtcd))
+		overflows, waiting := testutil.ToFloat64(waits[hold.Overflow]), 0
+		for i := range 10 {
+			addr := fmt.Sprint("10.244.1.", i)
+			r.apply(fixture.Member("web", "store", fmt.Sprint("store-", i), addr))
+			waiting += r.held(addr, 64, unusedAddress)
+		}
+		if waiting != 128 || testutil.ToFloat64(waits[hold.Overflow]) != overflows {
+			t.Errorf("%d wait, want 128, and none to count as an overflow", waiting)
+		}
+		r.wantWait(peer, free, result{truncated, fullWait})
 	})
 }

@@ -6,16 +6,19 @@ import (
 	"slices"
 )
 
-// byClaim sorts the pods that report one address, the most likely holder first.
+// doubt is a reason to think that a pod no longer has the addresses that it reports. A greater one weighs more.
+type doubt uint8
+
+const (
+	noDoubt doubt = iota
+	terminating
+	onLostNode
+)
+
+// byClaim sorts the pods that report one address, the one most likely to have it first.
 // An address is often reused before its old pod has left the API.
 func byClaim(p, q *pod) int {
-	switch {
-	case p.terminating == q.terminating:
-		return cmp.Or(cmp.Compare(q.created, p.created), bytes.Compare(q.uid[:], p.uid[:]))
-	case p.terminating:
-		return 1
-	}
-	return -1
+	return cmp.Or(cmp.Compare(p.doubt, q.doubt), cmp.Compare(q.created, p.created), bytes.Compare(q.uid[:], p.uid[:]))
 }
 
 // claims returns the pods that report an address, in the order of byClaim. A Service's or node's address has none.

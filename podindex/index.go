@@ -33,6 +33,7 @@ type Index struct {
 	mu          sync.RWMutex
 	owners      map[ip]*pod   // the winning claim on each address
 	otherClaims map[ip][]*pod // the other claims; almost always empty
+	announcers  map[ip][]*pod // members without an address, by the one that they announce
 	blocks      map[ip]int    // the number of claims in each /16 and /48
 	nodes       map[ip]*node
 	clusterIPs  map[ip]int32 // counted, because a relist can briefly show two Services with one
@@ -62,6 +63,7 @@ func newIndex() *Index {
 	return &Index{
 		owners:      map[ip]*pod{},
 		otherClaims: map[ip][]*pod{},
+		announcers:  map[ip][]*pod{},
 		blocks:      map[ip]int{},
 		nodes:       map[ip]*node{},
 		clusterIPs:  map[ip]int32{},

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 func everyService(string, string) bool { return true }
+func noService(string, string) bool    { return false }
 
 // live is an index that follows a stand-in server. It needs a synctest bubble.
 type live struct {
@@ -67,7 +68,7 @@ func (l *live) after(d time.Duration) {
 
 func (l *live) wantName(addr, want string) {
 	l.t.Helper()
-	if got := l.View(everyService).Lookup(netip.MustParseAddr(addr)).Member.Name; got != want {
+	if got := l.View(everyService, noService).Lookup(netip.MustParseAddr(addr)).Member.Name; got != want {
 		l.t.Errorf("%s: got %q, want %q", addr, got, want)
 	}
 }
@@ -117,7 +118,7 @@ func TestFirstList(t *testing.T) {
 		l := follow(t, faults, objects...)
 		l.wantState(true, true)
 		l.wantLog("Synced")
-		if got, _ := l.View(everyService).Count(); got != pods {
+		if got, _ := l.View(everyService, noService).Count(); got != pods {
 			t.Errorf("got %d members, want %d", got, pods)
 		}
 		if got, want := l.podLists(), map[bool]int{true: 3}[faults.NoStreaming]; got != want {
@@ -152,7 +153,7 @@ func TestOddPodsHarmNoOther(t *testing.T) {
 		} {
 			l.wantName(addr, want)
 		}
-		if members, starting := l.View(everyService).Count(); members != 5 || starting != 0 {
+		if members, starting := l.View(everyService, noService).Count(); members != 5 || starting != 0 {
 			t.Errorf("got %d members, %d starting; want 5, 0", members, starting)
 		}
 	})
@@ -171,7 +172,7 @@ func TestPagesAreBoundedInBytes(t *testing.T) {
 		l := follow(t, fakeapi.Faults{NoStreaming: true}, objects...)
 		l.wantState(true, true)
 		l.wantLog("Synced")
-		if got, _ := l.View(everyService).Count(); got != len(sizes) {
+		if got, _ := l.View(everyService, noService).Count(); got != len(sizes) {
 			t.Errorf("got %d members, want %d", got, len(sizes))
 		}
 		var limits []int64

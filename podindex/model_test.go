@@ -38,7 +38,7 @@ func (m model) member(p *corev1.Pod) Member {
 	if s == nil {
 		return Member{}
 	}
-	return Member{p.Spec.Hostname + "." + s.Name + "." + s.Namespace, s.Name, s.Namespace, membership.Publishes(s)}
+	return Member{p.Spec.Hostname + "." + s.Name + "." + s.Namespace, Service{s.Namespace, s.Name}, membership.Publishes(s)}
 }
 
 func reports(p *corev1.Pod, addr netip.Addr) bool {
@@ -46,7 +46,13 @@ func reports(p *corev1.Pod, addr netip.Addr) bool {
 }
 
 func runsOn(p *corev1.Pod, addr netip.Addr) bool {
-	return slices.Contains(p.Status.HostIPs, corev1.HostIP{IP: addr.String()})
+	ownNode := !p.Spec.HostNetwork && (p.Spec.NodeName == "fargate-node" || p.Status.HostIP != "" && reports(p, netip.MustParseAddr(p.Status.HostIP)))
+	return !ownNode && slices.Contains(p.Status.HostIPs, corev1.HostIP{IP: addr.String()})
+}
+
+// lost goes by the condition that only the generator's lost pods have.
+func lost(p *corev1.Pod) bool {
+	return slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.ContainersReady })
 }
 
 // claims returns the pods that claim addr, the winner first, or false for a Service's or node's address.
@@ -68,7 +74,8 @@ func (m model) claims(addr netip.Addr) ([]*corev1.Pod, bool) {
 	rank := map[bool]int{true: 1}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
 		return cmp.Or(
-			rank[a.DeletionTimestamp != nil]-rank[b.DeletionTimestamp != nil],
+			rank[lost(a)]-rank[lost(b)],
+			rank[a.DeletionTimestamp != nil && !lost(a)]-rank[b.DeletionTimestamp != nil && !lost(b)],
 			b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
 			strings.Compare(string(b.UID), string(a.UID)))
 	})
@@ -77,17 +84,17 @@ func (m model) claims(addr netip.Addr) ([]*corev1.Pod, bool) {
 
 func (m model) live(p *corev1.Pod) bool {
 	runs := len(p.Status.ContainerStatuses) > 0 && p.Status.ContainerStatuses[0].State.Running != nil
-	return p.DeletionTimestamp == nil || m.members[p] != nil && runs && p.DeletionTimestamp.After(time.Now())
+	return !lost(p) && (p.DeletionTimestamp == nil || m.members[p] != nil && runs && p.DeletionTimestamp.After(time.Now()))
 }
 
-func (m model) holders(addr netip.Addr) (holders []*corev1.Pod) {
+func (m model) claimants(addr netip.Addr) (claimants []*corev1.Pod) {
 	pods, _ := m.claims(addr)
 	for i, p := range pods {
 		if m.members[pods[0]] != nil && m.members[p] != nil && (i == 0 || m.live(p)) {
-			holders = append(holders, p)
+			claimants = append(claimants, p)
 		}
 	}
-	return holders
+	return claimants
 }
 
 func (m model) isEtcd(s *corev1.Service) bool {
@@ -98,34 +105,51 @@ func (m model) inFamily(p *corev1.Pod, addr netip.Addr) bool {
 	return slices.Contains(m.members[p].Spec.IPFamilies, map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()])
 }
 
-func (m model) Holders(addr netip.Addr) (holders []Holder) {
-	for _, p := range m.holders(addr) {
-		h := Holder{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p), InFamily: m.inFamily(p, addr)}
-		for _, c := range p.Status.Conditions {
-			if c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue && p.DeletionTimestamp == nil {
-				h.ReadySince = time.Unix(c.LastTransitionTime.Unix(), 0)
-			}
-		}
-		holders = append(holders, h)
+func (m model) Claimants(addr netip.Addr) (claimants []Claimant) {
+	for _, p := range m.claimants(addr) {
+		h := Claimant{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p), InFamily: m.inFamily(p, addr)}
+		claimants = append(claimants, h)
 	}
-	return holders
+	return claimants
 }
 
-// Ties leaves out the numbers of starts, which depend on the order of events.
-func (m model) Ties(addr netip.Addr) (t Ties) {
+// Client leaves out the numbers of starts, which depend on the order of events.
+func (m model) Client(addr netip.Addr) (c Client) {
 	claims, _ := m.claims(addr)
+	claims = slices.DeleteFunc(claims, func(p *corev1.Pod) bool { return !m.live(p) })
+	if len(claims) > 0 {
+		c.Namespace, c.IsMember = claims[0].Namespace, m.members[claims[0]] != nil
+	}
 	for _, p := range m.pods {
-		asks := slices.Contains(claims, p) && m.live(p)
-		t.Neighbour = t.Neighbour || asks && m.StartingIn(p.Namespace)
-		s := m.members[p]
-		anotherStarts := slices.ContainsFunc(m.pods, func(q *corev1.Pod) bool { return m.members[q] == s && m.isStarting(q) })
-		isPeer := len(p.Status.PodIPs) > 0 && anotherStarts && m.isEtcd(s)
-		t.JoinAtStake = t.JoinAtStake || isPeer
-		if isPeer && (asks || runsOn(p, addr)) {
-			t.FellowIn = append(t.FellowIn, Service{s.Namespace, s.Name})
+		asks, s := slices.Contains(claims, p), m.members[p]
+		c.StartingInNamespace = c.StartingInNamespace || asks && m.startingIn(p.Namespace)
+		if asks && s != nil && m.isEtcd(s) {
+			c.EtcdServices = append(c.EtcdServices, m.member(p).Service)
+		}
+		if m.awaitsAJoin(p) && (asks || runsOn(p, addr)) {
+			c.JoiningServices = append(c.JoiningServices, m.member(p).Service)
 		}
 	}
-	return t
+	return c
+}
+
+func (m model) awaitsAJoin(p *corev1.Pod) bool {
+	s := m.members[p]
+	anotherStarts := slices.ContainsFunc(m.pods, func(q *corev1.Pod) bool { return m.members[q] == s && m.isStarting(q) })
+	return len(p.Status.PodIPs) > 0 && anotherStarts && m.isEtcd(s)
+}
+
+func (m model) Starts() Starts {
+	return Starts{Any: slices.ContainsFunc(m.pods, m.isStarting), JoinAtStake: slices.ContainsFunc(m.pods, m.awaitsAJoin)}
+}
+
+func (m model) Announcers(addr netip.Addr) (members []Member) {
+	for _, p := range m.pods {
+		if m.isStarting(p) && m.isEtcd(m.members[p]) && slices.Contains(strings.Split(p.Annotations["cni.projectcalico.org/podIPs"], ","), addr.String()) {
+			members = append(members, m.member(p))
+		}
+	}
+	return members
 }
 
 func (m model) StartingEtcd() (members []Member) {
@@ -144,10 +168,9 @@ func (m model) Lookup(addr netip.Addr) Address {
 	}
 	a := Address{}
 	if len(pods) > 0 {
-		a.Member, a.Namespace = m.member(pods[0]), pods[0].Namespace
+		a.Member = m.member(pods[0])
 	}
 	a.Free = !slices.ContainsFunc(pods, m.live)
-	a.Pending = a.Free && slices.ContainsFunc(m.pods, m.isStarting)
 	return a
 }
 
@@ -159,7 +182,7 @@ func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
 		member = m.member(p)
 		for _, reported := range p.Status.PodIPs {
 			addr := netip.MustParseAddr(reported.IP)
-			if slices.Contains(m.holders(addr), p) && m.inFamily(p, addr) {
+			if slices.Contains(m.claimants(addr), p) && m.inFamily(p, addr) {
 				addrs = append(addrs, addr)
 			}
 		}
@@ -176,7 +199,7 @@ func (m model) isStarting(p *corev1.Pod) bool {
 	return m.members[p] != nil && p.Spec.NodeName != "" && len(p.Status.PodIPs) == 0 && time.Since(since) < 10*time.Minute
 }
 
-func (m model) StartingIn(namespace string) bool {
+func (m model) startingIn(namespace string) bool {
 	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool { return p.Namespace == namespace && m.isStarting(p) })
 }
 
@@ -186,12 +209,6 @@ func (m model) NearPod(addr netip.Addr) bool {
 		return !p.Spec.HostNetwork && slices.ContainsFunc(p.Status.PodIPs, func(a corev1.PodIP) bool {
 			return block.Contains(netip.MustParseAddr(a.IP))
 		})
-	})
-}
-
-func (m model) HostsPeer(addr netip.Addr) bool {
-	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool {
-		return runsOn(p, addr) && m.members[p] != nil && m.StartingIn(p.Namespace)
 	})
 }
 

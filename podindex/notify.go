@@ -8,9 +8,9 @@ type subject struct {
 	name string
 }
 
-// Notify signals on changed whenever it is worth looking at addr again: its claims have changed,
-// a Service has lost its last starting member, or Healthy has changed. Signals are merged and may
-// be spurious. To miss none, call Notify before the lookup. Call stop when done.
+// Notify signals on changed whenever it is worth looking at addr again: its claims have changed, it has been
+// announced, a Service has lost its last starting member, or Healthy has changed. Signals are merged and may be spurious.
+// To miss none, call Notify before the lookup. Call stop when done.
 func (ix *Index) Notify(addr netip.Addr) (changed <-chan struct{}, stop func()) {
 	return ix.listen(subject{addr: ipOf(addr)})
 }

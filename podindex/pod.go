@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/podptr/podptr/internal/announce"
 	"github.com/podptr/podptr/internal/membership"
 
 	"github.com/google/uuid"
@@ -33,7 +34,7 @@ type pod struct {
 	hostAddrs   unique.Handle[ipPair]
 	candidate   *candidate // nil if no Service can make the pod a member
 	created     uint32     // Unix time
-	terminating bool
+	doubt       doubt
 	hostNetwork bool
 }
 
@@ -55,8 +56,10 @@ type candidateFacts struct {
 	bound     bool // to a node; until then the pod cannot send a packet
 	etcdPort  bool
 	scheduled int64 // Unix time
-	readyAt   int64 // Unix time since which it is ready and not terminating, or 0
 	staleAt   int64 // Unix time at which a terminating pod must have stopped, or 0 if nothing in it runs
+
+	// announced has the addresses that the pod's annotations give. It is nil once the pod reports one.
+	announced *ipPair
 }
 
 func (p *pod) DeepCopyObject() runtime.Object { return new(*p) }
@@ -78,17 +81,19 @@ func podRecord(full *corev1.Pod) *pod {
 	p := &pod{
 		identity:    identityOf(full),
 		created:     uint32(max(full.CreationTimestamp.Unix(), 0)), //nolint:gosec // fits until 2106
-		terminating: full.DeletionTimestamp != nil,
+		doubt:       doubtOf(full),
 		hostNetwork: full.Spec.HostNetwork,
 	}
 	for _, a := range full.Status.PodIPs {
 		p.addrs.add(a.IP)
 	}
 	var host ipPair
-	for _, a := range full.Status.HostIPs {
-		host.add(a.IP)
+	if !membership.HasOwnNode(full) {
+		for _, a := range full.Status.HostIPs {
+			host.add(a.IP)
+		}
+		host.add(full.Status.HostIP) // all there is before Kubernetes 1.29
 	}
-	host.add(full.Status.HostIP) // all there is before Kubernetes 1.29
 	p.hostAddrs = unique.Make(host)
 
 	// A pod that reports only unusable addresses would otherwise seem to be starting.
@@ -96,6 +101,28 @@ func podRecord(full *corev1.Pod) *pod {
 		p.candidate = newCandidate(full)
 	}
 	return p
+}
+
+func doubtOf(full *corev1.Pod) doubt {
+	switch {
+	case membership.OnLostNode(full):
+		return onLostNode
+	case full.DeletionTimestamp != nil:
+		return terminating
+	}
+	return noDoubt
+}
+
+func announcedBy(full *corev1.Pod) *ipPair {
+	announcement, ok := announce.Read(full.Annotations)
+	if !ok {
+		return nil
+	}
+	var addrs ipPair
+	for _, addr := range announcement.Addrs {
+		addrs[familyOf(addr)] = ipOf(addr)
+	}
+	return &addrs
 }
 
 func newCandidate(full *corev1.Pod) *candidate {
@@ -107,13 +134,12 @@ func newCandidate(full *corev1.Pod) *candidate {
 		scheduled: full.CreationTimestamp.Unix(),
 	}}
 	for _, cond := range full.Status.Conditions {
-		switch {
-		case cond.LastTransitionTime.IsZero():
-		case cond.Type == corev1.PodScheduled:
+		if cond.Type == corev1.PodScheduled && !cond.LastTransitionTime.IsZero() {
 			c.scheduled = cond.LastTransitionTime.Unix()
-		case cond.Type == corev1.PodReady && cond.Status == corev1.ConditionTrue && full.DeletionTimestamp == nil:
-			c.readyAt = cond.LastTransitionTime.Unix()
 		}
+	}
+	if len(full.Status.PodIPs) == 0 {
+		c.announced = announcedBy(full)
 	}
 	if full.DeletionTimestamp != nil && anyContainerRuns(&full.Status) {
 		c.staleAt = full.DeletionTimestamp.Unix()

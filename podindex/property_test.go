@@ -68,9 +68,7 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if old := existing[nameOf(p)]; g.identity(&p.ObjectMeta, old) {
 		p.Spec = old.Spec
 	}
-	if p.Spec.NodeName = "node"; g.oneIn(5) {
-		p.Spec.NodeName = ""
-	}
+	p.Spec.NodeName = pick(g, []string{"", "fargate-node", "node", "node", "node", "node"})
 	p.Labels = map[string]string{"app": p.Spec.Subdomain, "tier": pick(g, []string{"", "x", "x", "xy"})}
 	if g.oneIn(6) {
 		p.Labels["app"] = pick(g, serviceNames)
@@ -81,9 +79,11 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if g.oneIn(2) {
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: g.minutesAgo(14)}}
 	}
+	if g.oneIn(6) {
+		fixture.OnLostNode(p)
+	}
 	if g.oneIn(2) {
-		status := pick(g, []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse})
-		p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: status, LastTransitionTime: g.minutesAgo(2)})
+		fixture.Announcing(pick(g, addrs4), pick(g, addrs6))(p)
 	}
 	if g.oneIn(3) {
 		p.DeletionTimestamp = new(metav1.NewTime(g.minutesAgo(4).Add(2 * time.Minute)))
@@ -153,12 +153,12 @@ func (f *feed[O, R]) mend(g generator) {
 type reader interface {
 	Lookup(netip.Addr) Address
 	Addresses(string) (Member, []netip.Addr)
-	StartingIn(string) bool
+	Starts() Starts
 	NearPod(netip.Addr) bool
-	HostsPeer(netip.Addr) bool
+	Announcers(netip.Addr) []Member
 	Count() (int, int)
-	Holders(netip.Addr) []Holder
-	Ties(netip.Addr) Ties
+	Claimants(netip.Addr) []Claimant
+	Client(netip.Addr) Client
 	StartingEtcd() []Member
 }
 
@@ -176,12 +176,12 @@ func everything(r reader) map[string]string {
 	out := map[string]string{"count": fmt.Sprint(r.Count()), "starting etcd": asSet(r.StartingEtcd())}
 	for _, s := range slices.Concat(addrs4, addrs6, nodeAddrs, []string{"10.1.200.1", "fd00:1:0:9::1"}) {
 		addr := netip.MustParseAddr(s)
-		out[s] = fmt.Sprintf("%+v near=%v hostsPeer=%v", r.Lookup(addr), r.NearPod(addr), r.HostsPeer(addr))
-		ties := r.Ties(addr)
-		out[s] += fmt.Sprintf(" holders=%v fellowIn=%s neighbour=%v joinAtStake=%v", r.Holders(addr), asSet(ties.FellowIn), ties.Neighbour, ties.JoinAtStake)
+		out[s] = fmt.Sprintf("%+v near=%v claimants=%v announcers=%s", r.Lookup(addr), r.NearPod(addr), r.Claimants(addr), asSet(r.Announcers(addr)))
+		c := r.Client(addr)
+		out["client "+s] = fmt.Sprint(c.Namespace, c.IsMember, c.StartingInNamespace, asSet(c.EtcdServices), asSet(c.JoiningServices))
 	}
+	out["starts"] = fmt.Sprint(r.Starts().Any, r.Starts().JoinAtStake)
 	for _, namespace := range namespaces {
-		out["starting in "+namespace] = fmt.Sprint(r.StartingIn(namespace))
 		for _, service := range serviceNames {
 			for _, host := range hostnames {
 				name := host + "." + service + "." + namespace
@@ -205,7 +205,7 @@ func playHistory(t *testing.T, seed uint64) {
 	pods := &feed[*corev1.Pod, *pod]{objects: map[string]*corev1.Pod{}, driver: podDriver(t, ix)}
 	services := &feed[*corev1.Service, *service]{objects: map[string]*corev1.Service{}, driver: serviceDriver(t, ix)}
 	admit := func(namespace, service string) bool { return seed%2 == 0 || namespace != "a" || service != "etcd" }
-	view := ix.View(admit) // one for all steps, so that an outdated summary of starts would show
+	view := ix.View(admit, noService) // one for all steps, so that an outdated summary of starts would show
 
 	for step := range 300 {
 		switch n := g.IntN(10); {
@@ -224,12 +224,6 @@ func playHistory(t *testing.T, seed uint64) {
 		for question, want := range everything(newModel(pods.objects, services.objects, admit)) {
 			if got[question] != want {
 				t.Fatalf("step %d, %s:\n got %s\nwant %s", step, question, got[question], want)
-			}
-		}
-		for _, s := range slices.Concat(addrs4, addrs6) {
-			addr, v := netip.MustParseAddr(s), ix.View(admit)
-			if a := v.Lookup(addr); (a.Pending || a.Member != Member{}) && !v.Concerns(addr) {
-				t.Fatalf("step %d: Concerns(%s) is false, but Lookup gives %+v", step, addr, a)
 			}
 		}
 	}

@@ -5,44 +5,47 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/podptr/podptr/internal/announce"
+
 	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// fields names what to keep of a protobuf message, by field number: nil for a whole field,
-// or else the fields within it. Kubernetes never changes a field's number.
-type fields map[protowire.Number]fields
-
-// podFields returns the parts of a pod that podRecord and the informer read.
-func podFields() fields {
-	container := fields{6: {3: nil}}       // ports: containerPort
-	containerStatus := fields{2: {2: nil}} // state: running
-	return fields{
-		1: { // metadata
-			1: nil, 3: nil, 5: nil, 6: nil, // name, namespace, uid, resourceVersion
-			8: nil, 9: nil, 11: nil, // creationTimestamp, deletionTimestamp, labels
-		},
-		2: { // spec
-			2: container, 20: container, // containers, initContainers
-			10: nil, 11: nil, 16: nil, 17: nil, // nodeName, hostNetwork, hostname, subdomain
-		},
-		3: { // status
-			1: nil, 5: nil, 12: nil, 16: nil, // phase, hostIP, podIPs, hostIPs
-			2: {1: nil, 2: nil, 4: nil},                                  // conditions: type, status, lastTransitionTime
-			8: containerStatus, 10: containerStatus, 13: containerStatus, // of containers, init and ephemeral ones
-		},
-	}
+// part says what to keep of a protobuf field that is a message.
+type part interface {
+	// apply appends what remains of message to out. It reports false if message is malformed.
+	apply(out, message []byte) ([]byte, bool)
 }
 
-// watchedPodFields adds the annotations, by which a bookmark ends a streamed list.
-func watchedPodFields() fields {
-	f := podFields()
-	f[1][12] = nil
-	return f
+// fields names what to keep of a message, by field number: nil for a whole field, or else a part of it.
+// Kubernetes never changes a field's number.
+type fields map[protowire.Number]part
+
+// podFields are the parts of a pod that podRecord and the informer read.
+var podFields = fields{
+	1: fields{ // metadata
+		1: nil, 3: nil, 5: nil, 6: nil, // name, namespace, uid, resourceVersion
+		8: nil, 9: nil, 11: nil, // creationTimestamp, deletionTimestamp, labels
+		12: mapKeys(append(announce.Keys(), metav1.InitialEventsAnnotationKey)), // annotations; the last ends a streamed list
+	},
+	2: fields{ // spec
+		2: containerFields, 20: containerFields, // containers, initContainers
+		10: nil, 11: nil, 16: nil, 17: nil, // nodeName, hostNetwork, hostname, subdomain
+	},
+	3: fields{ // status
+		1: nil, 5: nil, 12: nil, 16: nil, // phase, hostIP, podIPs, hostIPs
+		2: fields{1: nil, 2: nil, 4: nil, 5: nil},                                      // conditions: type, status, lastTransitionTime, reason
+		8: containerStatusFields, 10: containerStatusFields, 13: containerStatusFields, // of containers, init and ephemeral ones
+	},
 }
 
-// apply appends what remains of message to out. It reports false if message is malformed.
+var (
+	containerFields       = fields{6: fields{3: nil}} // ports: containerPort
+	containerStatusFields = fields{2: fields{2: nil}} // state: running
+)
+
 func (f fields) apply(out, message []byte) ([]byte, bool) {
 	for len(message) > 0 {
 		number, kind, size := protowire.ConsumeField(message)
@@ -71,13 +74,25 @@ func (f fields) apply(out, message []byte) ([]byte, bool) {
 	return out, true
 }
 
+// mapKeys keeps the entries of a map that have these keys, and empties the others.
+type mapKeys []string
+
+func (keys mapKeys) apply(out, entry []byte) ([]byte, bool) {
+	_, _, tagSize := protowire.ConsumeTag(entry) // Kubernetes writes the key first
+	key, _ := protowire.ConsumeBytes(entry[max(tagSize, 0):])
+	if slices.ContainsFunc(keys, func(k string) bool { return k == string(key) }) {
+		out = append(out, entry...)
+	}
+	return out, true
+}
+
 // envelopes are the starts of a Pod and a PodList on the wire. Field 2, the object itself, follows.
 var envelopes = []struct {
 	header []byte
 	keep   fields
 }{
-	{[]byte("k8s\x00\x0a\x09\x0a\x02v1\x12\x03Pod"), fields{2: watchedPodFields()}},
-	{[]byte("k8s\x00\x0a\x0d\x0a\x02v1\x12\x07PodList"), fields{2: {1: nil, 2: podFields()}}},
+	{[]byte("k8s\x00\x0a\x09\x0a\x02v1\x12\x03Pod"), fields{2: podFields}},
+	{[]byte("k8s\x00\x0a\x0d\x0a\x02v1\x12\x07PodList"), fields{2: fields{1: nil, 2: podFields}}},
 }
 
 // typicalTrimmedPod is a size in bytes, which saves growing the buffer.

@@ -3,6 +3,7 @@ package podindex
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -53,7 +54,8 @@ func randomPod(seed int64) *corev1.Pod {
 		},
 		func(cond *corev1.PodCondition, c randfill.Continue) {
 			c.FillNoCustom(cond)
-			cond.Type = []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady}[c.Intn(2)]
+			cond.Type = []corev1.PodConditionType{corev1.PodScheduled, corev1.PodReady, corev1.ContainersReady}[c.Intn(3)]
+			cond.Reason = []string{"", "ContainersNotReady"}[c.Intn(2)]
 			cond.Status = []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse}[c.Intn(2)]
 		},
 		func(a *corev1.PodIP, c randfill.Continue) { a.IP = address(c) },
@@ -65,6 +67,8 @@ func randomPod(seed int64) *corev1.Pod {
 		},
 	).Fill(p)
 	p.TypeMeta = metav1.TypeMeta{}
+	fixture.Announcing("10.1.0.9")(p)
+	p.Annotations["bulk"] = strings.Repeat("x", 4096)
 	return p
 }
 

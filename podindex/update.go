@@ -158,6 +158,9 @@ func (ix *Index) setMember(p *pod, member bool) {
 		ix.endStart(p)
 	}
 	ix.notify(subject{name: c.name})
+	if c.announced != nil {
+		ix.setAnnouncer(p, member)
+	}
 	g.members += delta
 	ix.changeGroup(g, func() {
 		if c.etcdPort {
@@ -171,6 +174,17 @@ func (ix *Index) setMember(p *pod, member bool) {
 		count(ix.nodes[a].members, g, delta)
 		if hasAddress {
 			count(ix.nodes[a].addressed, g, delta)
+		}
+	}
+}
+
+func (ix *Index) setAnnouncer(p *pod, announces bool) {
+	for a := range p.candidate.announced.all() {
+		if announces {
+			ix.announcers[a] = append(ix.announcers[a], p)
+			ix.notify(subject{addr: a})
+		} else {
+			drop(ix.announcers, a, p)
 		}
 	}
 }

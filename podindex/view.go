@@ -16,18 +16,13 @@ type View struct {
 	cache     *summaryCache
 }
 
-// View returns a view in which only the Services that admit accepts have members.
-// admit runs with the index locked, so it must be quick and must not call the index.
-// If its verdict changes, what is said of starting members follows within a quarter of a second.
-func (ix *Index) View(admit func(namespace, service string) bool) View {
-	return View{ix: ix, admit: admit}.WithEtcd(func(string, string) bool { return false })
-}
-
-// WithEtcd returns a view in which the Services that named accepts are etcd Services. In any view,
-// so are those that have port 2380, or a member that declares it.
-func (v View) WithEtcd(named func(namespace, service string) bool) View {
-	v.namedEtcd, v.cache = named, &summaryCache{}
-	return v
+// View returns a view in which only the Services that admit accepts have members. Its etcd Services
+// are those that namedEtcd accepts, that have port 2380, or that have a member which declares it.
+//
+// Both functions run with the index locked, so they must be quick and must not call the index.
+// If a verdict changes, what is said of starting members follows within a quarter of a second.
+func (ix *Index) View(admit, namedEtcd func(namespace, service string) bool) View {
+	return View{ix: ix, admit: admit, namedEtcd: namedEtcd, cache: &summaryCache{}}
 }
 
 // Service names a headless Service.
@@ -36,8 +31,7 @@ type Service struct{ Namespace, Name string }
 // Member is a pod that a headless Service gives a name.
 type Member struct {
 	Name      string // HOSTNAME.SERVICE.NAMESPACE; empty in the zero Member
-	Service   string
-	Namespace string
+	Service   Service
 	Published bool // the Service wants the name to resolve before the pod is ready
 }
 
@@ -45,15 +39,11 @@ type Member struct {
 type Address struct {
 	// Member is the member that the address belongs to, if any. A Service's or node's address is no member's.
 	Member Member
-	// Namespace is that of the pod whose claim on the address wins, if any.
-	Namespace string
 	// Free says that the address is no Service's or node's, and that every claim on it is stale.
-	// A pod claims the addresses that it reports. The claim of a terminating pod is stale, since the
-	// address may have been reused, unless the pod is a member that still runs within its grace period.
-	// A free address can therefore still have a Member.
+	// A pod claims the addresses that it reports. Its claim is stale, since the address may have been
+	// reused, if its node is lost; or if it is terminating, unless it is a member that still runs
+	// within its grace period. A free address can therefore still have a Member.
 	Free bool
-	// Pending says that the address is free while some member is starting, which may already be using it.
-	Pending bool
 }
 
 // Lookup takes the same time in a cluster of any size.
@@ -66,30 +56,16 @@ func (v View) Lookup(addr netip.Addr) Address {
 	}
 	a := Address{Free: true}
 	if p := v.ix.owners[key]; p != nil {
-		a.Namespace = p.namespace()
 		if v.isMember(p) {
 			a.Member = memberOf(p)
 		}
 		a.Free = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
 	}
-	a.Pending = a.Free && len(v.starts().groups) > 0
 	return a
 }
 
-// Concerns is a cheaper test than Lookup, for the many addresses that have nothing to do
-// with members. If it is false, Lookup would give no Member and not Pending.
-//
-// Deprecated: Use Lookup, which is about as cheap.
-func (v View) Concerns(addr netip.Addr) bool {
-	v.ix.mu.RLock()
-	p := v.ix.owners[ipOf(addr)]
-	concerns := p != nil && p.candidate != nil || len(v.ix.starting) > 0
-	v.ix.mu.RUnlock()
-	return concerns
-}
-
-// Holder is a member that an address may belong to.
-type Holder struct {
+// Claimant is a member that an address may belong to.
+type Claimant struct {
 	Member
 	Pod  string // the name of its pod
 	Etcd bool   // whether its Service is an etcd Service
@@ -97,25 +73,22 @@ type Holder struct {
 	Live bool
 	// InFamily says that its Service has the address's family, without which the name does not lead to the address.
 	InFamily bool
-	// ReadySince is when its pod became ready, by the kubelet's clock. It is zero if the pod is not ready, or is terminating.
-	ReadySince time.Time
 }
 
-// Holders returns Lookup's Member, if any, and then each other member with a claim on addr that is not
+// Claimants returns Lookup's Member, if any, and then each other member with a claim on addr that is not
 // stale. After a node's reboot, an older pod may have the address that a newer one still shows.
-func (v View) Holders(addr netip.Addr) []Holder {
+func (v View) Claimants(addr netip.Addr) []Claimant {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
-	var holders []Holder
-	for p := range v.holders(ipOf(addr)) {
+	var claimants []Claimant
+	for p := range v.claimants(ipOf(addr)) {
 		c := p.candidate
-		h := Holder{Member: memberOf(p), Pod: p.name(), Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p), InFamily: c.group.service.families[familyOf(addr)]}
-		if c.readyAt != 0 {
-			h.ReadySince = time.Unix(c.readyAt, 0)
-		}
-		holders = append(holders, h)
+		claimants = append(claimants, Claimant{
+			Member: memberOf(p), Pod: p.name(),
+			Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p), InFamily: c.group.service.families[familyOf(addr)],
+		})
 	}
-	return holders
+	return claimants
 }
 
 // Addresses returns the member called name, in any letter case, and its addresses in the families
@@ -140,7 +113,7 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 	var addrs []netip.Addr
 	for _, p := range pods {
 		for family, a := range p.addrs {
-			if p.candidate.group.service.families[family] && slices.Contains(slices.Collect(v.holders(a)), p) {
+			if p.candidate.group.service.families[family] && slices.Contains(slices.Collect(v.claimants(a)), p) {
 				addrs = append(addrs, a.addr())
 			}
 		}
@@ -184,15 +157,15 @@ func (v View) isMember(p *pod) bool {
 
 // hasLiveClaim reports whether p probably still has its addresses; see Address.Free.
 func (v View) hasLiveClaim(p *pod) bool {
-	return !p.terminating || v.isMember(p) && time.Now().Unix() < p.candidate.staleAt
+	return p.doubt == noDoubt || p.doubt == terminating && v.isMember(p) && time.Now().Unix() < p.candidate.staleAt
 }
 
 func (v View) isEtcd(g *group) bool {
 	return g.declaresEtcd() || v.namedEtcd(g.key.Namespace, g.key.Name)
 }
 
-// holders yields the pods of Holders. It allocates only where several pods claim the address.
-func (v View) holders(a ip) iter.Seq[*pod] {
+// claimants yields the pods of Claimants. It allocates only where several pods claim the address.
+func (v View) claimants(a ip) iter.Seq[*pod] {
 	return func(yield func(*pod) bool) {
 		winner := v.ix.owners[a]
 		if winner == nil || !v.isMember(winner) || v.ix.reserved(a) || !yield(winner) || len(v.ix.otherClaims[a]) == 0 {
@@ -208,5 +181,5 @@ func (v View) holders(a ip) iter.Seq[*pod] {
 
 func memberOf(p *pod) Member {
 	c := p.candidate
-	return Member{Name: c.name, Service: c.group.key.Name, Namespace: c.group.key.Namespace, Published: c.group.service.published}
+	return Member{Name: c.name, Service: c.group.key, Published: c.group.service.published}
 }

@@ -59,7 +59,7 @@ func check(tb testing.TB, err error) {
 }
 
 func TestLookupsDoNotAllocate(t *testing.T) {
-	view := populate(t, 300).View(everyService)
+	view := populate(t, 300).View(everyService, noService)
 	if got := view.Lookup(nthAddr(0, 10)).Member.Name; got != "pod10.set0.ns0" {
 		t.Fatalf("got member %q", got)
 	}
@@ -83,11 +83,10 @@ func TestHiddenStartsAreNotLookedAtForEachQuestion(t *testing.T) {
 			c.pods.update(fixture.With(fixture.Member("ns0", name, name), fixture.OnNode("192.168.0.1")))
 		}
 		calls, shown := 0, ""
-		view := c.View(func(_, service string) bool { calls++; return service == shown })
-		free := nthAddr(9, 0)
+		view := c.View(func(_, service string) bool { calls++; return service == shown }, noService)
 		for range 100 {
-			view.Ties(netip.MustParseAddr("192.168.0.1"))
-			if view.Lookup(free).Pending || view.StartingIn("ns0") {
+			view.Client(netip.MustParseAddr("192.168.0.1"))
+			if view.Starts().Any {
 				t.Fatal("a hidden member counts as starting")
 			}
 		}
@@ -95,7 +94,7 @@ func TestHiddenStartsAreNotLookedAtForEachQuestion(t *testing.T) {
 			t.Errorf("the filter was asked %d times, want once for each Service", calls)
 		}
 		shown = "hidden7" // as when the kubernetes plugin sees a new label
-		if time.Sleep(summaryLifetime); !view.Lookup(free).Pending {
+		if time.Sleep(summaryLifetime); !view.Starts().Any {
 			t.Error("a change of the filter goes unnoticed")
 		}
 	})
@@ -119,7 +118,7 @@ func BenchmarkLookup(b *testing.B) {
 	for _, spread := range []string{"hot", "scattered"} {
 		b.Run(spread, func(b *testing.B) {
 			bySize(b, func(b *testing.B, c *populated, size int) {
-				view, members := c.View(everyService), map[string]int{"hot": 150, "scattered": size / 10}[spread]
+				view, members := c.View(everyService, noService), map[string]int{"hot": 150, "scattered": size / 10}[spread]
 				for i := 0; b.Loop(); i = (i + 7919) % members {
 					view.Lookup(nthAddr(0, 10*i))
 				}
@@ -138,7 +137,7 @@ func BenchmarkLookupDuringRelist(b *testing.B) {
 				c.pods.relist(c.list)
 			}
 		})
-		view := c.View(everyService)
+		view := c.View(everyService, noService)
 		var took []time.Duration
 		for b.Loop() {
 			start := time.Now()

@@ -6,60 +6,82 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podptr/podptr/internal/arpa"
 	"github.com/podptr/podptr/podindex"
+
+	"github.com/miekg/dns"
 )
 
-// assessment is a query's situation at one moment, with what else the index said then.
+// assessment is a query's situation at one moment, with what else was known then.
 type assessment struct {
 	situation
 	addr        netip.Addr
-	taken       Outcome            // Member or Other once the address is not free
-	peerIn      []podindex.Service // where the client is an etcd peer, or is the node of one
+	known       podindex.Address
+	announcers  []podindex.Member
+	joining     []podindex.Service // the etcd Services with a starting member that the client, or a pod on that node, is in
 	latestStart uint64             // the latest start that gives the client a fresh history
+	replied     bool               // the chain has
+	final       bool               // with NOERROR or NXDOMAIN, after which a resolver does not ask again
 }
 
 // assess brings all that a has from the index up to date.
 func (w *Waiter) assess(a *assessment) {
 	// Read the client's role first. In the other order, an event between the two reads would end a hold as Settled, not Member.
-	ties := w.View.Ties(a.Client)
-	a.role, a.joinAtStake = roleOf(w.View.Lookup(a.Client), ties, w.Forwarders), ties.JoinAtStake
-	a.peerIn, a.latestStart = ties.FellowIn, ties.LatestOwnStart
-	if a.role == forwarder {
-		a.latestStart = max(a.latestStart, ties.LatestEtcdStart)
+	client, starts := w.View.Client(a.Client), w.View.Starts()
+	a.role, a.anyStarting, a.joinAtStake = roleOf(client, w.Forwarders), starts.Any, starts.JoinAtStake
+	a.joining, a.latestStart = client.JoiningServices, client.LatestOwnStart
+	switch a.role {
+	case etcdMember:
+		a.joinAtStake = len(a.joining) > 0
+	case forwarder:
+		a.latestStart = max(a.latestStart, starts.LatestEtcd)
 	}
 	a.near, a.private, a.handMade = w.NearPod(a.addr), w.private(a.addr), w.HandMade(a.addr)
-	known := w.View.Lookup(a.addr)
-	a.nobodyStarts = !known.Pending
-	switch {
-	case known.Free:
-		a.taken = None
-	case known.Member.Name != "":
-		a.taken = Member
-	default:
-		a.taken = Other
+	a.announcers = w.View.Announcers(a.addr)
+	a.announced = len(a.announcers) > 0
+	a.known = w.View.Lookup(a.addr)
+}
+
+// noteReply takes in the chain's reply, which is nil if it wrote none.
+func (w *Waiter) noteReply(a *assessment, reply *dns.Msg) {
+	if a.replied = true; reply == nil {
+		return
 	}
+	a.final = reply.Rcode == dns.RcodeSuccess || reply.Rcode == dns.RcodeNameError
+	a.ownName = slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool {
+		ptr, ok := rr.(*dns.PTR)
+		return ok && !dns.IsSubDomain(w.Domain, ptr.Ptr) && !arpa.MadeFrom(ptr.Ptr, a.addr)
+	})
+}
+
+// MayHoldFor is a cheap test of whether ForAddress has anything to do with a free address.
+func (w *Waiter) MayHoldFor(addr netip.Addr) bool {
+	return (w.NearPod(addr) || w.private(addr)) && w.current()
 }
 
 // ForAddress holds a PTR query for a free address, if the rules allow.
 func (w *Waiter) ForAddress(ctx context.Context, q Query, addr netip.Addr, askChain AskChain) Result {
-	if !w.mayHold() || !w.NearPod(addr) && !w.private(addr) {
-		return Result{}
-	}
 	now := assessment{situation: situation{Query: q, wait: w.Wait}, addr: addr}
 	w.assess(&now)
 	k := key{client: q.Client, addr: addr}
 	earlier := w.history.recall(k, now.latestStart)
-	now.unsuccessful = earlier.unsuccessful
-	if earlier.ranOut {
-		if members := w.assumed(now); members != nil {
-			return Result{Outcome: Assumed, Assumed: members}
+	now.heldBefore, now.unsuccessful = !earlier.first.IsZero(), earlier.unsuccessful
+	if r := w.guess(now, false); r.Outcome != None {
+		return r
+	}
+	if earlier.assumed {
+		if r := w.guess(now, true); r.Outcome == Assumed {
+			return r
 		}
 	}
 	if now.limit() == 0 {
 		return Result{}
 	}
-	release := w.slots.forAddress(k, now.role, now.unsuccessful > 0)
-	if release == nil {
+	release := w.slots.forAddress(k, now.situation)
+	switch {
+	case release == nil && now.idle():
+		return Result{Outcome: Idle}
+	case release == nil:
 		return Result{Outcome: Overflow}
 	}
 	defer release()
@@ -69,22 +91,17 @@ func (w *Waiter) ForAddress(ctx context.Context, q Query, addr netip.Addr, askCh
 	r := w.hold(ctx, now, began, askChain())
 	w.history.close(k, began, r.Outcome)
 	r.Took = new(time.Since(began))
-	// Stopping ends all starts, so the situation from before the hold is the one to go by.
-	if r.Outcome == Aborted && w.stopping() {
-		r.Change = now.change(Reply{}, true)
-	}
 	return r
 }
 
 // hold asks for the query's limit again at each event, at the chain's reply and at the deadline.
-func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, replied <-chan Reply) Result {
+func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, replied <-chan *dns.Msg) Result {
 	changed, stop := w.index.Notify(now.addr)
 	defer stop()
-	var reply *Reply
 	for {
 		w.assess(&now)
 		left := now.limit() - time.Since(began)
-		if r := w.ending(ctx, now, reply, left <= 0); r.Outcome != None {
+		if r := w.ending(ctx, now, left <= 0); r.Outcome != None {
 			return r
 		}
 		var deadline <-chan time.Time
@@ -92,8 +109,9 @@ func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, repl
 			deadline = time.After(left)
 		}
 		select {
-		case r := <-replied:
-			reply, replied = &r, nil
+		case reply := <-replied:
+			w.noteReply(&now, reply)
+			replied = nil
 		case <-deadline:
 		case <-changed:
 		case <-ctx.Done():
@@ -103,29 +121,31 @@ func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, repl
 }
 
 // ending returns the zero Result for as long as a hold goes on.
-func (w *Waiter) ending(ctx context.Context, now assessment, reply *Reply, ranOut bool) Result {
+func (w *Waiter) ending(ctx context.Context, now assessment, ranOut bool) Result {
 	switch {
-	case now.taken != None:
-		return Result{Outcome: now.taken}
+	case !now.known.Free && now.known.Member.Name != "":
+		return Result{Outcome: Member}
+	case !now.known.Free:
+		return Result{Outcome: Other}
+	case w.stopping() && now.mayBeMadeToAskAgain():
+		return Result{Outcome: Aborted, Change: Refuse}
 	case w.stopping() || ctx.Err() != nil: // before Settled, since stopping ends all starts
 		return Result{Outcome: Aborted}
 	case now.limit() == 0:
 		return Result{Outcome: Settled}
-	case !ranOut:
+	}
+	if r := w.guess(now, ranOut); r.Outcome != None {
+		return r
+	}
+	// A member with a stale claim keeps its name, which passes the check of its own Service's members.
+	passes := slices.Contains(now.joining, now.known.Member.Service)
+	switch {
+	case !ranOut || !now.replied: // the client would be waiting for the chain anyway
 		return Result{}
+	case now.idle():
+		return Result{Outcome: Idle}
+	case now.truncates() && now.final && !passes:
+		return Result{Outcome: Timeout, Change: Truncate}
 	}
-	if members := w.assumed(now); members != nil {
-		return Result{Outcome: Assumed, Assumed: members}
-	}
-	// A terminating member may still show the address. Its name passes the check of its own Service's members.
-	if holders := w.Holders(now.addr); len(holders) > 0 {
-		if slices.ContainsFunc(holders, func(h podindex.Holder) bool { return slices.Contains(now.peerIn, serviceOf(h.Member)) }) {
-			return Result{Outcome: Timeout}
-		}
-		return Result{Outcome: Timeout, Change: now.change(Reply{HasAnswer: true, Final: true}, false)}
-	}
-	if reply == nil {
-		return Result{}
-	}
-	return Result{Outcome: Timeout, Change: now.change(*reply, false)}
+	return Result{Outcome: Timeout}
 }

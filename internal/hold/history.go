@@ -28,7 +28,7 @@ type entry struct {
 	first            time.Time // when the first hold began
 	lastUnsuccessful time.Time
 	unsuccessful     int  // holds that ran out or were settled; those that overlap count once
-	ranOut           bool // a hold has lasted to its deadline
+	assumed          bool // the assume option has answered
 }
 
 // history remembers holds, so that an address that nobody is about to report does not delay its client again and again.
@@ -83,8 +83,8 @@ func (h *history) close(k key, began time.Time, outcome Outcome) {
 	switch outcome {
 	case Member, Other:
 		h.entries.Remove(k)
-	case Timeout, Assumed, Settled:
-		e.ranOut = e.ranOut || outcome != Settled
+	case Timeout, Idle, Assumed, Settled:
+		e.assumed = e.assumed || outcome == Assumed
 		if !began.Before(e.lastUnsuccessful) {
 			e.unsuccessful, e.lastUnsuccessful = e.unsuccessful+1, time.Now()
 		}

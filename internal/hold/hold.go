@@ -6,11 +6,12 @@
 package hold
 
 import (
-	"context"
 	"net/netip"
 	"time"
 
 	"github.com/podptr/podptr/podindex"
+
+	"github.com/miekg/dns"
 )
 
 // shortBreak is how long after a break of the watch holds may still begin. A connection that was reset
@@ -36,6 +37,8 @@ func NewState(index *podindex.Index, stopped <-chan struct{}) *State {
 type Waiter struct {
 	*State
 	View podindex.View
+	// Domain is the cluster domain.
+	Domain string
 	// Wait is the longest that one query is held.
 	Wait time.Duration
 	// Ranges are the block's ZONES.
@@ -46,8 +49,6 @@ type Waiter struct {
 	Assumes func(namespace, service string) bool
 	// HasName reports whether a member's name can be served.
 	HasName func(podindex.Member) bool
-	// Holders returns the members that the block would name for an address.
-	Holders func(netip.Addr) []podindex.Holder
 	// HandMade reports whether an address has an endpoint that is no pod's.
 	HandMade func(netip.Addr) bool
 }
@@ -58,23 +59,17 @@ type Query struct {
 	EDNS, TCP bool
 }
 
-// Reply is what they need to know of the reply that the client would get. The zero Reply is a failure.
-type Reply struct {
-	HasAnswer bool
-	// Final says that its code is NOERROR or NXDOMAIN, after which a resolver does not ask again.
-	Final bool
-}
-
 // AskChain is called when a hold begins. It has the rest of the plugin chain work on the query meanwhile,
-// so that the two delays do not add up.
-type AskChain func() <-chan Reply
+// so that the two delays do not add up. The channel gets the reply, or nil if the chain wrote none.
+type AskChain func() <-chan *dns.Msg
 
 // IsForwarder reports whether a client may be asking on behalf of others.
 func (w *Waiter) IsForwarder(client netip.Addr) bool {
-	return roleOf(w.View.Lookup(client), w.View.Ties(client), w.Forwarders) == forwarder
+	return roleOf(w.View.Client(client), w.Forwarders) == forwarder
 }
 
-func (w *Waiter) mayHold() bool { return w.Wait > 0 && w.index.UnhealthyFor() < shortBreak }
+// current reports whether the index may still be expected to bring news.
+func (s *State) current() bool { return s.index.UnhealthyFor() < shortBreak }
 
 func (s *State) stopping() bool {
 	select {
@@ -82,30 +77,5 @@ func (s *State) stopping() bool {
 		return true
 	default:
 		return false
-	}
-}
-
-// await blocks until check, which is called after each signal on changed, has an outcome.
-// If something arrives on end before that, it returns Timeout and what has arrived.
-func await[T any](ctx context.Context, s *State, end <-chan T, changed <-chan struct{}, check func() Outcome) (Outcome, T) {
-	var arrived T
-	for ended := false; ; {
-		switch outcome := check(); {
-		case outcome == Member || outcome == Other:
-			return outcome, arrived
-		case s.stopping() || ctx.Err() != nil: // before Settled, since stopping ends all starts
-			return Aborted, arrived
-		case outcome != None:
-			return outcome, arrived
-		case ended:
-			return Timeout, arrived
-		}
-		select {
-		case arrived = <-end:
-			ended = true
-		case <-changed:
-		case <-ctx.Done():
-		case <-s.stopped:
-		}
 	}
 }

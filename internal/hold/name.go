@@ -15,7 +15,7 @@ const nameWait = time.Second
 // from one replica may come to confirm it at another, which has not yet heard of the address.
 func (w *Waiter) ForName(ctx context.Context, client netip.Addr, m podindex.Member, askChain AskChain) Outcome {
 	start := w.View.StartOf(m)
-	if start == 0 || !w.mayHold() {
+	if start == 0 || w.Wait == 0 || !w.current() {
 		return None
 	}
 	// All queries of one client share one deadline, so its A and AAAA queries are held together, and only once.
@@ -32,19 +32,28 @@ func (w *Waiter) ForName(ctx context.Context, client netip.Addr, m podindex.Memb
 
 	changed, stop := w.index.NotifyMember(m)
 	defer stop()
-	check := func() Outcome {
-		starting := w.View.StartOf(m) != 0
-		if _, addrs := w.View.Addresses(m.Name); len(addrs) > 0 {
+	deadline, replied := time.After(left), askChain()
+	for {
+		starting := w.View.StartOf(m) != 0 // before the addresses, or an event between the two would end the hold as Settled
+		_, addrs := w.View.Addresses(m.Name)
+		switch {
+		case len(addrs) > 0:
 			return Member
-		} else if !starting {
+		case w.stopping() || ctx.Err() != nil: // before Settled, since stopping ends all starts
+			return Aborted
+		case !starting:
 			return Settled
+		case deadline == nil && replied == nil:
+			return Timeout
 		}
-		return None
+		select {
+		case <-deadline:
+			deadline = nil
+		case <-replied:
+			replied = nil
+		case <-changed:
+		case <-ctx.Done():
+		case <-w.stopped:
+		}
 	}
-	replied := askChain()
-	outcome, _ := await(ctx, w.State, time.After(left), changed, check)
-	if outcome == Timeout {
-		outcome, _ = await(ctx, w.State, replied, changed, check)
-	}
-	return outcome
 }

@@ -4,45 +4,37 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podptr/podptr/internal/stanza"
 	"github.com/podptr/podptr/podindex"
 )
 
-// This file has the rules for a PTR query about a free address while a member is starting: who is
-// held, for how long, and how the reply then changes. It reads no clock and no index.
+// This file has the rules for a PTR query about a free address: who is held, for how long, and how
+// the reply then changes. It reads no clock and no index.
 
 // role is the kind of client. The first that fits is the client's.
 type role int
 
 const (
-	etcdPeer      role = iota // a member of an etcd Service in which another is starting, and likely to be checking it
+	etcdMember    role = iota // a member of an etcd Service, which asks about an address because something has connected from it
 	forwarder                 // whoever may ask on behalf of pods: a node, an unknown address or a pod of the forwarders option
 	sameNamespace             // a pod in a namespace where a member is starting
 	otherPod
 )
 
 const (
-	// maxWait leaves a resolver, which gives each try 5 s, the time to receive the reply.
-	// Two such holds also end before the 10 s after which a joining etcd member gives up.
-	maxWait = 4500 * time.Millisecond
-	// forwarderWait does the same for a forwarder, which gives each try 2 s.
-	forwarderWait = 1800 * time.Millisecond
-	// minWaitToStretch is the lowest wait option with which a client is made to ask again.
-	// An operator who sets less wants replies sooner, not later.
-	minWaitToStretch = 4 * time.Second
-	// forwarderRetries is how often Go's resolver can be made to ask again: over TCP, and then both ways in its second attempt.
-	forwarderRetries = 3
+	// ownNameWait is below one second, the shortest timeout of glibc, musl and Go.
+	ownNameWait = 900 * time.Millisecond
+	// forwarderHolds is how often a forwarder is held in vain for one address, unless a join is at stake.
+	forwarderHolds = 3
 )
 
-// roleOf classifies the source address of a query.
-func roleOf(source podindex.Address, ties podindex.Ties, forwarders []string) role {
+func roleOf(client podindex.Client, forwarders []string) role {
 	switch {
-	case source.Namespace == "" || source.Free: // a terminating pod may have passed its address on
+	case len(client.EtcdServices) > 0:
+		return etcdMember
+	case client.Namespace == "", !client.IsMember && slices.Contains(forwarders, client.Namespace):
 		return forwarder
-	case len(ties.FellowIn) > 0:
-		return etcdPeer
-	case source.Member.Name == "" && slices.Contains(forwarders, source.Namespace):
-		return forwarder
-	case ties.Neighbour:
+	case client.StartingInNamespace:
 		return sameNamespace
 	}
 	return otherPod
@@ -51,61 +43,68 @@ func roleOf(source podindex.Address, ties podindex.Ties, forwarders []string) ro
 // situation is all that the rules go by.
 type situation struct {
 	Query
-	role         role
-	wait         time.Duration // the option
-	nobodyStarts bool
-	joinAtStake  bool // some etcd Service has both a starting member and one with an address
-	near         bool // the address is probably in the pod network
-	private      bool // it could be the first of a new block of the pod network
-	handMade     bool // it has an endpoint that is no pod's
-	unsuccessful int  // the client's holds for it that were unsuccessful before this query came
-}
+	role        role
+	wait        time.Duration // the option
+	anyStarting bool          // some member is starting
+	// joinAtStake says, for an etcd member, that its Service has a starting member; and for others,
+	// that some etcd Service has both a starting member and one with an address.
+	joinAtStake bool
 
-// mayCostAJoin reports whether the query may be etcd's check of a member that is joining.
-func (s situation) mayCostAJoin() bool {
-	return s.role == etcdPeer || s.role == forwarder && s.joinAtStake
+	// The address:
+	near      bool // it is probably in the pod network
+	private   bool // it could be the first of a new block of the pod network
+	handMade  bool // it has an endpoint that is no pod's
+	announced bool // a starting member of an etcd Service announces it
+	ownName   bool // the chain has replied with a name that is outside the cluster domain, and not made from the address
+
+	// The client's earlier holds for the address:
+	heldBefore   bool // there was one, which may still go on
+	unsuccessful int
 }
 
 // likelyAPods reports whether the address is likely to turn out a pod's.
 func (s situation) likelyAPods() bool { return s.near && !s.handMade }
 
-// limit returns how long the query is held, or 0.
+// limit returns how long the query is held, from when it came. It is 0 if the query is not held, or not any more.
 func (s situation) limit() time.Duration {
 	var held bool
-	longest := maxWait
+	longest := stanza.DefaultWait
 	switch s.role {
-	case etcdPeer:
-		held = s.near || s.private
+	case etcdMember:
+		first := s.unsuccessful == 0
+		held = s.near && first || s.joinAtStake && (s.near || s.private) && (first || !s.ownName)
 	case forwarder:
-		held, longest = s.near && s.joinAtStake || s.likelyAPods() && s.unsuccessful < 3, forwarderWait
+		held = s.anyStarting && (s.near && (s.joinAtStake || s.announced) || s.likelyAPods() && s.unsuccessful < forwarderHolds)
+		longest = stanza.ForwarderWait
 	case sameNamespace:
-		held = s.likelyAPods() && s.unsuccessful < 1
+		held = s.likelyAPods() && !s.heldBefore
 	}
-	if !held || s.nobodyStarts {
+	if !held {
 		return 0
+	}
+	if s.ownName && s.role != etcdMember {
+		longest = ownNameWait
 	}
 	return min(s.wait, longest)
 }
 
-// mayAssume reports whether the assume option may answer once a hold has run out.
-func (s situation) mayAssume() bool {
-	return s.likelyAPods() && (s.role == etcdPeer || s.role == forwarder)
+// idle reports whether nothing but an etcd member's query suggests that a member has the address.
+func (s situation) idle() bool { return s.role == etcdMember && !s.joinAtStake }
+
+// mayGuess reports whether the client may be given a starting member that has not reported the address.
+func (s situation) mayGuess() bool {
+	return s.likelyAPods() && (s.role == etcdMember && s.joinAtStake || s.role == forwarder && !s.ownName)
 }
 
-// change returns how the reply changes after a hold that ran out, or that the server's stop has ended.
+// mayBeMadeToAskAgain reports whether the client may get a reply that CoreDNS without podptr would not send.
 //
-// The TC bit has Go's resolver ask again over TCP, with a fresh timeout, and no cache keeps such a reply.
-// Only queries with EDNS get it: Go's have that, while glibc's do not, and glibc hangs where TCP is dropped.
-func (s situation) change(reply Reply, stopping bool) Change {
-	switch {
-	case !s.mayCostAJoin() || !s.EDNS || !s.likelyAPods() || s.wait < minWaitToStretch:
-		return Unchanged
-	case stopping:
-		return Refuse
-	case s.role == forwarder && s.unsuccessful < forwarderRetries && !reply.HasAnswer:
-		return Refuse
-	case s.unsuccessful == 0 && reply.Final && (s.role == forwarder || !s.TCP): // a forwarder's own client may be on UDP
-		return Truncate
-	}
-	return Unchanged
+// Only queries with EDNS do: Go's have that, while glibc's do not, and glibc hangs where TCP is dropped.
+func (s situation) mayBeMadeToAskAgain() bool {
+	return s.role == etcdMember && s.EDNS && s.likelyAPods() && !s.ownName && s.wait >= stanza.MinWaitToAskAgain
+}
+
+// truncates reports whether a final reply gets the TC bit after a hold that ran out.
+// Go's resolver then asks again over TCP, with a fresh timeout.
+func (s situation) truncates() bool {
+	return s.mayBeMadeToAskAgain() && s.joinAtStake && s.unsuccessful == 0 && !s.TCP
 }

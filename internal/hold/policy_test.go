@@ -8,32 +8,22 @@ import (
 )
 
 func TestRoles(t *testing.T) {
-	var (
-		member   = podindex.Address{Namespace: "db", Member: podindex.Member{Name: "etcd-0.etcd.db"}}
-		pod      = podindex.Address{Namespace: "db"}
-		node     = podindex.Address{}
-		withPeer = podindex.Ties{FellowIn: []podindex.Service{{Namespace: "db", Name: "etcd"}}, Neighbour: true}
-		nextDoor = podindex.Ties{Neighbour: true}
-	)
+	etcd := []podindex.Service{{Namespace: "db", Name: "etcd"}}
 	for name, tc := range map[string]struct {
-		source     podindex.Address
-		ties       podindex.Ties
+		client     podindex.Client
 		forwarders []string
 		want       role
 	}{
-		"etcd peer":                  {member, withPeer, nil, etcdPeer},
-		"etcd peer among forwarders": {member, withPeer, []string{"db"}, etcdPeer},
-		"etcd peer's node":           {node, withPeer, nil, forwarder},
-		"other node":                 {node, podindex.Ties{}, nil, forwarder},
-		"unknown address":            {podindex.Address{Free: true}, podindex.Ties{}, nil, forwarder},
-		"terminating pod's address":  {podindex.Address{Namespace: "db", Free: true}, podindex.Ties{}, nil, forwarder},
-		"pod among forwarders":       {pod, nextDoor, []string{"db"}, forwarder},
-		"member among forwarders":    {member, nextDoor, []string{"db"}, sameNamespace},
-		"member of another Service":  {member, nextDoor, nil, sameNamespace},
-		"pod in the namespace":       {pod, nextDoor, nil, sameNamespace},
-		"pod elsewhere":              {pod, podindex.Ties{}, nil, otherPod},
+		"etcd member":                  {podindex.Client{Namespace: "db", IsMember: true, EtcdServices: etcd}, nil, etcdMember},
+		"etcd member among forwarders": {podindex.Client{Namespace: "db", IsMember: true, EtcdServices: etcd}, []string{"db"}, etcdMember},
+		"etcd member's node":           {podindex.Client{JoiningServices: etcd}, nil, forwarder},
+		"unknown address":              {podindex.Client{}, nil, forwarder},
+		"pod among forwarders":         {podindex.Client{Namespace: "db", StartingInNamespace: true}, []string{"db"}, forwarder},
+		"member among forwarders":      {podindex.Client{Namespace: "db", IsMember: true}, []string{"db"}, otherPod},
+		"pod in the namespace":         {podindex.Client{Namespace: "db", StartingInNamespace: true}, nil, sameNamespace},
+		"pod elsewhere":                {podindex.Client{Namespace: "db"}, nil, otherPod},
 	} {
-		if got := roleOf(tc.source, tc.ties, tc.forwarders); got != tc.want {
+		if got := roleOf(tc.client, tc.forwarders); got != tc.want {
 			t.Errorf("%s: got role %d, want %d", name, got, tc.want)
 		}
 	}
@@ -41,24 +31,27 @@ func TestRoles(t *testing.T) {
 
 // TestWhoIsHeld has the rows of docs/behaviour.md, with a column for each kind of address.
 func TestWhoIsHeld(t *testing.T) {
-	const long, short = 4500 * time.Millisecond, 1800 * time.Millisecond
+	const long, short, brief = 4500 * time.Millisecond, 1800 * time.Millisecond, 900 * time.Millisecond
 	columns := []situation{
-		{near: true, private: true}, {private: true}, {}, {near: true, handMade: true},
-		{near: true, unsuccessful: 1}, {near: true, unsuccessful: 2}, {near: true, unsuccessful: 3},
+		{near: true, private: true}, {private: true}, {}, {near: true, handMade: true}, {near: true, ownName: true},
+		{near: true, heldBefore: true}, {near: true, heldBefore: true, unsuccessful: 1}, {near: true, heldBefore: true, unsuccessful: 3},
+		{near: true, heldBefore: true, unsuccessful: 1, ownName: true}, {near: true, heldBefore: true, unsuccessful: 3, announced: true},
 	}
 	for _, row := range []struct {
-		role        role
-		joinAtStake bool
-		want        []time.Duration // near, private, public, hand-made, then near after one, two and three unsuccessful holds
+		role                     role
+		anyStarting, joinAtStake bool
+		want                     []time.Duration
 	}{
-		{etcdPeer, true, []time.Duration{long, long, 0, long, long, long, long}},
-		{forwarder, true, []time.Duration{short, 0, 0, short, short, short, short}},
-		{forwarder, false, []time.Duration{short, 0, 0, 0, short, short, 0}},
-		{sameNamespace, true, []time.Duration{long, 0, 0, 0, 0, 0, 0}},
-		{otherPod, true, []time.Duration{0, 0, 0, 0, 0, 0, 0}},
+		{etcdMember, true, true, []time.Duration{long, long, 0, long, long, long, long, long, 0, long}},
+		{etcdMember, false, false, []time.Duration{long, 0, 0, long, long, long, 0, 0, 0, 0}},
+		{forwarder, true, true, []time.Duration{short, 0, 0, short, brief, short, short, short, brief, short}},
+		{forwarder, true, false, []time.Duration{short, 0, 0, 0, brief, short, short, 0, brief, short}},
+		{forwarder, false, false, make([]time.Duration, len(columns))},
+		{sameNamespace, true, true, []time.Duration{long, 0, 0, 0, brief, 0, 0, 0, 0, 0}},
+		{otherPod, true, true, make([]time.Duration, len(columns))},
 	} {
 		for i, s := range columns {
-			s.role, s.joinAtStake = row.role, row.joinAtStake
+			s.role, s.anyStarting, s.joinAtStake = row.role, row.anyStarting, row.joinAtStake
 			for _, s.wait = range []time.Duration{5 * time.Second, 3 * time.Second, time.Second} {
 				if got, want := s.limit(), min(row.want[i], s.wait); got != want {
 					t.Errorf("%+v: got %v, want %v", s, got, want)
@@ -68,38 +61,27 @@ func TestWhoIsHeld(t *testing.T) {
 	}
 }
 
-func TestHowTheReplyChanges(t *testing.T) {
-	replies := []Reply{{Final: true}, {HasAnswer: true, Final: true}, {}}
-	type changes [4]Change // for a denial, a name, a failure, and when the server stops
-	never := changes{}
+func TestWhoIsMadeToAskAgain(t *testing.T) {
 	for name, tc := range map[string]struct {
-		role role
-		edit func(*situation)
-		want changes
+		edit                    func(*situation)
+		truncated, whenStopping bool
 	}{
-		"etcd peer":                  {etcdPeer, func(*situation) {}, changes{Truncate, Truncate, Unchanged, Refuse}},
-		"etcd peer, over TCP":        {etcdPeer, func(s *situation) { s.TCP = true }, changes{3: Refuse}},
-		"etcd peer, second hold":     {etcdPeer, func(s *situation) { s.unsuccessful = 1 }, changes{3: Refuse}},
-		"forwarder":                  {forwarder, func(*situation) {}, changes{Refuse, Truncate, Refuse, Refuse}},
-		"forwarder, over TCP":        {forwarder, func(s *situation) { s.TCP = true }, changes{Refuse, Truncate, Refuse, Refuse}},
-		"forwarder, third hold":      {forwarder, func(s *situation) { s.unsuccessful = 2 }, changes{Refuse, Unchanged, Refuse, Refuse}},
-		"forwarder, fourth hold":     {forwarder, func(s *situation) { s.unsuccessful = 3 }, changes{3: Refuse}},
-		"forwarder, no join":         {forwarder, func(s *situation) { s.joinAtStake = false }, never},
-		"pod in the same namespace":  {sameNamespace, func(*situation) {}, never},
-		"no EDNS":                    {forwarder, func(s *situation) { s.EDNS = false }, never},
-		"address only private":       {etcdPeer, func(s *situation) { s.near, s.private = false, true }, never},
-		"hand-made endpoint":         {etcdPeer, func(s *situation) { s.handMade = true }, never},
-		"wait 4s, the least that is": {etcdPeer, func(s *situation) { s.wait = 4 * time.Second }, changes{Truncate, Truncate, Unchanged, Refuse}},
-		"wait 3s":                    {forwarder, func(s *situation) { s.wait = 3 * time.Second }, never},
+		"etcd member":                {func(*situation) {}, true, true},
+		"wait 4s, the least that is": {func(s *situation) { s.wait = 4 * time.Second }, true, true},
+		"over TCP":                   {func(s *situation) { s.TCP = true }, false, true},
+		"second hold":                {func(s *situation) { s.unsuccessful = 1 }, false, true},
+		"no join at stake":           {func(s *situation) { s.joinAtStake = false }, false, true},
+		"forwarder":                  {edit: func(s *situation) { s.role = forwarder }},
+		"pod in the same namespace":  {edit: func(s *situation) { s.role = sameNamespace }},
+		"no EDNS":                    {edit: func(s *situation) { s.EDNS = false }},
+		"address only private":       {edit: func(s *situation) { s.near, s.private = false, true }},
+		"hand-made endpoint":         {edit: func(s *situation) { s.handMade = true }},
+		"a name of its own":          {edit: func(s *situation) { s.ownName = true }},
+		"wait 3s":                    {edit: func(s *situation) { s.wait = 3 * time.Second }},
 	} {
-		s := situation{Query: Query{EDNS: true}, role: tc.role, wait: maxWait, joinAtStake: true, near: true}
-		tc.edit(&s)
-		got := changes{3: s.change(Reply{}, true)}
-		for i, reply := range replies {
-			got[i] = s.change(reply, false)
-		}
-		if got != tc.want {
-			t.Errorf("%s: got %v, want %v", name, got, tc.want)
+		s := situation{Query: Query{EDNS: true}, role: etcdMember, wait: 4500 * time.Millisecond, joinAtStake: true, near: true}
+		if tc.edit(&s); s.truncates() != tc.truncated || s.mayBeMadeToAskAgain() != tc.whenStopping {
+			t.Errorf("%s: got TC %t, and REFUSED when stopping %t", name, s.truncates(), s.mayBeMadeToAskAgain())
 		}
 	}
 }

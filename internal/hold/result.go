@@ -11,8 +11,8 @@ type Result struct {
 	Outcome Outcome
 	// Took is how long the query was held. It is nil if the outcome was known at once.
 	Took *time.Duration
-	// Assumed has the members to answer with, if that is the outcome.
-	Assumed []podindex.Member
+	// Guessed has the members to answer with, if the outcome is Assumed or Announced.
+	Guessed []podindex.Member
 	Change  Change
 }
 
@@ -24,8 +24,9 @@ const (
 	None      Outcome = ""          // there was no hold, or it has not ended
 	Member    Outcome = "member"    // a member reported the address
 	Other     Outcome = "other"     // another pod, a node or a Service did
-	Settled   Outcome = "settled"   // no member that the client may wait for is starting any more
+	Settled   Outcome = "settled"   // the client has no reason to wait any more
 	Timeout   Outcome = "timeout"   // the time ran out
+	Idle      Outcome = "idle"      // it ran out, or there was no slot, for an etcd member in whose Service nobody is starting
 	Assumed   Outcome = "assumed"   // it ran out, now or earlier, and the assume option gave the answer
 	Announced Outcome = "announced" // the pod network's announcement gave the answer
 	Aborted   Outcome = "aborted"   // the request was cancelled or the server stopped

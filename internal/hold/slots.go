@@ -18,10 +18,11 @@ var (
 	// forwardersAndNames keeps the rest for pods that ask for themselves.
 	forwardersAndNames = pool{name: "forwarders and names", size: 384}
 
-	// These three keep room for the first query about an address, which is the one that a join depends on.
+	// These four keep room for the first query about an address, which is the one that a join depends on.
 	// Members that redial, clients of a restarting member and scans of the pod network would otherwise take it.
 	furtherQueries = pool{name: "further", size: 128} // the client is already held for the address
 	retries        = pool{name: "retries", size: 128} // a forwarder has been held for it without success
+	idleHolds      = pool{name: "idle", size: 128}    // nobody is starting in the etcd member's Service
 	names          = pool{name: "names", size: 128}
 )
 
@@ -41,19 +42,22 @@ type slots struct {
 func newSlots() *slots { return &slots{taken: map[pool]int{}} }
 
 // forAddress takes the slots for a PTR query. It returns the function that gives them back, or nil if there is no room.
-func (s *slots) forAddress(k key, r role, retry bool) (release func()) {
+func (s *slots) forAddress(k key, now situation) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	pools, first := []pool{allHolds}, pool{name: "first", size: 1, of: k}
-	if r == forwarder {
+	switch {
+	case now.role == forwarder:
 		pools = append(pools, forwardersAndNames)
+	case now.idle():
+		pools = append(pools, idleHolds)
 	}
 	switch {
 	case s.taken[first] > 0:
 		pools = append(pools, furtherQueries, pool{name: "further", size: perClient, of: k})
-	case r != forwarder: // a forwarder has no limit of its own, or a busy pod behind it would crowd out a join
+	case now.role != forwarder: // a forwarder has no limit of its own, or a busy pod behind it would crowd out a join
 		pools = append(pools, first, ownPool("addresses", k.client))
-	case retry:
+	case now.unsuccessful > 0:
 		pools = append(pools, first, retries)
 	default:
 		pools = append(pools, first)

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/podptr/podptr/podindex"
 
@@ -20,16 +21,16 @@ import (
 
 // endpoint is a ready address of an EndpointSlice.
 type endpoint struct {
-	object.EndpointAddress
-	namespace string
+	*object.EndpointAddress
+	slice *object.Endpoints
 }
 
 func endpointsIn(endpointSlices []*object.Endpoints) iter.Seq[endpoint] {
 	return func(yield func(endpoint) bool) {
 		for _, slice := range endpointSlices {
 			for _, subset := range slice.Subsets {
-				for _, a := range subset.Addresses {
-					if !yield(endpoint{a, slice.Namespace}) {
+				for i := range subset.Addresses {
+					if !yield(endpoint{&subset.Addresses[i], slice}) {
 						return
 					}
 				}
@@ -38,9 +39,10 @@ func endpointsIn(endpointSlices []*object.Endpoints) iter.Seq[endpoint] {
 	}
 }
 
-func (k Plugin) endpointsAt(addr netip.Addr) (found []endpoint) {
+// endpointsAt appends those with an address to found.
+func (k Plugin) endpointsAt(found []endpoint, addr netip.Addr) []endpoint {
 	if !k.Present() {
-		return nil
+		return found
 	}
 	text := addr.String()
 	for e := range endpointsIn(k.APIConn.EpIndexReverse(text)) {
@@ -51,50 +53,62 @@ func (k Plugin) endpointsAt(addr netip.Addr) (found []endpoint) {
 	return found
 }
 
-// AddressesOf returns the addresses that the plugin has for a member's name.
-func (k Plugin) AddressesOf(m podindex.Member) (addrs []netip.Addr) {
+// Endpoint is an address that the plugin has for a name.
+type Endpoint struct {
+	Addr netip.Addr
+	Pod  string // empty if it is hand-made
+}
+
+// EndpointsOf returns what the plugin has for a member's name.
+func (k Plugin) EndpointsOf(m podindex.Member) (found []Endpoint) {
 	if !k.Present() {
 		return nil
 	}
-	service := object.EndpointsKey(m.Service, m.Namespace)
-	hostname := m.Name[:len(m.Name)-len(service)-1]
+	hostname, service, _ := strings.Cut(m.Name, ".")
 	for e := range endpointsIn(k.APIConn.EpIndex(service)) {
 		if e.Hostname != hostname {
 			continue
 		}
 		if addr, err := netip.ParseAddr(e.IP); err == nil {
-			addrs = append(addrs, addr)
+			found = append(found, Endpoint{addr, e.TargetRefName})
 		}
 	}
-	return addrs
+	return found
 }
 
 // HasHandMadeEndpoint reports whether somebody has written an endpoint for addr that is no pod's,
 // such as for a database outside the cluster.
 func (k Plugin) HasHandMadeEndpoint(addr netip.Addr) bool {
-	return slices.ContainsFunc(k.endpointsAt(addr), func(e endpoint) bool { return e.TargetRefName == "" })
+	return slices.ContainsFunc(k.endpointsAt(nil, addr), func(e endpoint) bool { return e.TargetRefName == "" })
 }
 
-// Contradicts reports whether the plugin has addr only for other pods than h, or h's name only with other addresses.
-func (k Plugin) Contradicts(h podindex.Holder, addr netip.Addr) bool {
-	atAddress := k.endpointsAt(addr)
-	mayBeHolder := func(e endpoint) bool {
-		return e.TargetRefName == "" || e.namespace == h.Namespace && e.TargetRefName == h.Pod
+// Contradicts reports whether the plugin has addr only for other pods than c, or c's name only with other addresses.
+func (k Plugin) Contradicts(c podindex.Claimant, addr netip.Addr) bool {
+	atAddress := k.endpointsAt(nil, addr)
+	mayBeClaimant := func(e endpoint) bool {
+		return e.TargetRefName == "" || e.slice.Namespace == c.Service.Namespace && e.TargetRefName == c.Pod
 	}
-	if len(atAddress) > 0 && !slices.ContainsFunc(atAddress, mayBeHolder) {
+	if len(atAddress) > 0 && !slices.ContainsFunc(atAddress, mayBeClaimant) {
 		return true
 	}
-	ofName := slices.DeleteFunc(k.AddressesOf(h.Member), func(a netip.Addr) bool { return a.Is4() != addr.Is4() })
-	return len(ofName) > 0 && !slices.Contains(ofName, addr)
+	ofName := slices.DeleteFunc(k.EndpointsOf(c.Member), func(e Endpoint) bool { return e.Addr.Is4() != addr.Is4() })
+	return len(ofName) > 0 && !slices.ContainsFunc(ofName, func(e Endpoint) bool { return e.Addr == addr })
 }
 
-// PointerNames returns the names with which the plugin would answer a PTR query.
-func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg) (names []string) {
-	state := request.Request{Req: r}
-	if !k.Present() || plugin.Zones(k.Zones).Matches(state.Name()) == "" {
+// PointerNames returns the names with which the plugin would answer r, a PTR query for a pod's address.
+func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg, addr netip.Addr) []string {
+	if !slices.ContainsFunc(k.reverse, func(zone netip.Prefix) bool { return zone.Contains(addr) }) {
 		return nil
 	}
-	services, _ := k.Reverse(ctx, state, false, plugin.Options{}) // the error says that there are none
+	// Asking the plugin adds a fifth to the cost of a query, so the usual cases are read from its index.
+	switch endpoints := k.endpointsAt(make([]endpoint, 0, 4), addr); {
+	case len(endpoints) == 0:
+		return nil
+	case len(endpoints) == 1 && endpoints[0].Hostname != "" && len(k.Namespaces) == 0:
+		return []string{endpoints[0].Hostname + "." + endpoints[0].slice.Index + k.suffix}
+	}
+	var names []string
+	services, _ := k.Reverse(ctx, request.Request{Req: r}, false, plugin.Options{}) // the error says that there are none
 	for _, s := range services {
 		names = append(names, dns.Fqdn(s.Host))
 	}

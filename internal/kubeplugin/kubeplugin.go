@@ -3,39 +3,64 @@
 package kubeplugin
 
 import (
+	"net/netip"
 	"reflect"
 
 	"github.com/podptr/podptr/internal/arpa"
+	"github.com/podptr/podptr/internal/stanza"
 
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin/kubernetes"
 	"github.com/coredns/coredns/plugin/kubernetes/object"
+	"github.com/coredns/coredns/plugin/pkg/dnsutil"
+	"github.com/coredns/coredns/request"
 )
 
-const defaultDomain = "cluster.local."
-
 // Plugin is the kubernetes plugin of one server block.
-type Plugin struct{ *kubernetes.Kubernetes }
+type Plugin struct {
+	*kubernetes.Kubernetes
+	domains []string       // its forward zones
+	suffix  string         // what follows HOSTNAME.SERVICE.NAMESPACE in its PTRs
+	reverse []netip.Prefix // the addresses of its reverse zones
+}
 
 // In returns the block's kubernetes plugin, or an unconfigured one if it has none.
 func In(block *dnsserver.Config) Plugin {
 	if k, ok := block.Handler("kubernetes").(*kubernetes.Kubernetes); ok {
-		return Plugin{k}
+		return Of(k)
 	}
-	return Plugin{kubernetes.New(nil)}
+	return Of(kubernetes.New(nil))
 }
+
+// Of wraps a configured plugin.
+func Of(k *kubernetes.Kubernetes) Plugin {
+	p := Plugin{Kubernetes: k}
+	for _, zone := range k.Zones {
+		if prefix, ok := arpa.ParseZone(zone); ok {
+			p.reverse = append(p.reverse, prefix)
+			continue
+		}
+		p.domains = append(p.domains, zone)
+		if zone == "." || zone == "arpa." {
+			p.reverse = append(p.reverse, netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0"))
+		}
+	}
+	if len(p.domains) > 0 {
+		p.suffix = ServiceSuffix(p.domains[0])
+	}
+	return p
+}
+
+// ServiceSuffix returns what follows HOSTNAME.SERVICE.NAMESPACE in a name of this cluster domain.
+func ServiceSuffix(domain string) string { return "." + dnsutil.Join("svc", domain) }
 
 // Present reports whether the block has the plugin.
 func (k Plugin) Present() bool { return k.APIConn != nil }
 
-// Domain returns the cluster domain.
-func (k Plugin) Domain() string {
-	for _, zone := range k.Zones {
-		if _, reverse := arpa.ParseZone(zone); !reverse {
-			return zone
-		}
-	}
-	return defaultDomain
+// Settings returns those that podptr follows. Where a CoreDNS release has moved noendpoints, it counts as set, which reveals nothing.
+func (k Plugin) Settings() stanza.Kubernetes {
+	endpoints := k.option("initEndpointsCache")
+	return stanza.Kubernetes{Domains: k.domains, TTL: k.MinTTL(request.Request{}), NoEndpoints: k.Present() && (!endpoints.IsValid() || endpoints.IsZero())}
 }
 
 // Exposed returns a test of whether the plugin serves a Service, so that podptr reveals none that it hides.
@@ -60,13 +85,17 @@ func (k Plugin) Exposed() func(namespace, service string) bool {
 	}
 }
 
-// hasSelector looks at an unexported option. Where a CoreDNS release has moved it, the answer is
-// yes, which is slower but reveals nothing.
+// hasSelector says yes where a CoreDNS release has moved the option, which is slower but reveals nothing.
 func (k Plugin) hasSelector(name string) bool {
+	selector := k.option(name)
+	return !selector.IsValid() || !selector.IsZero()
+}
+
+// option returns an unexported option, or the zero Value if there is none of that name.
+func (k Plugin) option(name string) reflect.Value {
 	opts := reflect.ValueOf(k.Kubernetes).Elem().FieldByName("opts")
 	if opts.Kind() != reflect.Struct {
-		return true
+		return reflect.Value{}
 	}
-	selector := opts.FieldByName(name)
-	return !selector.IsValid() || !selector.IsZero()
+	return opts.FieldByName(name)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestASelectorThatCannotBeSeenCountsAsSet(t *testing.T) {
-	k := Plugin{&kubernetes.Kubernetes{}}
+	k := Of(&kubernetes.Kubernetes{})
 	if k.hasSelector("labelSelector") || k.hasSelector("namespaceLabelSelector") || !k.hasSelector("renamed") {
 		t.Error("want no selector where none is set, and one where that cannot be told")
 	}

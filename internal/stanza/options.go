@@ -38,11 +38,14 @@ type Options struct {
 	Forwarders              []string
 	Kubeconfig, KubeContext string // empty if not given
 	StartupTimeout          time.Duration
+
+	ttlGiven bool
+	hidesAll bool // set by Beside
 }
 
 // Admits reports whether the stanza lets a Service have members.
 func (o *Options) Admits(namespace, service string) bool {
-	return (o.Namespaces.Empty() || o.Namespaces.Has(namespace, service)) && !o.Exclude.Has(namespace, service)
+	return !o.hidesAll && (o.Namespaces.Empty() || o.Namespaces.Has(namespace, service)) && !o.Exclude.Has(namespace, service)
 }
 
 // AddressMode says which members get A and AAAA records.

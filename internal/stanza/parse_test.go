@@ -1,6 +1,7 @@
 package stanza
 
 import (
+	"fmt"
 	"net/netip"
 	"reflect"
 	"strings"
@@ -36,7 +37,7 @@ func TestParse(t *testing.T) {
 		"podptr 10.244.128.0/17 10.9.9.9/14 FD00::/50": zones("", "10.244.128.0/17", "10.8.0.0/14", "fd00::/50"),
 		"podptr ::/0":       zones("", "::/0"),
 		"podptr { wait 0 }": func(o *Options) { o.Wait = 0 },
-		"podptr {\r\n\twait 5s\r\n\tttl 3600\r\n}\r\n":  func(o *Options) { o.Wait, o.TTL = 5*time.Second, 3600 },
+		"podptr {\r\n\twait 5s\r\n\tttl 3600\r\n}\r\n":  func(o *Options) { o.Wait, o.TTL, o.ttlGiven = 5*time.Second, 3600, true },
 		"podptr {\n addresses none # why\n}":            func(o *Options) { o.Addresses = AddressesNone },
 		"podptr {\n startup_timeout 2m\n}":              func(o *Options) { o.StartupTimeout = 2 * time.Minute },
 		"podptr {\n forwarders a b\n forwarders c\n}":   func(o *Options) { o.Forwarders = []string{"a", "b", "c"} },
@@ -69,6 +70,29 @@ func TestLimit(t *testing.T) {
 		o := Options{Wait: wait}
 		if got := [2]time.Duration{o.Limit(false), o.Limit(true)}; got != want {
 			t.Errorf("wait %v: got %v, want %v", wait, got, want)
+		}
+	}
+}
+
+func TestBesideTheKubernetesPlugin(t *testing.T) {
+	usual := Kubernetes{Domains: []string{"cluster.local.", "example.org."}, TTL: 30}
+	hiding := Kubernetes{Domains: usual.Domains, NoEndpoints: true}
+	for _, tc := range []struct {
+		stanza        string
+		beside        Kubernetes
+		want, warning string // want is the domain, the TTL and whether db/etcd has members
+	}{
+		{"podptr", usual, "cluster.local. 5 true", ""},
+		{"podptr example.org", usual, "example.org. 5 true", ""},
+		{"podptr db", usual, "cluster.local. 5 true", `Ignoring the zone "db."`},
+		{"podptr", hiding, "cluster.local. 0 false", "Nothing to serve"},
+		{"podptr {\n namespaces d*\n ttl 7\n}", hiding, "cluster.local. 7 true", ""},
+	} {
+		parsed, err := Parse(new(caddyfile.NewDispenser("Corefile", strings.NewReader(tc.stanza))), nil)
+		o, warnings := parsed.Beside(tc.beside)
+		got, warning := fmt.Sprintf("%s %d %t", o.Domain, o.TTL, o.Admits("db", "etcd")), strings.Join(warnings, "\n")
+		if err != nil || got != tc.want || !strings.Contains(warning, tc.warning) || (warning == "") != (tc.warning == "") {
+			t.Errorf("%q: got %s, %q, %v", tc.stanza, got, warning, err)
 		}
 	}
 }

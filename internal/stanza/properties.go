@@ -32,7 +32,7 @@ var properties = []property{
 		if err != nil || ttl > maxTTL {
 			return errors.New("not a whole number in range")
 		}
-		o.TTL = uint32(ttl)
+		o.TTL, o.ttlGiven = uint32(ttl), true
 		return nil
 	}},
 	{"addresses", "published|all|none", 1, 1, func(o *Options, args []string) error {
