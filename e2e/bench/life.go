@@ -12,7 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/synth"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
@@ -92,7 +92,7 @@ func (b *bench) memoryLimit() string {
 	if *gomemlimit != "rule" {
 		return *gomemlimit
 	}
-	return fmt.Sprint(installation.MemoryFor(int64(b.pods)), "MiB")
+	return fmt.Sprint(manifests.MemoryFor(int64(b.pods)), "MiB")
 }
 
 func (l *lives) start(ctx context.Context) (err error) {

@@ -63,7 +63,7 @@ func (c *Cluster) StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, er
 		Dial:       dialPod,
 		ClientHost: "0.0.0.0",
 		Voters:     options.Version == Etcd32,
-		EditPod:    base.editPod,
+		EditPod:    func(pod *corev1.Pod) error { base.editPod(&pod.Spec); return nil },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd's seed: %w", err)

@@ -21,7 +21,7 @@ var hosts atomic.Int32
 func NewHost(t *testing.T, addr, nameserver string, options ...string) Host {
 	t.Helper()
 	h := Host{fmt.Sprint("host", hosts.Add(1)), filepath.Join(t.TempDir(), "resolv.conf")}
-	resolvConf := fmt.Sprintf("nameserver %s\noptions %s\n", nameserver, strings.Join(options, " "))
+	resolvConf := fmt.Sprintf("nameserver %s\noptions ndots:1 %s\n", nameserver, strings.Join(options, " "))
 	_, err := lab.Run(t.Context(), "sh", "-ec", `
 ip netns add $0
 ip link add $0 up type veth peer name eth0 netns $0

@@ -36,7 +36,9 @@ func TestEachNetworksAnnouncement(t *testing.T) {
 		{"aws", "vpc.amazonaws.com/pod-ips", "%s"},
 	}
 	for i, network := range networks {
-		n.create(n.announcing(network.name, network.key, fmt.Sprintf(network.format, n.unused(100+i))))
+		pod := n.announcing(network.name, network.key, fmt.Sprintf(network.format, n.unused(100+i)))
+		pod.Annotations["ovn.kubernetes.io/allocated"] = "true"
+		n.create(pod)
 	}
 	d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: rig.Stanza(t)})
 	peer.Server = d.Addr

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -94,9 +95,13 @@ func (e stuckEtcd) lookUp(times int, lookups ...lookup) (failures []error) {
 	if !e.podptr {
 		return failures
 	}
-	if held := rig.Metric(e.t, probe.Held, e.replicas...); int(held) < len(results) {
-		e.t.Errorf("only %v queries were held", held)
-	}
+	// A hold is counted when it ends, which can be after its client has had a reply to another try.
+	rig.Check(e.t, lab.Await(e.t.Context(), "the holds to be counted", 10*time.Second, func(context.Context) error {
+		if held := rig.Metric(e.t, probe.Held, e.replicas...); int(held) < len(results) {
+			return fmt.Errorf("only %v queries were held", held)
+		}
+		return nil
+	}))
 	return failures
 }
 

@@ -10,6 +10,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // MaxSize is the size in bytes of the largest annotation that is read.
@@ -67,6 +69,15 @@ func Read(annotations map[string]string) (Announcement, bool) {
 		}
 	}
 	return Announcement{}, false
+}
+
+// Network returns the name of the one that has announced an address which pod now reports, or "".
+func Network(pod *corev1.Pod) string {
+	a, ok := Read(pod.Annotations)
+	if ok && slices.ContainsFunc(a.Addrs, func(addr netip.Addr) bool { return slices.Contains(pod.Status.PodIPs, corev1.PodIP{IP: addr.String()}) }) {
+		return a.Network
+	}
+	return ""
 }
 
 // parse returns the first address of each family, as the kubelet will, or nil if any item is no address.

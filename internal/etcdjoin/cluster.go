@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/podptr/podptr/internal/podstatus"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -37,8 +38,8 @@ type Options struct {
 	// Voters adds members with a vote, for an etcd before 3.4, which has no learners. A failed
 	// join then costs the quorum, and no other can follow.
 	Voters bool
-	// EditPod may change each member's pod before it is created.
-	EditPod func(*corev1.PodSpec)
+	// EditPod gets each member's pod before it is created.
+	EditPod func(*corev1.Pod) error
 }
 
 // Cluster is a seed member, and those added to it. It is not for concurrent use.
@@ -152,11 +153,12 @@ func (c *Cluster) createPod(ctx context.Context, name, state string, members ...
 		"--strict-reconfig-check=false")
 	spec.Hostname, spec.Subdomain = name, c.options.ServiceName()
 	spec.RestartPolicy = corev1.RestartPolicyNever // a second start would hide how the first went
-	if c.options.EditPod != nil {
-		c.options.EditPod(&spec)
+	pod := &corev1.Pod{ObjectMeta: c.options.meta(name), Spec: spec}
+	if err := c.options.EditPod(pod); err != nil {
+		return err
 	}
-	if _, err := c.pods().Create(ctx, &corev1.Pod{ObjectMeta: c.options.meta(name), Spec: spec}, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("creating pod %s: %w", name, err)
+	if _, err := c.pods().Create(ctx, pod, metav1.CreateOptions{}); err != nil {
+		return podstatus.NotCreated(fmt.Errorf("creating pod %s: %w", name, err))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -17,20 +18,29 @@ type Permission struct {
 	Verbs, Resource string
 	// Everywhere asks for all namespaces, or for a resource that is in none.
 	Everywhere bool
+	// Namespace, if set, is asked for in place of the command's own.
+	Namespace string
 }
 
-// Denied lists the permissions in namespace that review does not allow.
-func Denied(namespace string, permissions []Permission, review func(*authv1.ResourceAttributes) (bool, error)) ([]string, error) {
-	var denied []string
+// denied lists the permissions in namespace that review does not allow.
+func denied(namespace string, permissions []Permission, review func(*authv1.ResourceAttributes) (bool, error)) ([]string, error) {
+	var lacking []string
+	asked := map[string]bool{}
 	for _, p := range permissions {
 		resource, subresource, _ := strings.Cut(p.Resource, "/")
 		resource, group, _ := strings.Cut(resource, ".")
-		scope, where := namespace, "in "+namespace
+		scope := cmp.Or(p.Namespace, namespace)
+		where := "in " + scope
 		if p.Everywhere {
 			scope, where = metav1.NamespaceAll, "in all namespaces"
 		}
 		var verbs []string
 		for verb := range strings.FieldsSeq(p.Verbs) {
+			one := verb + " " + p.Resource + " " + where
+			if asked[one] {
+				continue
+			}
+			asked[one] = true
 			allowed, err := review(&authv1.ResourceAttributes{Namespace: scope, Verb: verb, Group: group, Resource: resource, Subresource: subresource})
 			if err != nil {
 				return nil, fmt.Errorf("checking permissions: %w", err)
@@ -40,21 +50,38 @@ func Denied(namespace string, permissions []Permission, review func(*authv1.Reso
 			}
 		}
 		if len(verbs) > 0 {
-			denied = append(denied, fmt.Sprintf("%s %s %s", strings.Join(verbs, ", "), p.Resource, where))
+			lacking = append(lacking, fmt.Sprintf("%s %s %s", strings.Join(verbs, ", "), p.Resource, where))
 		}
 	}
-	return denied, nil
+	return lacking, nil
 }
 
-// CheckUser returns an error that lists the permissions in namespace that the user lacks.
-func CheckUser(ctx context.Context, client kubernetes.Interface, namespace string, permissions []Permission) error {
-	denied, err := Denied(namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
+// UserLacks lists the permissions in namespace that the user lacks.
+func UserLacks(ctx context.Context, client kubernetes.Interface, namespace string, permissions []Permission) ([]string, error) {
+	return denied(namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
 		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
 			&authv1.SelfSubjectAccessReview{Spec: authv1.SelfSubjectAccessReviewSpec{ResourceAttributes: a}}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
-	if len(denied) > 0 {
-		return fmt.Errorf("you lack permission to:\n  %s", strings.Join(denied, "\n  "))
+}
+
+// CheckUser returns an error that lists what UserLacks does.
+func CheckUser(ctx context.Context, client kubernetes.Interface, namespace string, permissions []Permission) error {
+	lacking, err := UserLacks(ctx, client, namespace, permissions)
+	if len(lacking) > 0 {
+		return fmt.Errorf("you lack permission to:\n  %s", strings.Join(lacking, "\n  "))
 	}
 	return err
+}
+
+// AccountLacks lists the permissions that a ServiceAccount lacks.
+func AccountLacks(ctx context.Context, client kubernetes.Interface, namespace, account string, permissions []Permission) ([]string, error) {
+	return denied(namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
+		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authv1.SubjectAccessReview{Spec: authv1.SubjectAccessReviewSpec{
+			User:               "system:serviceaccount:" + namespace + ":" + account,
+			Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
+			ResourceAttributes: a,
+		}}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	})
 }

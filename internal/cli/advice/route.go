@@ -1,13 +1,12 @@
 package advice
 
 import (
-	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/stanza"
 )
 
@@ -17,16 +16,16 @@ type RouteKind string
 // The routes.
 const (
 	Replaced  RouteKind = "replaced"  // cluster DNS is the Deployment that install made
-	BuiltIn   RouteKind = "built-in"  // cluster DNS runs podptr's image, by clusterdns.Helm or by hand
+	BuiltIn   RouteKind = "built-in"  // cluster DNS runs podptr's image, by Helm or by hand
 	Forwarded RouteKind = "forwarded" // the server that the pod asks forwards the reverse zone to one with podptr
 	Direct    RouteKind = "direct"    // the pod's dnsConfig names a server with podptr
 	None      RouteKind = "none"
 	Unknown   RouteKind = "unknown" // the server that the pod asks could not be read
 )
 
-// A Route is the way of one pod's queries about one address. It is plain data.
+// A Route is the way of one pod's queries about one address.
 type Route struct {
-	Adviser
+	Judge
 	Kind RouteKind
 	// Asked is the server that the pod asks, or nil if that is unknown.
 	Asked *clusterdns.Server
@@ -36,45 +35,28 @@ type Route struct {
 	Addr netip.Addr
 }
 
-// Nameserver returns the server that a pod asks in place of cluster DNS, or "".
-func Nameserver(pod *corev1.PodSpec) string {
-	if pod.DNSPolicy == corev1.DNSNone && pod.DNSConfig != nil && len(pod.DNSConfig.Nameservers) > 0 {
-		return pod.DNSConfig.Nameservers[0]
-	}
-	return ""
-}
-
 // Follow follows a query about addr from a pod that asks nameserver or, if that is empty, cluster DNS.
-// The zero addr stands for a pod that does not exist yet.
-func Follow(ctx context.Context, d *clusterdns.Describer, nameserver string, addr netip.Addr) Route {
-	r := Route{Kind: None, Asked: d.Cluster, Addr: addr}
-	if nameserver != "" {
-		r.Asked = d.ServerAt(ctx, clusterdns.Addresses(nameserver))
-	}
-	if !addr.IsValid() {
-		r.Addr = d.SomePodAddress()
-	}
-	if f := r.Asked.Corefile(); f != nil && r.Addr.IsValid() {
-		r.Upstream = d.ServerAt(ctx, clusterdns.Addresses(f.ReverseRoute(r.Addr).Upstreams...))
+// It knows the servers that [clusterdns.Describer.ReadRoute] has read.
+func (d Judge) Follow(nameserver string, addr netip.Addr) Route {
+	r := Route{Judge: d, Kind: None, Asked: d.ServerAsked(nameserver), Addr: addr}
+	if f := r.Asked.Corefile(); f != nil && addr.IsValid() {
+		r.Upstream = d.ServerAt(f.ReverseRoute(addr).Upstreams...)
 	}
 	switch {
+	case nameserver == "" && d.hasNoClusterDNS():
 	case r.Asked == nil:
 		r.Kind = Unknown
 	case r.Upstream.HasPodptr():
 		r.Kind = Forwarded
 	case r.Asked.HasPodptr() && r.Asked != d.Cluster:
 		r.Kind = Direct
-	case r.Asked.HasPodptr() && r.Asked.Installed():
+	case r.Asked.HasPodptr() && r.Asked.MadeByInstall():
 		r.Kind = Replaced
 	case r.Asked.HasPodptr():
 		r.Kind = BuiltIn
 	case len(r.Asked.Replicas) > 0 && !slices.ContainsFunc(r.Asked.Replicas, func(o *clusterdns.Observation) bool { _, known := o.RunsPodptr(); return known }):
 		r.Kind = Unknown
 	}
-	if r.PodptrServer() == nil && d.Standalone != nil {
-		_ = d.ListPods(ctx) // without it, the step that would connect the two goes by addr alone
-	}
-	r.Adviser = For(d)
 	return r
 }
 
@@ -115,4 +97,85 @@ func (r Route) String() string {
 		return "podptr runs at Service " + r.Standalone.String() + ", but the pods' reverse queries do not reach it."
 	}
 	return "Cluster DNS does not have podptr."
+}
+
+// Reach says how the queries of a namespace's pods, on a route without podptr, come to reach one.
+func (r Route) Reach(namespace string) []Step {
+	switch {
+	case r.Standalone != nil:
+		return []Step{r.NameInDNSConfig(namespace)}
+	case r.Asked != r.Cluster:
+		return append([]Step{Say("The pods ask a server of their own choice, which a podptr in cluster DNS would not change.")}, r.beside()...)
+	}
+	return r.WayIn()
+}
+
+// SetOption says how to give the podptr on the route an option, and first how to get one if there is none.
+func (r Route) SetOption(namespace string, words ...string) []Step {
+	edits := corefile.Edits{Set: []corefile.Option{corefile.NewOption(words...)}}
+	if s := r.PodptrServer(); s != nil {
+		return r.Change(s, edits)
+	}
+	if r.Kind == Unknown {
+		return []Step{Say(fmt.Sprintf("Have whoever runs podptr give it the option %q.", edits.Set[0]))}
+	}
+	steps := r.Reach(namespace)
+	switch {
+	case r.Standalone != nil:
+		return append(r.Change(r.Standalone, edits), steps...)
+	case steps[len(steps)-1].Is(InstallStandalone):
+		return append(steps, configureStep(r.PluginCommand("configure -n "+clusterdns.StandaloneName+configureFlags(edits))))
+	case steps[len(steps)-1].Is(Install):
+		return append(steps, configureStep(r.Command(r.Cluster, "configure"+configureFlags(edits))))
+	}
+	return append(steps, Say(fmt.Sprintf("Then give podptr the option %q.", edits.Set[0])))
+}
+
+// CanEditCorefile reports whether a change to the Corefile of the server that the pod asks would last.
+func (r Route) CanEditCorefile() bool {
+	return r.Asked == nil || r.Asked.Manager().Kind != clusterdns.Platform
+}
+
+// Problems returns the reasons why the podptr on the route does not name a member of a Service at the
+// route's address, or not in time. They share one fix, which mends them all.
+func (r Route) Problems(namespace, service string) (problems []Problem) {
+	o, known := r.Options()
+	if !known {
+		return nil
+	}
+	s := r.PodptrServer()
+	f, edits := s.Corefile().File, corefile.Edits{}
+	add := func(list *[]corefile.Option, option corefile.Option, format string, args ...any) {
+		*list, problems = append(*list, option), append(problems, problem("", nil, format, args...))
+	}
+	if items := o.Exclude.Matching(namespace, service); len(items) > 0 {
+		add(&edits.Unset, corefile.NewOption(append([]string{"exclude"}, items...)...), `podptr's option "exclude" leaves out Service %s/%s`, namespace, service)
+	}
+	if o.Exclude = (stanza.Scope{}); !o.Admits(namespace, service) {
+		add(&edits.Set, corefile.NewOption("namespaces", namespace), `podptr's option "namespaces" leaves out namespace %s`, namespace)
+	}
+	if err := f.CheckDomain(); err != nil && o.Domain != f.Domain() { // Change mends that by itself
+		problems = append(problems, problem("", nil, "%v", err))
+	}
+	if r.Addr.IsValid() && !o.Ranges.Serves(r.Addr) {
+		add(&edits.Set, f.WithZones(clusterdns.RangeOf(r.Addr).String()), "podptr's ZONES leave out %s", r.Addr)
+	}
+	if o.Wait == 0 {
+		add(&edits.Unset, corefile.NewOption("wait"), `podptr's option "wait 0" holds no query`)
+	}
+	if r.Kind == Forwarded && !listsAsForwarder(f, r.Asked) {
+		add(&edits.Set, forwarderEdit(f, r.Asked).Set[0], "%s", notListed(r.Asked))
+	}
+	for i := range problems {
+		problems[i].Fix = r.Change(s, edits)
+	}
+	return problems
+}
+
+// Announcements says, as a sentence, whether the pod network announces addresses. network is its name if it does.
+func Announcements(network string) string {
+	if network == "" {
+		return "The pod network does not announce addresses, so podptr waits for the kubelet to report them."
+	}
+	return "The pod network (" + network + ") announces addresses, so podptr need not wait for the kubelet."
 }

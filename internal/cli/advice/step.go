@@ -12,7 +12,12 @@ type Step struct {
 	Lines []string
 	// Notes follow them. They explain placeholders, and say what else the step needs.
 	Notes []string
+
+	kind Kind
 }
+
+// Is reports whether s is of a kind.
+func (s Step) Is(k Kind) bool { return s.kind == k }
 
 // A Kind is a sort of step whose lines change something. Each is a package-level variable, and
 // TestEveryKindIsFollowed demands a test that takes it from a command's output and carries it out.
@@ -34,7 +39,7 @@ func (k Kind) Step(words ...string) Step {
 		filled.WriteString(before + word)
 		text = after
 	}
-	return Step{Text: filled.String() + text}
+	return Step{Text: filled.String() + text, kind: k}
 }
 
 // With returns the step with lines to type or paste.

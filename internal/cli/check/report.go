@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -28,18 +27,18 @@ func (r *report) exit() error {
 
 func (r *report) text() string {
 	var b strings.Builder
-	members := []string{"MEMBER\tADDRESS\tPTR\tMATCHING SAN\tVERDICT"}
+	members := [][]string{{"MEMBER", "ADDRESS", "PTR", "MATCHING SAN", "VERDICT"}}
 	for _, m := range r.Members {
 		address, _ := m.Address.MarshalText() // cannot fail, and is empty for no address
-		members = append(members, cells(m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, m.Verdict))
+		members = append(members, []string{m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, m.Verdict})
 	}
-	fmt.Fprintln(&b, table(members))
+	fmt.Fprintln(&b, cmdutil.Table(members))
 	if len(r.Refusals) > 0 {
-		refusals := []string{"REFUSED IN THE LOG\tTIMES\tSOURCE\tNAME"}
+		refusals := [][]string{{"REFUSED IN THE LOG", "TIMES", "SOURCE", "NAME"}}
 		for _, ref := range r.Refusals {
-			refusals = append(refusals, cells(ref.Address.String(), strconv.Itoa(ref.Count), string(ref.Source), ref.Name))
+			refusals = append(refusals, []string{ref.Address.String(), strconv.Itoa(ref.Count), string(ref.Source), ref.Name})
 		}
-		fmt.Fprintln(&b, table(refusals))
+		fmt.Fprintln(&b, cmdutil.Table(refusals))
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintln(&b, Text(f))
@@ -59,21 +58,6 @@ func Text(f diagnose.Finding) string {
 		fmt.Fprintf(&b, "    - %s\n", line)
 	}
 	writeProse(&b, "  ", "Fix: "+f.Fix)
-	return b.String()
-}
-
-func cells(values ...string) string {
-	for i, value := range values {
-		values[i] = cmp.Or(cmdutil.Escape(value), "-")
-	}
-	return strings.Join(values, "\t")
-}
-
-func table(rows []string) string {
-	var b strings.Builder
-	w := cmdutil.NewTable(&b)
-	fmt.Fprintln(w, strings.Join(rows, "\n"))
-	_ = w.Flush() // a builder takes any write
 	return b.String()
 }
 

@@ -78,7 +78,7 @@ func checkAll(ctx context.Context, cluster cmdutil.Cluster, namespace string, gi
 }
 
 func (s *summary) text() string {
-	rows := []string{"NAMESPACE\tSERVICE\tMEMBERS\tSTATUS\tFINDINGS"}
+	rows := [][]string{{"NAMESPACE", "SERVICE", "MEMBERS", "STATUS", "FINDINGS"}}
 	var hint string
 	for _, e := range s.Services {
 		var members, findings []string
@@ -96,12 +96,12 @@ func (s *summary) text() string {
 		if e.Error != "" {
 			findings = append(findings, e.Error)
 		}
-		rows = append(rows, cells(e.Namespace, e.Name, strconv.Itoa(len(slices.Compact(members))), string(e.Status), strings.Join(findings, ", ")))
+		rows = append(rows, []string{e.Namespace, e.Name, strconv.Itoa(len(slices.Compact(members))), string(e.Status), strings.Join(findings, ", ")})
 	}
 	if !slices.ContainsFunc(s.Services, func(e entry) bool { return e.Report == nil || e.Report.NeedsDNS }) {
 		hint += "Found no etcd that depends on DNS.\n"
 	}
-	return table(rows) + hint
+	return cmdutil.Table(rows) + hint
 }
 
 func (s *summary) exit() error {

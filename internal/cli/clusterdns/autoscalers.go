@@ -18,8 +18,8 @@ type Autoscaler struct {
 	Horizontal bool
 }
 
-// FindAutoscaler returns what scales target. deployments are the Deployments of its namespace.
-func FindAutoscaler(ctx context.Context, client kubernetes.Interface, target *appsv1.Deployment, deployments []appsv1.Deployment) (Autoscaler, error) {
+// findAutoscaler returns what scales target. deployments are the Deployments of its namespace.
+func findAutoscaler(ctx context.Context, client kubernetes.Interface, target *appsv1.Deployment, deployments []appsv1.Deployment) (Autoscaler, error) {
 	for _, d := range deployments {
 		if Replicas(&d) > 0 && scales(&d, target.Name) {
 			return Autoscaler{Name: d.Name}, nil

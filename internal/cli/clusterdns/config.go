@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/mounts"
 )
 
@@ -24,7 +23,7 @@ type Config struct {
 }
 
 // FindConfig follows a container's -conf flag to the ConfigMap mounted there. Where a projected
-// volume has several that could hold the file, it is the first; [ReadConfig] looks into them.
+// volume has several that could hold the file, it is the first; [ReadSource] looks into them.
 func FindConfig(pod *corev1.PodSpec) (Config, error) {
 	configs, err := possibleConfigs(pod)
 	if err != nil {
@@ -33,8 +32,8 @@ func FindConfig(pod *corev1.PodSpec) (Config, error) {
 	return configs[0], nil
 }
 
-// ReadConfig returns the ConfigMap that holds the Corefile of a pod in namespace, and where it is mounted.
-func ReadConfig(ctx context.Context, client kubernetes.Interface, namespace string, pod *corev1.PodSpec) (config Config, cm *corev1.ConfigMap, err error) {
+// readConfig returns the ConfigMap that holds the Corefile of a pod in namespace, and where it is mounted.
+func readConfig(ctx context.Context, client kubernetes.Interface, namespace string, pod *corev1.PodSpec) (config Config, cm *corev1.ConfigMap, err error) {
 	configs, err := possibleConfigs(pod)
 	for _, config = range configs {
 		cm, err = client.CoreV1().ConfigMaps(namespace).Get(ctx, config.ConfigMap, metav1.GetOptions{})
@@ -77,33 +76,4 @@ func confFlag(args []string) string {
 		}
 	}
 	return ""
-}
-
-// Parse reads the Corefile in cm, as cluster DNS on the given port.
-func (c Config) Parse(cm *corev1.ConfigMap, port int) (*corefile.File, error) {
-	text, ok := cm.Data[c.Key]
-	if !ok {
-		return nil, fmt.Errorf("ConfigMap %s/%s has no key %q", cm.Namespace, cm.Name, c.Key)
-	}
-	f, err := corefile.Parse(text, port)
-	if err != nil {
-		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", cm.Namespace, cm.Name, err)
-	}
-	return f, nil
-}
-
-// Corefile returns the replica's Corefile as its ConfigMap has it now.
-func (r Replica) Corefile(ctx context.Context, client kubernetes.Interface) (*corefile.File, error) {
-	config, cm, err := ReadConfig(ctx, client, r.Pod.Namespace, &r.Pod.Spec)
-	if err != nil {
-		return nil, fmt.Errorf("reading the Corefile of pod %s: %w", r.Pod.Name, err)
-	}
-	return config.Parse(cm, r.DNSPort)
-}
-
-// A Source is the configuration of a CoreDNS Deployment.
-type Source struct {
-	Config
-	Corefile *corefile.File
-	Object   *corev1.ConfigMap
 }

@@ -1,6 +1,7 @@
-// Package clusterdns is the one description of a cluster's DNS that all commands go by: which pods serve
-// it, by which route a pod's reverse query reaches podptr, who manages that, and what would change it.
-// It questions pods through the API server, so that it works from outside the cluster.
+// Package clusterdns reads a cluster's DNS into plain data, which all commands go by. What that data
+// means is for package advice to say. It questions pods through the API server, so that it works from outside the cluster.
+//
+// [ReadObjects] is the cheap read, of only what a command writes. [Describe] is the full one.
 package clusterdns
 
 import (
@@ -11,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
@@ -19,46 +19,59 @@ import (
 // DefaultDomain is the cluster domain of nearly every cluster.
 const DefaultDomain = "cluster.local"
 
-// DNS is what could be learnt about a cluster's DNS. It is plain data.
+// DNS is what could be learnt about a cluster's DNS.
 type DNS struct {
 	cmdutil.CommandLine
+	Where Where
 	// Cluster is cluster DNS. If it is nil, ClusterErr says why.
 	Cluster    *Server
 	ClusterErr error
 	// Standalone is the podptr that runs beside it, or nil if the user can see none.
 	Standalone *Server
+	// Servers are these two, and all that [Describer.ReadRoute] has come upon.
+	Servers []*Server
 	// Pods is set by [Describer.ListPods].
 	Pods *Pods
+
+	standaloneNamed bool // by Where
 }
 
 // A Describer reads a cluster's DNS. It is not for concurrent use.
 type Describer struct {
 	DNS
 	cluster  cmdutil.Cluster
-	servers  []*Server        // all that have been described
-	services []corev1.Service // of the whole cluster, once an address has been looked for
+	services []corev1.Service // of the whole cluster, once they have been needed
 }
 
-// Describe reads cluster DNS, which namespace and name select as in [FindService], and any standalone podptr.
-// They may also select the standalone. What cannot be read is left out, with its error in its place.
-func Describe(ctx context.Context, cluster cmdutil.Cluster, namespace, name string) *Describer {
-	d := &Describer{DNS: DNS{CommandLine: cluster.CommandLine}, cluster: cluster}
-	svc, err := FindService(ctx, cluster.Client, namespace, name)
+// Describe reads cluster DNS, which where selects as in [FindService], and any standalone podptr.
+// where may also select the standalone. What cannot be read is left out, with its error in its place.
+func Describe(ctx context.Context, cluster cmdutil.Cluster, where Where) *Describer {
+	d := &Describer{DNS: DNS{CommandLine: cluster.CommandLine, Where: where}, cluster: cluster}
+	svc, err := FindService(ctx, cluster.Client, where)
 	standalone := svc
-	if err == nil && IsStandalone(svc) {
-		svc, err = FindService(ctx, cluster.Client, "", "")
+	if d.standaloneNamed = err == nil && IsStandalone(svc); d.standaloneNamed {
+		svc, err = FindService(ctx, cluster.Client, Where{})
 	} else {
-		standalone = FindStandalone(ctx, cluster.Client)
+		standalone = findStandalone(ctx, cluster.Client)
 	}
 	if standalone != nil {
 		d.Standalone, _ = d.describe(ctx, standalone) // one whose pods may not be listed is as good as unseen
 	}
-	if d.ClusterErr = err; err == nil && !IsStandalone(svc) {
+	if d.ClusterErr = err; err == nil {
 		d.Cluster, d.ClusterErr = d.describe(ctx, svc)
-	} else if err == nil {
-		d.ClusterErr = ErrNoService
 	}
 	return d
+}
+
+// Subject returns the server that a command is about: the one that the user has named; or else
+// cluster DNS, unless only a standalone has podptr. If it is nil, ClusterErr says why.
+func (d *DNS) Subject() *Server {
+	named := d.Where != Where{}
+	inCluster := d.Cluster != nil && (d.Cluster.MeantToHavePodptr() || d.Cluster.Objects.OriginalIsSetAside())
+	if d.Standalone != nil && (d.standaloneNamed || !named && !inCluster) {
+		return d.Standalone
+	}
+	return d.Cluster
 }
 
 // Domain returns the cluster domain without its final dot, or "" if no Corefile shows it.
@@ -71,48 +84,54 @@ func (d *DNS) Domain() string {
 	return ""
 }
 
-// The standalone's Service has this label, whether a command or the manifests made it.
-const (
-	standaloneKey = "app.kubernetes.io/name"
-	// StandaloneName is that of its namespace, and of each of its objects.
-	StandaloneName = "podptr"
-)
-
-// IsStandalone reports whether svc is that of a podptr beside cluster DNS.
-func IsStandalone(svc *corev1.Service) bool {
-	return svc.Labels[standaloneKey] == StandaloneName && ServesDNS(svc)
-}
-
-// FindStandalone returns the standalone's Service, or nil if the user can see none.
-func FindStandalone(ctx context.Context, client kubernetes.Interface) *corev1.Service {
-	for _, namespace := range []string{StandaloneName, metav1.NamespaceAll} {
-		list, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{LabelSelector: standaloneKey + "=" + StandaloneName})
-		if err != nil {
-			continue
-		}
-		if i := slices.IndexFunc(list.Items, func(svc corev1.Service) bool { return IsStandalone(&svc) }); i >= 0 {
-			return &list.Items[i]
-		}
+// ServerAt returns the one of Servers that is among servers, which are written as for [Addresses], or nil.
+func (d *DNS) ServerAt(servers ...string) *Server {
+	if i := slices.IndexFunc(d.Servers, func(s *Server) bool { return s.Is(servers...) }); i >= 0 {
+		return d.Servers[i]
 	}
 	return nil
 }
 
-// ServerAt returns the Service with pods that has one of the addresses, or nil if there is none or it cannot be read.
-func (d *Describer) ServerAt(ctx context.Context, addrs []netip.Addr) *Server {
-	if i := slices.IndexFunc(d.servers, func(s *Server) bool { return hasAddress(s.Service, addrs) }); i >= 0 {
-		return d.servers[i]
+// ServerAsked returns the server of a pod whose [Nameserver] this is, or nil if it is not among Servers.
+func (d *DNS) ServerAsked(nameserver string) *Server {
+	if nameserver == "" {
+		return d.Cluster
 	}
-	if d.services == nil && len(addrs) > 0 {
+	return d.ServerAt(nameserver)
+}
+
+// ReadRoute adds to Servers those that get a query about addr from a pod whose [Nameserver] this is.
+func (d *Describer) ReadRoute(ctx context.Context, nameserver string, addr netip.Addr) {
+	d.readServerAt(ctx, nameserver)
+	if f := d.ServerAsked(nameserver).Corefile(); f != nil && addr.IsValid() {
+		d.readServerAt(ctx, f.ReverseRoute(addr).Upstreams...)
+	}
+}
+
+func (d *Describer) readServerAt(ctx context.Context, servers ...string) {
+	addrs := Addresses(servers...)
+	if len(addrs) == 0 || d.ServerAt(servers...) != nil {
+		return
+	}
+	services := d.allServices(ctx)
+	if i := slices.IndexFunc(services, func(svc corev1.Service) bool { return len(svc.Spec.Selector) > 0 && hasAddress(&svc, addrs) }); i >= 0 {
+		_, _ = d.describe(ctx, &services[i]) // as for a server outside the cluster, whose state is unknown too
+	}
+}
+
+// allServices returns none if the user may not list them.
+func (d *Describer) allServices(ctx context.Context) []corev1.Service {
+	if d.services == nil {
 		if list, err := d.cluster.Client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{}); err == nil {
 			d.services = list.Items
 		}
 	}
-	i := slices.IndexFunc(d.services, func(svc corev1.Service) bool { return len(svc.Spec.Selector) > 0 && hasAddress(&svc, addrs) })
-	if i < 0 {
-		return nil
-	}
-	s, _ := d.describe(ctx, &d.services[i]) // as for a server outside the cluster, whose state is unknown too
-	return s
+	return d.services
+}
+
+// IsNoService reports whether ReadRoute has listed all Services, and none has the address of a nameserver.
+func (d *Describer) IsNoService(nameserver string) bool {
+	return d.services != nil && !slices.ContainsFunc(d.services, func(svc corev1.Service) bool { return hasAddress(&svc, Addresses(nameserver)) })
 }
 
 func hasAddress(svc *corev1.Service, addrs []netip.Addr) bool {
@@ -133,12 +152,10 @@ func Addresses(servers ...string) (addrs []netip.Addr) {
 }
 
 // SomePodAddress returns that of a DNS pod, or the zero Addr.
-func (d *Describer) SomePodAddress() netip.Addr {
-	for _, s := range d.servers {
-		for _, o := range s.Replicas {
-			if addrs := OwnAddresses(o.Pod); len(addrs) > 0 {
-				return addrs[0]
-			}
+func (d *DNS) SomePodAddress() netip.Addr {
+	for _, s := range d.Servers {
+		if len(s.Addresses) > 0 {
+			return s.Addresses[0]
 		}
 	}
 	return netip.Addr{}

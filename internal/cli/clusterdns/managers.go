@@ -10,6 +10,8 @@ import (
 type Manager struct {
 	Name string
 	Kind ManagerKind
+	// Release is the name of the Helm release, if Kind is Helm.
+	Release string
 }
 
 // ManagerKind says how the user can change what a manager applies.
@@ -18,8 +20,7 @@ type ManagerKind int
 // The kinds of manager.
 const (
 	Unmanaged ManagerKind = iota
-	Platform              // not at all, or only through files that the Corefile imports
-	EKSAddOn              // through a setting that is the whole Corefile
+	Platform              // not safely, or only through files that the Corefile imports
 	GitOps                // by a commit
 	Helm                  // through values
 )
@@ -34,31 +35,31 @@ func ManagerOf(object metav1.Object) Manager {
 	}
 	switch release, owner := object.GetAnnotations()["meta.helm.sh/release-name"], metav1.GetControllerOf(object); {
 	case object.GetLabels()["addonmanager.kubernetes.io/mode"] == "Reconcile":
-		return Manager{"the add-on manager", Platform}
+		return Manager{Name: "the add-on manager", Kind: Platform}
 	case writtenBy("eks"):
-		return Manager{"the EKS add-on", EKSAddOn}
+		return Manager{Name: "the EKS add-on", Kind: Platform}
 	case release == "rke2-coredns":
-		return Manager{"RKE2's HelmChartConfig rke2-coredns", Helm}
+		return Manager{Name: "RKE2", Kind: Platform}
 	case marked("objectset.rio.cattle.io/hash"):
-		return Manager{"k3s or Rancher", Platform}
+		return Manager{Name: "k3s or Rancher", Kind: Platform}
 	case marked("k0s.k0sproject.io/stack"):
-		return Manager{"k0s", Platform}
+		return Manager{Name: "k0s", Kind: Platform}
 	case writtenBy("talos"):
-		return Manager{"Talos", Platform}
+		return Manager{Name: "Talos", Kind: Platform}
 	case marked("addon.kops.k8s.io/name"):
-		return Manager{"kOps", Platform}
+		return Manager{Name: "kOps", Kind: Platform}
 	case marked("resources.gardener.cloud/managed-by", "resources.gardener.cloud/origin"):
-		return Manager{"Gardener", Platform}
+		return Manager{Name: "Gardener", Kind: Platform}
 	case marked("doks.digitalocean.com/managed", "c3.doks.digitalocean.com/component"):
-		return Manager{"DigitalOcean", Platform}
+		return Manager{Name: "DigitalOcean", Kind: Platform}
 	case marked("argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance") || writtenBy("argocd-controller"):
-		return Manager{"Argo CD", GitOps}
+		return Manager{Name: "Argo CD", Kind: GitOps}
 	case marked("kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"):
-		return Manager{"Flux", GitOps}
+		return Manager{Name: "Flux", Kind: GitOps}
 	case release != "":
-		return Manager{"the Helm release " + release, Helm}
+		return Manager{Name: "the Helm release " + release, Kind: Helm, Release: release}
 	case owner != nil:
-		return Manager{owner.Kind + " " + owner.Name, Platform}
+		return Manager{Name: owner.Kind + " " + owner.Name, Kind: Platform}
 	}
 	return Manager{}
 }

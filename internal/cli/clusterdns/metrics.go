@@ -7,6 +7,8 @@ import (
 	"net"
 	"slices"
 
+	"github.com/miekg/dns"
+
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/scrape"
@@ -20,7 +22,8 @@ type Metrics struct {
 	Revision      string   // podptr's release tag, or a commit in other builds
 	Plugins       []string // those that are enabled and handle queries
 	FailedReloads int      // since the process began
-	SOAQueries    int      // since the process began
+	Queries       int      // since the process began
+	Probes        int      // those of them that have probeType
 	Podptr        bool     // whether podptr is enabled; if not, the rest is zero
 	Synced        bool
 	WatchHealthy  bool
@@ -47,8 +50,9 @@ func (r Replica) Metrics(ctx context.Context, dial cmdutil.Dialer, f *corefile.F
 		m.FailedReloads = int(sample.Value)
 	}
 	for _, sample := range page.Named("coredns_dns_requests_total") {
-		if sample.Metric["type"] == "SOA" {
-			m.SOAQueries += int(sample.Value)
+		m.Queries += int(sample.Value)
+		if string(sample.Metric["type"]) == dns.TypeToString[probeType] {
+			m.Probes += int(sample.Value)
 		}
 	}
 	if m.Podptr = slices.Contains(m.Plugins, "podptr"); !m.Podptr {

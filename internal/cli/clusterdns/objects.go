@@ -3,8 +3,8 @@ package clusterdns
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,19 +12,22 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 )
 
-// defaultReplicas is kubeadm's number, for when stock is at 0 and nothing recorded what it had.
+// defaultReplicas is kubeadm's number, for when the original is at 0 and nothing recorded what it had.
 const defaultReplicas = 2
 
 // Objects is one reading of the objects that the commands change.
 type Objects struct {
-	Service     *corev1.Service
+	Namespace   string
+	Service     *corev1.Service     // nil for a standalone that has none yet
 	Deployments []appsv1.Deployment // all of the namespace
 
 	Original    *appsv1.Deployment // the cluster's own
-	OriginalErr error              // why Original is nil, if it is
+	OriginalErr error              // why Original is nil, unless this is a standalone
 
 	// Name is that of the installation's Deployment and ConfigMap.
 	Name string
@@ -35,7 +38,7 @@ type Objects struct {
 }
 
 // Installed reports whether anything of an installation exists.
-func (s *Objects) Installed() bool { return s.Deployment != nil || s.ConfigMap != nil }
+func (s *Objects) Installed() bool { return s != nil && (s.Deployment != nil || s.ConfigMap != nil) }
 
 // OwnObjects returns those of the installation that exist.
 func (s *Objects) OwnObjects() (objects []metav1.Object) {
@@ -48,7 +51,7 @@ func (s *Objects) OwnObjects() (objects []metav1.Object) {
 	return objects
 }
 
-// All is like OwnObjects, with the stock Deployment before them.
+// All is like OwnObjects, with the original Deployment before them.
 func (s *Objects) All() []metav1.Object {
 	if s.Original == nil {
 		return s.OwnObjects()
@@ -56,29 +59,27 @@ func (s *Objects) All() []metav1.Object {
 	return append([]metav1.Object{s.Original}, s.OwnObjects()...)
 }
 
+// Title names the objects of the installation.
 func (s *Objects) Title() string { return "Deployment and ConfigMap " + s.Name }
 
-// OriginalReplicas returns how many replicas stock had before podptr took its place. Once recorded,
-// the number stands: stock may have been scaled up since for some other reason.
+// OriginalReplicas returns how many replicas the original had before podptr took its place. Once recorded,
+// the number stands: it may have been scaled up since for some other reason.
 func (s *Objects) OriginalReplicas() int32 {
 	noted, _ := strconv.ParseInt(s.Original.Annotations[AnnotationOriginalReplicas], 10, 32) // 0 if there is none
 	return cmp.Or(s.record.OriginalReplicas, Replicas(s.Original), int32(max(noted, 0)), defaultReplicas)
 }
 
+// ReplicasToRestore is how many the original needs to take over. If podptr was scaled up to meet the load, it has to meet that too.
+func (s *Objects) ReplicasToRestore() int32 {
+	return max(s.OriginalReplicas(), Replicas(s.Original), Replicas(s.Deployment))
+}
+
 // Standalone reports whether s is that of a podptr beside cluster DNS.
 func (s *Objects) Standalone() bool { return s.Name == StandaloneName }
 
-// InstallCommand returns the words of the command that makes or upgrades this kind of installation.
-func (s *Objects) InstallCommand() string {
-	if s.Standalone() {
-		return "install --standalone"
-	}
-	return "install"
-}
-
-// OriginalIsSetAside reports whether an install has scaled the stock Deployment to 0, and left its note there.
+// OriginalIsSetAside reports whether an install has scaled the original Deployment to 0, and left its note there.
 func (s *Objects) OriginalIsSetAside() bool {
-	return s.Original != nil && s.Original.Annotations[AnnotationNote] != ""
+	return s != nil && s.Original != nil && s.Original.Annotations[AnnotationNote] != ""
 }
 
 // ReadObjects reads the state behind svc, which is nil for a standalone that has no Service yet.
@@ -87,10 +88,10 @@ func ReadObjects(ctx context.Context, client kubernetes.Interface, namespace str
 	if err != nil {
 		return nil, err
 	}
-	s := &Objects{Service: svc, Name: Name, Deployments: list.Items}
+	s := &Objects{Namespace: namespace, Service: svc, Name: Name, Deployments: list.Items}
 	if svc == nil || IsStandalone(svc) {
-		s.Name, s.OriginalErr = StandaloneName, errors.New("a standalone podptr replaces nothing")
-		if svc != nil && !Installed(svc) { // its objects are a kustomization's
+		s.Name = StandaloneName
+		if svc != nil && !MadeByInstall(svc) { // its objects are Helm's or a kustomization's
 			return s, nil
 		}
 	}
@@ -123,9 +124,9 @@ func (s *Objects) recordedOriginal() (*appsv1.Deployment, error) {
 	name := s.Service.Namespace + "/" + s.record.Original
 	switch d := s.named(s.record.Original); {
 	case d == nil:
-		return nil, fmt.Errorf("the cluster's own DNS Deployment %s no longer exists; create it again first (kubeadm: kubeadm init phase addon coredns)", name)
+		return nil, fmt.Errorf("the cluster's own DNS Deployment %s no longer exists", name)
 	case !Selects(s.Service, d):
-		return nil, fmt.Errorf("podptr was installed in place of Deployment %s, whose pods Service %s does not select; name their Service with --service", name, s.Service.Name)
+		return nil, fmt.Errorf("podptr was installed in place of Deployment %s, whose pods Service %s does not select", name, s.Service.Name)
 	default:
 		return d, nil
 	}
@@ -136,6 +137,13 @@ func (s *Objects) named(name string) *appsv1.Deployment {
 		if d.Name == name {
 			return &s.Deployments[i]
 		}
+	}
+	return nil
+}
+
+func (s *Objects) firstBehindService() *appsv1.Deployment {
+	if i := slices.IndexFunc(s.Deployments, func(d appsv1.Deployment) bool { return Selects(s.Service, &d) }); i >= 0 {
+		return &s.Deployments[i]
 	}
 	return nil
 }
@@ -154,14 +162,24 @@ func (s *Objects) findOriginal() (*appsv1.Deployment, error) {
 	}
 	switch {
 	case len(all) == 0:
-		return nil, fmt.Errorf("no Deployment runs the pods of Service %s/%s, so there is none to replace; %s", s.Service.Namespace, s.Service.Name, UseStandalone)
+		return nil, fmt.Errorf("no Deployment runs the pods of Service %s/%s, so there is none to replace", s.Service.Namespace, s.Service.Name)
 	case len(all) == 1:
 		return s.named(all[0]), nil
 	case len(inUse) == 1:
 		return s.named(inUse[0]), nil
 	}
-	return nil, fmt.Errorf("several Deployments could be cluster DNS (%s); give the right one replicas, and scale the others to 0", strings.Join(all, ", "))
+	return nil, fmt.Errorf("several Deployments could be cluster DNS (%s)", strings.Join(all, ", "))
 }
 
-// UseStandalone ends each refusal that has no simpler remedy.
-const UseStandalone = "run podptr beside cluster DNS instead, with install --standalone"
+// Selects reports whether svc sends queries to d's pods.
+func Selects(svc *corev1.Service, d *appsv1.Deployment) bool {
+	return labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels))
+}
+
+// Replicas returns how many pods d wants, which is none if d is nil.
+func Replicas(d *appsv1.Deployment) int32 {
+	if d == nil {
+		return 0
+	}
+	return ptr.Deref(d.Spec.Replicas, 1)
+}

@@ -12,12 +12,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
 )
 
-// EachPod visits the pods that a field selector matches, fetching them a page at a time.
-func EachPod(ctx context.Context, client kubernetes.Interface, namespace, fieldSelector string, visit func(*corev1.Pod)) error {
+// eachPod visits the pods that a field selector matches, fetching them a page at a time.
+func eachPod(ctx context.Context, client kubernetes.Interface, fieldSelector string, visit func(*corev1.Pod)) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return client.CoreV1().Pods(namespace).List(ctx, options)
+		return client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
 	})
 	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: fieldSelector}, func(pod runtime.Object) error {
 		visit(pod.(*corev1.Pod))
@@ -37,6 +38,30 @@ func OwnAddresses(pod *corev1.Pod) (addrs []netip.Addr) {
 		}
 	}
 	return addrs
+}
+
+// Nameserver returns the server that a pod asks in place of cluster DNS, or "".
+func Nameserver(pod *corev1.PodSpec) string {
+	if pod.DNSPolicy == corev1.DNSNone && pod.DNSConfig != nil && len(pod.DNSConfig.Nameservers) > 0 {
+		return pod.DNSConfig.Nameservers[0]
+	}
+	return ""
+}
+
+// CountPods returns the number of unfinished pods. It may count finished ones too, as long as enough accepts the result.
+func CountPods(ctx context.Context, client kubernetes.Interface, enough func(pods int64) bool) (int64, error) {
+	// The API server counts the rest of a list, but not of one with a selector. So the finished pods are fetched.
+	page, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return 0, fmt.Errorf("counting pods: %w", err)
+	}
+	pods := int64(len(page.Items)) + ptr.Deref(page.RemainingItemCount, 0)
+	for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodFailed} {
+		if err == nil && !enough(pods) {
+			err = eachPod(ctx, client, "status.phase="+string(phase), func(*corev1.Pod) { pods-- })
+		}
+	}
+	return pods, err
 }
 
 var versionInTag = regexp.MustCompile(`:v?(\d+\.\d+\.\d+)[^/]*$`)

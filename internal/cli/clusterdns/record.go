@@ -28,10 +28,25 @@ const (
 	AnnotationCopy             = KeyPrefix + "copy-sha256"   // on the ConfigMap: shows up edits other than to podptr's options
 	AnnotationConfig           = KeyPrefix + "config-sha256" // on the pod template: a new Corefile makes new pods
 
-	// On the stock Deployment, or a standalone's Service. An installation may lack both, and releases that do not know them do no harm.
-	AnnotationNote = KeyPrefix + "note" // while it is at 0, beside annotationOriginalReplicas
+	// On the original Deployment, or a standalone's Service. An installation may lack both, and releases that do not know them do no harm.
+	AnnotationNote = KeyPrefix + "note" // while it is at 0, beside AnnotationOriginalReplicas
 	LabelLock      = KeyPrefix + "lock" // while a command runs
 )
+
+// LabelRole is on all that the install command makes. Later releases must go on reading its values.
+const (
+	LabelRole      = KeyPrefix + "role"
+	RoleClusterDNS = "cluster-dns"
+	RoleStandalone = "standalone"
+	// RoleTrial is that of a trial pod, which the Service selects but never sends queries to.
+	RoleTrial = "trial"
+)
+
+// MadeByInstall reports whether the install command has made object, or the Deployment that it is a pod of.
+func MadeByInstall(object metav1.Object) bool {
+	role := object.GetLabels()[LabelRole]
+	return role == RoleClusterDNS || role == RoleStandalone
+}
 
 // A Record is what it takes to undo an installation. Both of its objects carry
 // it, so that it outlives either.
@@ -40,6 +55,7 @@ type Record struct {
 	OriginalReplicas int32
 }
 
+// Write puts the record on an object.
 func (r Record) Write(meta *metav1.ObjectMeta) {
 	metav1.SetMetaDataLabel(meta, LabelRole, RoleClusterDNS)
 	metav1.SetMetaDataAnnotation(meta, AnnotationFormat, strconv.Itoa(Format))
@@ -65,15 +81,15 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (Record, error) {
 	if meta.Labels[LabelRole] == RoleStandalone { // it has replaced nothing
 		return Record{}, nil
 	}
-	stock := meta.Annotations[AnnotationOriginal]
-	if stock == "" || stock == Name {
+	original := meta.Annotations[AnnotationOriginal]
+	if original == "" || original == Name {
 		return Record{}, invalid(AnnotationOriginal, "the name of the cluster's own DNS Deployment")
 	}
 	replicas, err := strconv.ParseInt(meta.Annotations[AnnotationOriginalReplicas], 10, 32)
 	if err != nil || replicas < 1 {
 		return Record{}, invalid(AnnotationOriginalReplicas, "a positive number")
 	}
-	return Record{stock, int32(replicas)}, nil
+	return Record{original, int32(replicas)}, nil
 }
 
 // CopyHash returns the hash that install has left on cm, which may be nil.

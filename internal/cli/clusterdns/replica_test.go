@@ -57,7 +57,7 @@ func TestFindService(t *testing.T) {
 		{name: "named but not DNS", services: services{service("a-metrics", 9153)}, service: "a-metrics", want: "has no port 53"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), tc.namespace, tc.service)
+			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), Where{tc.namespace, tc.service})
 			if err == nil && "found "+svc.Name != tc.want || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v and error %v, want %q", svc, err, tc.want)
 			}

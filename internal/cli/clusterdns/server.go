@@ -3,17 +3,14 @@ package clusterdns
 import (
 	"cmp"
 	"context"
-	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/mounts"
@@ -22,47 +19,41 @@ import (
 // ParallelRequests to replicas spare the API server in clusters that have many.
 const ParallelRequests = 8
 
-// LabelRole is on all that the install command makes. Later releases must go on reading its values.
-const (
-	LabelRole      = "podptr.github.io/role"
-	RoleClusterDNS = "cluster-dns"
-	RoleStandalone = "standalone"
-	// RoleTrial is that of a trial pod, which the Service selects but never sends queries to.
-	RoleTrial = "trial"
-)
-
-// Installed reports whether the install command has made object, or the Deployment that it is a pod of.
-func Installed(object metav1.Object) bool {
-	role := object.GetLabels()[LabelRole]
-	return role == RoleClusterDNS || role == RoleStandalone
-}
-
-// A Server is a DNS Service and what stands behind it. Its methods accept nil, for one that is unknown.
+// A Server is a DNS Service and what stands behind it. Those of its methods that say so accept nil, for one that is unknown.
 type Server struct {
 	Service  *corev1.Service
 	Replicas []*Observation
-	// Deployment runs its pods. Of several it is the one that install made, or else the one with the most
-	// replicas. It is nil if there is none, and if DeploymentErr says that the user may not see it.
-	Deployment    *appsv1.Deployment
-	DeploymentErr error
-	// Autoscaler is the name of one that scales that Deployment, or "".
-	Autoscaler string
+	// Objects is nil if ObjectsErr says why they cannot be read.
+	Objects    *Objects
+	ObjectsErr error
+	// Deployment runs its pods: the one that install made, or else the original. It may be nil.
+	Deployment *appsv1.Deployment
+	// OriginalSource and OwnSource are those of Objects.Original and of the Deployment that podptr has, or nil without those.
+	OriginalSource, OwnSource *Source
+	Custom                    *CustomFile // nil if there is none
+	// Autoscaler scales the original Deployment, unless it is zero.
+	Autoscaler    Autoscaler
+	AutoscalerErr error
+	// Addresses are some pods': the replicas', and more after [Describer.ReadForChange].
+	Addresses []netip.Addr
+	// AccountLacks lists the rights that podptr needs, and that its ServiceAccount lacks. It is set by [Describer.ReadForChange].
+	AccountLacks []string
+	AccountErr   error
+	// Policies are those of its namespace. They are set by [Describer.Examine].
+	Policies []networkingv1.NetworkPolicy
 }
 
 // An Observation is what could be learnt about one replica.
 type Observation struct {
 	Replica
-	Config Config // zero if the pod's Corefile is not from a ConfigMap
-
-	// Corefile is as its ConfigMap has it now, or nil. Broken says why CoreDNS could not read it either, if that is so.
-	Corefile *corefile.File
-	Broken   error
-	// Whole is the Corefile with the files that it imports. If it is nil, WholeErr says why.
-	Whole    *corefile.Whole
-	WholeErr error
-
+	*Source
 	Metrics    Metrics
 	MetricsErr error
+
+	// These are set by [Describer.Examine].
+	NotReady     error  // why not, if the pod is not ready
+	WrongAnswer  error  // if it is ready but of no use
+	FailedReload string // the log's line, if the last reload failed
 }
 
 func (d *Describer) describe(ctx context.Context, svc *corev1.Service) (*Server, error) {
@@ -72,74 +63,43 @@ func (d *Describer) describe(ctx context.Context, svc *corev1.Service) (*Server,
 		return nil, err
 	}
 	s, files := &Server{Service: svc}, mounts.NewReader(client.CoreV1(), svc.Namespace)
-	var group errgroup.Group
-	group.SetLimit(ParallelRequests)
+	read := func(pod *corev1.PodSpec) *Source {
+		source := ReadSource(ctx, client, svc, pod)
+		source.ReadImports(ctx, files)
+		return source
+	}
 	for _, r := range replicas {
-		if r.Pod.Labels[LabelRole] == RoleTrial {
-			continue
+		if r.Pod.Labels[LabelRole] != RoleTrial {
+			s.Replicas, s.Addresses = append(s.Replicas, &Observation{Replica: r, Source: read(&r.Pod.Spec)}), append(s.Addresses, OwnAddresses(r.Pod)...)
 		}
-		o := &Observation{Replica: r}
-		o.Whole, o.WholeErr = r.WholeCorefile(ctx, files)
-		s.Replicas = append(s.Replicas, o)
-		group.Go(func() error {
-			d.observe(ctx, o)
-			return nil
-		})
 	}
-	_ = group.Wait() // errors are in the observations
+	eachReplica(s.Replicas, func(o *Observation) { o.Metrics, o.MetricsErr = o.Replica.Metrics(ctx, d.cluster.Dial, o.Corefile) })
 
-	list, err := client.AppsV1().Deployments(svc.Namespace).List(ctx, metav1.ListOptions{})
-	if s.DeploymentErr = err; err == nil {
-		if s.Deployment = deploymentBehind(svc, list.Items); s.Deployment != nil {
-			found, _ := FindAutoscaler(ctx, client, s.Deployment, list.Items) // install reports the error
-			s.Autoscaler = found.Name
+	if s.Objects, s.ObjectsErr = ReadObjects(ctx, client, svc.Namespace, svc); s.ObjectsErr == nil {
+		if s.Deployment = s.Objects.Deployment; IsStandalone(svc) {
+			s.Deployment = cmp.Or(s.Deployment, s.Objects.firstBehindService())
+		}
+		if s.Deployment != nil {
+			s.OwnSource = read(&s.Deployment.Spec.Template.Spec)
+		}
+		if original := s.Objects.Original; original != nil {
+			s.Deployment, s.OriginalSource = cmp.Or(s.Deployment, original), read(&original.Spec.Template.Spec)
+			s.Autoscaler, s.AutoscalerErr = findAutoscaler(ctx, client, original, s.Objects.Deployments)
 		}
 	}
-	d.servers = append(d.servers, s)
+	s.Custom = s.Source().findCustomFile(ctx, files)
+	d.Servers = append(d.Servers, s)
 	return s, nil
 }
 
-func (d *Describer) observe(ctx context.Context, o *Observation) {
-	config, cm, err := ReadConfig(ctx, d.cluster.Client, o.Pod.Namespace, &o.Pod.Spec)
-	if o.Config = config; apierrors.IsNotFound(err) {
-		o.Broken = err
-	} else if err == nil {
-		if o.Corefile, err = config.Parse(cm, o.DNSPort); !errors.As(err, new(corefile.DomainError)) {
-			o.Broken = err
-		}
+// eachReplica calls visit for several replicas at a time.
+func eachReplica(replicas []*Observation, visit func(*Observation)) {
+	var group errgroup.Group
+	group.SetLimit(ParallelRequests)
+	for _, o := range replicas {
+		group.Go(func() error { visit(o); return nil })
 	}
-	o.Metrics, o.MetricsErr = o.Replica.Metrics(ctx, d.cluster.Dial, o.Corefile)
-}
-
-// Selects reports whether svc sends queries to d's pods.
-func Selects(svc *corev1.Service, d *appsv1.Deployment) bool {
-	return labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(d.Spec.Template.Labels))
-}
-
-// Replicas returns how many pods d wants, which is none if d is nil.
-func Replicas(d *appsv1.Deployment) int32 {
-	if d == nil {
-		return 0
-	}
-	return ptr.Deref(d.Spec.Replicas, 1)
-}
-
-func deploymentBehind(svc *corev1.Service, all []appsv1.Deployment) (best *appsv1.Deployment) {
-	for i := range all {
-		switch d := &all[i]; {
-		case !Selects(svc, d):
-		case Installed(d):
-			return d
-		case best == nil || Replicas(d) > Replicas(best):
-			best = d
-		}
-	}
-	return best
-}
-
-// Container returns the one that runs CoreDNS.
-func (o *Observation) Container() *corev1.Container {
-	return &o.Pod.Spec.Containers[o.Config.Container]
+	_ = group.Wait() // none fails
 }
 
 // RunsOurImage is false if the image is another build of CoreDNS, or if that cannot be told.
@@ -159,12 +119,15 @@ func (s *Server) String() string { return s.Service.Namespace + "/" + s.Service.
 // Address is the one for a resolv.conf or the forward plugin.
 func (s *Server) Address() string { return s.Service.Spec.ClusterIP }
 
-// Is reports whether one of servers, which are written as for [Addresses], is s.
+// IsStandalone reports whether s runs beside cluster DNS.
+func (s *Server) IsStandalone() bool { return IsStandalone(s.Service) }
+
+// Is reports whether one of servers, which are written as for [Addresses], is s. It accepts nil.
 func (s *Server) Is(servers ...string) bool {
 	return s != nil && hasAddress(s.Service, Addresses(servers...))
 }
 
-// Ready returns the replicas that get queries.
+// Ready returns the replicas that get queries. It accepts nil.
 func (s *Server) Ready() []*Observation {
 	if s == nil {
 		return nil
@@ -172,45 +135,63 @@ func (s *Server) Ready() []*Observation {
 	return slices.DeleteFunc(slices.Clone(s.Replicas), func(o *Observation) bool { return !o.Ready() })
 }
 
-// HasPodptr reports whether s is a standalone, or some replica of it runs podptr.
+// HasPodptr reports whether s is a standalone, or some replica of it runs podptr. It accepts nil.
 func (s *Server) HasPodptr() bool {
-	return s != nil && (IsStandalone(s.Service) || slices.ContainsFunc(s.Replicas, func(o *Observation) bool { runs, _ := o.RunsPodptr(); return runs }))
+	return s != nil && (s.IsStandalone() || slices.ContainsFunc(s.Replicas, func(o *Observation) bool { runs, _ := o.RunsPodptr(); return runs }))
 }
 
-// Representative returns the replica whose Corefile stands for the server's, or nil. Replicas that get queries and have podptr come first.
-func (s *Server) Representative() *Observation {
+// MeantToHavePodptr reports whether anybody has begun to give s podptr.
+func (s *Server) MeantToHavePodptr() bool {
+	return s.HasPodptr() || s.MadeByInstall() || slices.ContainsFunc(s.Replicas, func(o *Observation) bool {
+		return o.RunsOurImage() || o.Corefile != nil && o.Corefile.HasPodptr()
+	})
+}
+
+// Source returns the configuration that stands for the server's, or nil if none can be read. That of replicas which get
+// queries and have podptr comes first, and that of a Deployment without pods last. It accepts nil.
+func (s *Server) Source() *Source {
 	if s == nil {
 		return nil
 	}
-	var readable, withPodptr *Observation
+	var readable, withPodptr *Source
 	for _, o := range slices.Concat(s.Ready(), s.Replicas) {
 		if o.Whole != nil {
-			if readable = cmp.Or(readable, o); o.Whole.HasPodptr() {
-				withPodptr = cmp.Or(withPodptr, o)
+			if readable = cmp.Or(readable, o.Source); o.Whole.HasPodptr() {
+				withPodptr = cmp.Or(withPodptr, o.Source)
 			}
+		}
+	}
+	for _, template := range []*Source{s.OwnSource, s.OriginalSource} {
+		if template != nil && template.Whole != nil {
+			readable = cmp.Or(readable, template)
 		}
 	}
 	return cmp.Or(withPodptr, readable)
 }
 
-// Corefile returns the server's, with its imports, or nil if none can be read.
+// Corefile returns that of Source, with its imports, or nil. It accepts nil.
 func (s *Server) Corefile() *corefile.Whole {
-	if o := s.Representative(); o != nil {
-		return o.Whole
+	if source := s.Source(); source != nil {
+		return source.Whole
 	}
 	return nil
 }
 
-// Manager returns what manages the server's Deployment, as far as can be seen.
-func (s *Server) Manager() Manager {
-	if s == nil || s.Deployment == nil {
-		return Manager{}
+// Manager returns what would revert a change to the server's Corefile, as far as can be seen.
+func (s *Server) Manager() (m Manager) {
+	if s.Deployment != nil {
+		m = ManagerOf(s.Deployment)
+	} else { // a DaemonSet, as on OpenShift
+		m = ManagerOf(s.Service)
 	}
-	return ManagerOf(s.Deployment)
+	if source := s.Source(); source != nil {
+		m = cmp.Or(m, ManagerOf(source.Object))
+	}
+	return m
 }
 
-// Installed reports whether the install command made the server's pods.
-func (s *Server) Installed() bool {
-	return s != nil && (Installed(s.Service) || s.Deployment != nil && Installed(s.Deployment) ||
-		slices.ContainsFunc(s.Replicas, func(o *Observation) bool { return Installed(o.Pod) }))
+// MadeByInstall reports whether the server has objects or pods that the install command made. It accepts nil.
+func (s *Server) MadeByInstall() bool {
+	return s != nil && (MadeByInstall(s.Service) || s.Objects.Installed() ||
+		slices.ContainsFunc(s.Replicas, func(o *Observation) bool { return MadeByInstall(o.Pod) }))
 }

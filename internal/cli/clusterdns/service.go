@@ -5,34 +5,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes"
 )
 
 const dnsPort = 53
 
-// ErrNoService means that the search found no cluster DNS Service, or several.
-var ErrNoService = errors.New("cannot tell which Service is cluster DNS")
+// The ways in which a search for cluster DNS comes to nothing.
+var (
+	ErrNoService       = errors.New("found no Service of cluster DNS")
+	ErrSeveralServices = errors.New("cannot tell which Service is cluster DNS")
+)
 
-// FindService returns the cluster DNS Service. With a name, it is that one, in namespace or else in
-// kube-system. Without, it is searched for in namespace or, if that is empty, in the whole cluster.
-func FindService(ctx context.Context, client kubernetes.Interface, namespace, name string) (*corev1.Service, error) {
-	svc, err := client.CoreV1().Services(cmp.Or(namespace, metav1.NamespaceSystem)).Get(ctx, cmp.Or(name, "kube-dns"), metav1.GetOptions{})
+// Where is what the user has said about the place of a DNS Service. Either field may be empty.
+type Where struct{ Namespace, Service string }
+
+// FindService returns the cluster DNS Service. With a name, it is that one, in the namespace or else in
+// kube-system. Without, it is searched for in the namespace or, if that is empty, in the whole cluster.
+func FindService(ctx context.Context, client kubernetes.Interface, where Where) (*corev1.Service, error) {
+	svc, err := client.CoreV1().Services(cmp.Or(where.Namespace, metav1.NamespaceSystem)).Get(ctx, cmp.Or(where.Service, "kube-dns"), metav1.GetOptions{})
 	switch {
-	case apierrors.IsNotFound(err) && name == "":
-		return search(ctx, client, namespace)
+	case where.Service == "" && (apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+		return search(ctx, client, where.Namespace)
 	case err != nil:
 		return nil, fmt.Errorf("finding the cluster DNS Service: %w", err)
 	case len(svc.Spec.Selector) == 0:
-		return nil, fmt.Errorf("the cluster DNS Service %s/%s selects no pods", svc.Namespace, svc.Name)
-	case name != "" && dnsServicePort(svc) == nil:
+		return nil, fmt.Errorf("%w: Service %s/%s selects no pods", ErrNoService, svc.Namespace, svc.Name)
+	case where.Service != "" && dnsServicePort(svc) == nil:
 		return nil, fmt.Errorf("the Service %s/%s has no port %d, so it is not cluster DNS", svc.Namespace, svc.Name, dnsPort)
 	}
 	return svc, nil
@@ -45,6 +51,9 @@ func search(ctx context.Context, client kubernetes.Interface, namespace string) 
 	near, err := listDNSServices(ctx, client, home)
 	if err != nil {
 		return nil, err
+	}
+	if namespace == "" {
+		near = slices.DeleteFunc(near, func(svc corev1.Service) bool { return IsStandalone(&svc) })
 	}
 	found, where := bestMarked(near), "namespace "+home
 	if len(found) == 0 && namespace == "" {
@@ -61,17 +70,18 @@ func search(ctx context.Context, client kubernetes.Interface, namespace string) 
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%w: none serves port %d in %s", ErrNoService, dnsPort, where)
 	}
-	// Several Services may stand before the same pods, as NodeLocal DNSCache's upstream does.
+	// Several Services may stand before the same pods, as NodeLocal DNSCache's upstream does. That one may select by fewer labels.
+	best := slices.MaxFunc(found, func(a, b corev1.Service) int { return len(a.Spec.Selector) - len(b.Spec.Selector) })
 	var names []string
 	samePods := true
 	for _, svc := range found {
 		names = append(names, svc.Namespace+"/"+svc.Name)
-		samePods = samePods && svc.Namespace == found[0].Namespace && maps.Equal(svc.Spec.Selector, found[0].Spec.Selector)
+		samePods = samePods && svc.Namespace == best.Namespace && labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(best.Spec.Selector))
 	}
 	if !samePods {
-		return nil, fmt.Errorf("%w: it could be %s", ErrNoService, strings.Join(names, " or "))
+		return nil, fmt.Errorf("%w: it could be %s", ErrSeveralServices, strings.Join(names, " or "))
 	}
-	return &found[0], nil
+	return &best, nil
 }
 
 func listDNSServices(ctx context.Context, client kubernetes.Interface, namespace string) ([]corev1.Service, error) {
@@ -79,11 +89,11 @@ func listDNSServices(ctx context.Context, client kubernetes.Interface, namespace
 	if err != nil {
 		return nil, fmt.Errorf("finding the cluster DNS Service: %w", err)
 	}
-	return slices.DeleteFunc(list.Items, func(svc corev1.Service) bool { return !ServesDNS(&svc) }), nil
+	return slices.DeleteFunc(list.Items, func(svc corev1.Service) bool { return !servesDNS(&svc) }), nil
 }
 
-// ServesDNS reports whether a resolv.conf could name svc, and it has pods.
-func ServesDNS(svc *corev1.Service) bool {
+// servesDNS reports whether a resolv.conf could name svc, and it has pods.
+func servesDNS(svc *corev1.Service) bool {
 	return dnsServicePort(svc) != nil && len(svc.Spec.Selector) > 0 && svc.Spec.ClusterIP != corev1.ClusterIPNone
 }
 
@@ -135,4 +145,31 @@ func namedPort(pod *corev1.PodSpec, name string) int {
 		}
 	}
 	return 0
+}
+
+// StandaloneName is that of the namespace, and of each object, of the standalone that install makes.
+const StandaloneName = "podptr"
+
+// StandaloneLabel is on the objects of every standalone, whether a command, Helm or the manifests made them.
+const StandaloneLabel = standaloneKey + "=" + StandaloneName
+
+const standaloneKey = "app.kubernetes.io/name"
+
+// IsStandalone reports whether svc is that of a podptr beside cluster DNS.
+func IsStandalone(svc *corev1.Service) bool {
+	return svc.Labels[standaloneKey] == StandaloneName && servesDNS(svc)
+}
+
+// findStandalone returns a standalone's Service, or nil if the user can see none.
+func findStandalone(ctx context.Context, client kubernetes.Interface) *corev1.Service {
+	for _, namespace := range []string{StandaloneName, metav1.NamespaceAll} {
+		list, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{LabelSelector: StandaloneLabel})
+		if err != nil {
+			continue
+		}
+		if i := slices.IndexFunc(list.Items, func(svc corev1.Service) bool { return IsStandalone(&svc) }); i >= 0 {
+			return &list.Items[i]
+		}
+	}
+	return nil
 }

@@ -15,30 +15,89 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/poll"
 )
 
-// Arrivals asks each ready replica of cluster DNS about addr's reverse zone, and returns how many it has
-// asked and how many of the queries have arrived at the standalone. Only this shows what the replicas have loaded.
-//
-// An answer would not tell, since the standalone gives the same ones as cluster DNS. So it counts the
-// standalone's SOA queries, which clients rarely send, and uses a name that no cache has.
-func (d *Describer) Arrivals(ctx context.Context, addr netip.Addr) (asked, arrived int, err error) {
-	d.outlastStoppingPods(ctx)
-	before, err := d.soaQueries(ctx)
+// This file sends queries along the way between cluster DNS and a standalone, since only that shows what they have loaded.
+// An answer would not tell, as both give the same ones. So it counts the queries that arrive.
+
+const (
+	// probeType is one that the metrics count by itself, and that clients do not ask for.
+	probeType = dns.TypeNSEC3
+	// loopProbes is enough for each of a node's three resolvers to get one, in all likelihood.
+	loopProbes = 12
+	// TrafficWindow is how long a standalone is watched for queries.
+	TrafficWindow = 10 * time.Second
+)
+
+// A Zone is the way of cluster DNS's queries about one pod's address.
+type Zone struct {
+	Addr netip.Addr
+	// Asked is how many replicas of cluster DNS were asked, and Arrived how many of their queries came to the standalone.
+	// Both are 0 if either has no ready pod, or if Err says why they could not be asked.
+	Asked, Arrived int
+	Err            error
+}
+
+// TraceZones sends a query through each replica of cluster DNS for each of [DNS.OnePerZone].
+func (d *Describer) TraceZones(ctx context.Context) (zones []Zone) {
+	from, to := d.Cluster.Ready(), d.Standalone.Ready()
+	if len(from) > 0 && len(to) > 0 {
+		d.outlastStoppingPods(ctx)
+	}
+	for _, addr := range d.OnePerZone() {
+		z := Zone{Addr: addr}
+		if len(from) > 0 && len(to) > 0 {
+			var replicas []Replica
+			for _, o := range from {
+				replicas = append(replicas, o.Replica)
+			}
+			if z.Arrived, z.Err = d.probe(ctx, replicas, addr, to); z.Err == nil {
+				z.Asked = len(from)
+			}
+		}
+		zones = append(zones, z)
+	}
+	return zones
+}
+
+// NodesAskClusterDNS reports whether the queries that a standalone's replica sends to its node's resolvers come
+// to cluster DNS. A zone that cluster DNS forwards to the standalone would then go round in a loop.
+func (d *Describer) NodesAskClusterDNS(ctx context.Context, r Replica) (bool, error) {
+	noPods := netip.MustParseAddr("192.0.2.1") // so that the probe itself does not loop
+	arrived, err := d.probe(ctx, slices.Repeat([]Replica{r}, loopProbes), noPods, d.Cluster.Ready())
+	return arrived > 0, err
+}
+
+// Traffic returns how many queries the standalone gets within TrafficWindow.
+func (d *Describer) Traffic(ctx context.Context) (int, error) {
+	before, err := d.totals(ctx, d.Standalone.Ready())
 	if err != nil {
-		return 0, 0, err
+		return 0, err
+	}
+	select {
+	case <-time.After(TrafficWindow):
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	}
+	after, err := d.totals(ctx, d.Standalone.Ready())
+	return after.Queries - before.Queries, err
+}
+
+// probe asks each replica for a name below addr's that no cache has, and returns how many such queries the counters get.
+func (d *Describer) probe(ctx context.Context, replicas []Replica, addr netip.Addr, counters []*Observation) (arrived int, err error) {
+	before, err := d.totals(ctx, counters)
+	if err != nil {
+		return 0, err
 	}
 	name, _ := dns.ReverseAddr(addr.String()) // addr is valid
-	replicas := d.Cluster.Ready()
 	var group errgroup.Group
-	group.SetLimit(ParallelRequests)
-	for _, o := range replicas {
+	group.SetLimit(loopProbes)
+	for _, r := range replicas {
 		group.Go(func() error {
-			client := o.DNS(d.cluster.Dial)
+			client := r.DNS(d.cluster.Dial)
 			defer client.Close()
-			_, err := client.Ask(ctx, rand.String(10)+"."+name, dns.TypeSOA)
+			_, err := client.Ask(ctx, rand.String(10)+"."+name, probeType)
 			if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) { // as with a dead upstream
 				return nil
 			}
@@ -46,10 +105,10 @@ func (d *Describer) Arrivals(ctx context.Context, addr netip.Addr) (asked, arriv
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return 0, 0, err
+		return 0, err
 	}
-	after, err := d.soaQueries(ctx)
-	return len(replicas), after - before, err
+	after, err := d.totals(ctx, counters)
+	return after.Probes - before.Probes, err
 }
 
 // outlastStoppingPods waits a little for the standalone's terminating pods to go. Just after a rollout the
@@ -67,26 +126,14 @@ func (d *Describer) outlastStoppingPods(ctx context.Context) {
 	})
 }
 
-func (d *Describer) soaQueries(ctx context.Context) (total int, err error) {
-	for _, o := range d.Standalone.Ready() {
+// totals adds up the replicas' counts of queries.
+func (d *Describer) totals(ctx context.Context, replicas []*Observation) (sum Metrics, err error) {
+	for _, o := range replicas {
 		m, err := o.Replica.Metrics(ctx, d.cluster.Dial, o.Corefile)
 		if err != nil {
-			return 0, err
+			return Metrics{}, err
 		}
-		total += m.SOAQueries
+		sum.Queries, sum.Probes = sum.Queries+m.Queries, sum.Probes+m.Probes
 	}
-	return total, nil
-}
-
-// ZoneOf returns what the Corefile of cluster DNS does with a PTR query for addr. It is zero if that cannot be read.
-func (d *DNS) ZoneOf(addr netip.Addr) corefile.Route {
-	if f := d.Cluster.Corefile(); f != nil {
-		return f.ReverseRoute(addr)
-	}
-	return corefile.Route{}
-}
-
-// OnePerZone returns one of the survey's samples for each range and, within it, each zone of cluster DNS's Corefile.
-func (d *DNS) OnePerZone() []netip.Addr {
-	return slices.CompactFunc(slices.Clone(d.Pods.Samples), func(a, b netip.Addr) bool { return RangeOf(a) == RangeOf(b) && d.ZoneOf(a).Zone == d.ZoneOf(b).Zone })
+	return sum, nil
 }

@@ -9,21 +9,24 @@ import (
 
 // CommandLine writes commands for the user to run. They reach the same cluster as the command that prints them.
 type CommandLine struct {
-	flags string // each with a space before it
+	flags, helmFlags string // each with a space before it
 }
 
 // CommandLineFor keeps the flags that choose a cluster and a user. It leaves out credentials.
 func CommandLineFor(f *genericclioptions.ConfigFlags) CommandLine {
 	var c CommandLine
 	for _, flag := range []struct {
-		name  string
-		value *string
+		name, helmName string
+		value          *string
 	}{
-		{"kubeconfig", f.KubeConfig}, {"context", f.Context}, {"cluster", f.ClusterName},
-		{"server", f.APIServer}, {"user", f.AuthInfoName}, {"as", f.Impersonate},
+		{"kubeconfig", "kubeconfig", f.KubeConfig}, {"context", "kube-context", f.Context}, {"cluster", "", f.ClusterName},
+		{"server", "kube-apiserver", f.APIServer}, {"user", "", f.AuthInfoName}, {"as", "kube-as-user", f.Impersonate},
 	} {
-		if *flag.value != "" {
-			c.flags += " --" + flag.name + " " + ShellWord(*flag.value)
+		if *flag.value == "" {
+			continue
+		}
+		if c.flags += " --" + flag.name + " " + ShellWord(*flag.value); flag.helmName != "" {
+			c.helmFlags += " --" + flag.helmName + " " + ShellWord(*flag.value)
 		}
 	}
 	return c
@@ -31,6 +34,9 @@ func CommandLineFor(f *genericclioptions.ConfigFlags) CommandLine {
 
 // Kubectl returns a kubectl command with args.
 func (c CommandLine) Kubectl(args string) string { return "kubectl" + c.flags + " " + args }
+
+// Helm returns a helm command with args.
+func (c CommandLine) Helm(args string) string { return "helm" + c.helmFlags + " " + args }
 
 // PluginCommand returns a command of this plugin. kubectl takes no flags before a plugin's name.
 func (c CommandLine) PluginCommand(args string) string { return "kubectl podptr " + args + c.flags }

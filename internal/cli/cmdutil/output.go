@@ -44,9 +44,6 @@ func WriteJSON[Report any](w io.Writer, report Report) error {
 	return encoder.Encode(report)
 }
 
-// NewTable returns a writer that aligns the cells between tabs, as kubectl does. The caller flushes it.
-func NewTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 3, ' ', 0) }
-
 // Table aligns rows of cells as kubectl does. It escapes each cell, and shows an empty one as "-".
 func Table(rows [][]string) string {
 	var out strings.Builder

@@ -1,4 +1,4 @@
-// Package configure is the command that changes podptr's options in an installation.
+// Package configure is the command that changes podptr's options in an dnscmd.
 package configure
 
 import (
@@ -8,7 +8,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 )
 
 // NewCommand returns the configure command.
@@ -23,7 +24,7 @@ that gets no queries, and then rolled out. A failure, a time-out or Ctrl-C undoe
 other is replaced. --unset takes an option's name, or a whole line to remove just those
 items. Every --unset comes before every --set.
 
-` + installation.WhereHelp,
+` + dnscmd.WhereHelp,
 		Example: `  # Also name the members of Service etcd in namespace db as *.etcd.db.svc
   kubectl podptr configure --set 'alias svc db/etcd'
 
@@ -34,9 +35,9 @@ items. Every --unset comes before every --set.
 	set := cmd.Flags().StringArray("set", nil, "An option to set, such as 'assume db/etcd'")
 	unset := cmd.Flags().StringArray("unset", nil, "An option to remove, such as wait, or items of one, such as 'assume db/etcd'")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the diff and change nothing")
-	flags := installation.AddFlags(cmd, "How long to wait before undoing the change").WithForce(cmd)
+	flags := dnscmd.AddFlags(cmd, "How long to wait before undoing the change").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		edits, err := ParseEdits(*set, *unset)
+		edits, err := corefile.ParseEdits(*set, *unset)
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,7 @@ items. Every --unset comes before every --set.
 		if *dryRun {
 			run = DryRun
 		}
-		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *installation.Cluster) error { return run(ctx, c, edits) })
+		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *dnscmd.Cluster) error { return run(ctx, c, edits) })
 	}
 	return cmd
 }

@@ -9,12 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/install"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
-func edits(w *fakecluster.World, set []string, unset ...string) Edits {
-	e, err := ParseEdits(set, unset)
+func edits(w *fakecluster.World, set []string, unset ...string) corefile.Edits {
+	e, err := corefile.ParseEdits(set, unset)
 	w.OK(err)
 	return e
 }
@@ -38,13 +39,13 @@ func TestConfigure(t *testing.T) {
 		if slices.Index(w.Writes, "delete pods") > slices.Index(w.Writes, "update configmaps") || !slices.Contains(w.Writes, "update deployments") {
 			t.Errorf("want a trial, and only then a rollout; got %v", w.Writes)
 		}
-		w.OK(install.Run(ctx, w.Cluster, "")) // which does not take that for an edit by hand
+		w.OK(install.Run(ctx, w.Cluster, install.Options{})) // which does not take that for an edit by hand
 	})
 }
 
 func TestTakingBackAnEditByHandReplacesThePods(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(install.Run(ctx, w.Cluster, ""))
+		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
 		before := w.Deployment(clusterdns.Name).Spec.Template
 		w.EditCorefile(clusterdns.Name, "alias svc db", "alias svc db\n        wait 10s")
 		w.WantError(Run(ctx, w.Cluster, edits(w, []string{"ttl 1"})), `would still not start: line 4: "wait 10s": too long`)

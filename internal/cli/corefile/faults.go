@@ -77,21 +77,28 @@ func (f *File) CheckStanzas() error {
 	return nil
 }
 
-// CheckDomain returns an error if a podptr stanza has a forward zone that is not the cluster domain,
-// so that its members' names would not be the ones that resolve.
+// CheckDomain returns an error if a podptr stanza has a forward zone that is not the cluster domain.
+// podptr ignores such a zone beside a kubernetes plugin, and otherwise names every member in it.
 func (f *File) CheckDomain() error {
-	for _, b := range f.blocks {
-		s := b.podptr()
-		if s == nil {
-			continue
-		}
-		// A block's own kubernetes plugin may serve another cluster.
-		if o, err := f.optionsOf(s); err == nil && o.Domain != "" && o.Domain != f.domain && !slices.Contains(b.kubernetesZones(), o.Domain) {
-			return fmt.Errorf("line %d: podptr's zone %s is not the cluster domain %s, so every member would get a wrong name",
-				s.line(), strings.TrimSuffix(o.Domain, "."), strings.TrimSuffix(f.domain, "."))
+	for _, s := range f.stanzas() {
+		if f.hasWrongDomain(s) {
+			return fmt.Errorf("line %d: podptr's zone %s is not the cluster domain %s", s.line(), strings.TrimSuffix(domainOf(s), "."), strings.TrimSuffix(f.domain, "."))
 		}
 	}
 	return nil
+}
+
+// domainOf returns the forward zone of a podptr stanza, or "".
+func domainOf(s *statement) string {
+	o, _ := parseStanza(strings.Join(s.texts(), " "), 1) // CheckStanzas reports an error
+	return o.Domain
+}
+
+func (f *File) hasWrongDomain(s *statement) bool {
+	domain := domainOf(s)
+	return domain != "" && domain != f.domain && !slices.ContainsFunc(f.blocks, func(b *block) bool {
+		return b.podptr() == s && slices.Contains(b.kubernetesZones(), domain) // which may be another cluster's
+	})
 }
 
 // PodptrOptions returns podptr's options in the server block that gets a PTR query for addr. If that has
@@ -99,7 +106,13 @@ func (f *File) CheckDomain() error {
 func (f *File) PodptrOptions(addr netip.Addr) (stanza.Options, error) {
 	for _, b := range append(f.serving(reverseName(addr)), f.main) {
 		if s := b.podptr(); s != nil && (b == f.main || !b.isView()) {
-			return f.optionsOf(s)
+			o, err := f.optionsOf(s)
+			if k := b.kubernetes(); k != nil {
+				o, _ = o.Beside(stanza.Kubernetes{
+					Domains: slices.DeleteFunc(slices.Clone(b.kubernetesZones()), isReverse), TTL: o.TTL, NoEndpoints: find(k.body, "noendpoints") != nil,
+				})
+			}
+			return o, err
 		}
 	}
 	return stanza.Options{}, errors.New("the cluster domain's server block has no podptr")

@@ -173,7 +173,8 @@ func linesBeginning(s *statement, head []string) []*statement {
 func (f *File) OptionLines() (lines []string) {
 	for _, s := range f.stanzas() {
 		for _, line := range append([]*statement{s}, s.body...) {
-			if text := f.src[line.words[0].start:line.last().end]; text != "podptr" && !slices.Contains(lines, text) {
+			text := f.src[line.words[0].start:line.last().end]
+			if text != "podptr" && text+"." != "podptr "+f.domain && !slices.Contains(lines, text) {
 				lines = append(lines, text)
 			}
 		}
@@ -187,7 +188,7 @@ type Reference struct {
 	Service           string // empty for the whole namespace
 }
 
-// References returns the items of all lists in the podptr stanzas, each once.
+// References returns the items of all lists in the podptr stanzas, each once, but for patterns.
 func (f *File) References() (refs []Reference) {
 	for _, s := range f.stanzas() {
 		for _, line := range s.body {
@@ -197,7 +198,7 @@ func (f *File) References() (refs []Reference) {
 			}
 			for _, item := range line.texts()[start:] {
 				ref := Reference{Option: line.name()}
-				if ref.Namespace, ref.Service, _ = strings.Cut(item, "/"); !hasVariable(item) && !slices.Contains(refs, ref) {
+				if ref.Namespace, ref.Service, _ = strings.Cut(item, "/"); !hasVariable(item) && !stanza.IsPattern(item) && !slices.Contains(refs, ref) {
 					refs = append(refs, ref)
 				}
 			}

@@ -4,13 +4,13 @@ package install
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/version"
 )
@@ -27,12 +27,13 @@ that serve DNS.
 
 With --standalone, run podptr in the namespace podptr instead, for clusters whose DNS
 cannot be replaced. That never writes to cluster DNS, and ends by printing the step
-that has queries reach podptr.
+that has queries reach podptr: a dnsConfig for the etcd pods or, with --route forward,
+a change that has cluster DNS forward the pods' reverse zones.
 
 Run it again to change the image, to pick up changes to the cluster's own Corefile,
-or to finish an install that was killed. podptr's options in the copy are kept.
+or to finish an install that was killed. podptr's options and earlier --overrides are kept.
 
-` + installation.WhereHelp,
+` + dnscmd.WhereHelp,
 		Example: `  # Install or upgrade
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
 
@@ -46,34 +47,34 @@ or to finish an install that was killed. podptr's options in the copy are kept.
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + ` --dry-run > podptr.yaml`,
 		Args: cobra.NoArgs,
 	}
-	var o manifests.StandaloneOptions
+	var o Options
 	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
 	cmd.Flags().StringVar(&o.Domain, "cluster-domain", "", "With --standalone: the cluster's domain (default: the one in the Corefile of cluster DNS)")
+	route := cmd.Flags().String("route", "direct", "With --standalone: the `ROUTE` to check, and to print the step for. With direct, the etcd pods ask podptr; with forward, cluster DNS does")
 	standalone := cmd.Flags().Bool("standalone", false, "Run podptr beside cluster DNS, and leave that as it is")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
-	flags := installation.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
+	cmdutil.AddOverridesFlag(cmd, &o.Overrides)
+	flags := dnscmd.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if err := errors.Join(cmdutil.CheckImage(cmd, "image", advice.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain)); err != nil {
+		switch err := errors.Join(cmdutil.CheckImage(cmd, "image", manifests.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain), o.Overrides.Check()); {
+		case err != nil:
 			return err
-		}
-		if o.Domain != "" && !*standalone {
+		case o.Domain != "" && !*standalone:
 			return errors.New("--cluster-domain goes with --standalone; a replacement takes the domain from the Corefile that it copies")
+		case cmd.Flags().Changed("route") && !*standalone:
+			return errors.New("--route goes with --standalone; a replacement gets every query")
+		case *route != "direct" && *route != "forward":
+			return fmt.Errorf("--route is %q, but must be direct or forward", *route)
 		}
-		log := streams.Out
+		o.Forward = *route == "forward"
+		log, run := streams.Out, Run
 		if *dryRun {
-			log = streams.ErrOut
+			log, o.DryRun = streams.ErrOut, streams.Out
 		}
-		return flags.Run(cmd, connector, log, func(ctx context.Context, c *installation.Cluster) error {
-			switch {
-			case *standalone && *dryRun:
-				return StandaloneDryRun(ctx, c, o, streams.Out)
-			case *standalone:
-				return Standalone(ctx, c, o)
-			case *dryRun:
-				return DryRun(ctx, c, o.Image, streams.Out)
-			}
-			return Run(ctx, c, o.Image)
-		})
+		if *standalone {
+			run = Standalone
+		}
+		return flags.Run(cmd, connector, log, func(ctx context.Context, c *dnscmd.Cluster) error { return run(ctx, c, o) })
 	}
 	return cmd
 }

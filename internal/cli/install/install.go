@@ -7,31 +7,83 @@ import (
 	"io"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
+// Options are the command's own flags.
+type Options struct {
+	Image     string // empty to keep the installed one
+	Overrides cmdutil.Overrides
+	// DryRun, unless it is nil, gets the manifests in place of the cluster.
+	DryRun io.Writer
+
+	// These are only for a standalone.
+	Domain  string // empty for that of cluster DNS
+	Forward bool
+}
+
 // Run makes podptr the cluster's DNS, starting from any state that an earlier command may have
 // left. If it fails or ctx ends, it undoes its changes.
-func Run(ctx context.Context, c *installation.Cluster, image string) error {
-	c.Logf("Checking permissions, and what manages cluster DNS")
-	p, target, err := prepare(ctx, c, image, installation.ToInstall)
+func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
+	if o.DryRun == nil {
+		c.Logf("Checking permissions, and what manages cluster DNS")
+	}
+	dns := c.Describe(ctx)
+	judge, s := advice.For(dns), dns.Cluster
+	if subject := dns.Subject(); subject != s && c.Where != (clusterdns.Where{}) {
+		return fmt.Errorf("the Service %s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", subject)
+	}
+	if o.DryRun == nil {
+		if err := c.MayInstall(ctx, &dns.DNS); err != nil {
+			return err
+		}
+	}
+	if err := dns.ReadForChange(ctx); err != nil {
+		return err
+	}
+	refusals := judge.RefuseInstall()
+	if s == nil {
+		return c.Guard(refusals)
+	}
+	plan, err := manifests.NewPlan(s)
+	if err != nil {
+		return c.Guard(refusals)
+	}
+	target, err := plan.Target(o.Image)
+	if err == nil {
+		err = complete(ctx, c, target, o)
+	}
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(objections(ctx, c, p, target)...); err != nil {
+	if apierrors.IsForbidden(s.AccountErr) {
+		c.Logf("Warning: you may not review the permissions of CoreDNS's ServiceAccount; if it lacks any, podptr will not sync.")
+	}
+	if o.DryRun != nil { // whatever manages the cluster may be what applies the manifests
+		for _, p := range refusals {
+			c.Logf("Warning: install would stop here: %s", p.Cause)
+		}
+		c.Warn(judge.InstallWarnings(plan, target))
+		return printManifests(o.DryRun, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", clusterdns.Name, plan.Namespace, plan.Original.Name), target)
+	}
+	if err := errors.Join(c.Guard(refusals), s.AutoscalerErr); err != nil {
 		return err
 	}
-	c.Logf("Copying the Corefile of ConfigMap %s/%s", c.Namespace, p.OriginalSource.ConfigMap)
-	for _, note := range p.Notes {
+	c.Logf("Copying the Corefile of ConfigMap %s/%s", plan.Namespace, plan.OriginalSource.ConfigMap)
+	for _, note := range plan.Notes {
 		c.Logf("  %s", note)
 	}
-	warn(ctx, c, p, target)
+	c.Warn(judge.InstallWarnings(plan, target))
 
-	err = c.Transact(ctx, p.Objects, "install", func(j *installation.Journal) error {
+	err = c.Transact(ctx, plan.Objects, "install", func(j *installation.Journal) error {
 		if err := j.Deploy(ctx, target); err != nil {
 			return err
 		}
@@ -40,40 +92,45 @@ func Run(ctx context.Context, c *installation.Cluster, image string) error {
 		}
 		return j.AwaitOriginal(ctx, nil)
 	})
-	if err == nil {
-		c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, wayBack(c, p.Objects, target))
-		c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
+	if err != nil {
+		return advice.WithOverride(err, o.Overrides)
 	}
-	return err
+	back := "uninstall"
+	if image := earlierImage(plan.Objects, target); image != "" {
+		back = "install --image " + image
+	}
+	c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, judge.Command(s, back))
+	c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
+	return nil
 }
 
-// wayBack returns the command that takes back an install which found the cluster in state s.
-func wayBack(c *installation.Cluster, s *clusterdns.Objects, target *manifests.Target) string {
-	if s.Deployment != nil {
-		for _, before := range s.Deployment.Spec.Template.Spec.Containers {
-			if now := target.Container(); before.Name == now.Name && before.Image != now.Image {
-				return c.Command(s.InstallCommand() + " --image " + before.Image)
-			}
-		}
-	}
-	return c.Command("uninstall")
-}
-
-// DryRun writes the manifests that Run would apply. What Run would refuse is only
-// a warning, since whatever manages the cluster may be what applies them.
-func DryRun(ctx context.Context, c *installation.Cluster, image string, out io.Writer) error {
-	p, target, err := prepare(ctx, c, image, installation.Needs{})
+// complete gives t the memory that the cluster's size calls for, and then the user's overrides.
+func complete(ctx context.Context, c *dnscmd.Cluster, t *manifests.Target, o Options) error {
+	pods, err := clusterdns.CountPods(ctx, c.Client, t.HasMemoryFor)
 	if err != nil {
 		return err
 	}
-	for _, err := range objections(ctx, c, p, target) {
-		if err != nil {
-			c.Logf("Warning: install would stop here: %v", err)
+	if !t.HasMemoryFor(pods) {
+		c.Logf("Giving %s a memory limit of %dMi in place of %s, for the cluster's %d unfinished pods",
+			t.Deployment.Name, manifests.MemoryFor(pods), t.Container().Resources.Limits.Memory(), pods)
+		t.SetMemoryFor(pods)
+	}
+	if o.Overrides == "" {
+		return nil
+	}
+	return o.Overrides.Apply(&t.Deployment.Spec.Template.ObjectMeta, &t.Deployment.Spec.Template.Spec)
+}
+
+// earlierImage returns the one that target takes the place of, quoted for a shell, or "" if there is none.
+func earlierImage(s *clusterdns.Objects, target *manifests.Target) string {
+	if s.Deployment != nil {
+		for _, before := range s.Deployment.Spec.Template.Spec.Containers {
+			if now := target.Container(); before.Name == now.Name && before.Image != now.Image {
+				return cmdutil.ShellWord(before.Image)
+			}
 		}
 	}
-	warn(ctx, c, p, target)
-
-	return printManifests(out, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", clusterdns.Name, c.Namespace, p.Original.Name), target)
+	return ""
 }
 
 func printManifests(out io.Writer, comment string, target *manifests.Target, before ...manifests.Object) error {
@@ -87,33 +144,4 @@ func printManifests(out io.Writer, comment string, target *manifests.Target, bef
 		err = errors.Join(err, printer.PrintObj(object, out))
 	}
 	return err
-}
-
-func prepare(ctx context.Context, c *installation.Cluster, image string, needs installation.Needs) (*manifests.Plan, *manifests.Target, error) {
-	s, err := c.Load(ctx, needs)
-	if err != nil {
-		return nil, nil, err
-	}
-	if s.Standalone() {
-		return nil, nil, fmt.Errorf("the Service %s/%s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", c.Namespace, s.Service.Name)
-	}
-	p, err := c.Plan(ctx, s)
-	if err != nil {
-		return nil, nil, err
-	}
-	target, err := p.Target(image)
-	if err != nil {
-		return nil, nil, err
-	}
-	return p, target, c.Size(ctx, target)
-}
-
-// objections returns the result of each check, so that the user can mend all at once.
-func objections(ctx context.Context, c *installation.Cluster, p *manifests.Plan, target *manifests.Target) []error {
-	return []error{
-		c.Guard(refuseManagers(c, p.Objects)),
-		checkAutoscalers(ctx, c, p.Objects),
-		checkServiceAccount(ctx, c, &target.Deployment.Spec.Template.Spec),
-		c.Guard(c.RefuseEdits(p)),
-	}
 }

@@ -2,13 +2,11 @@ package install
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/testing/fakecluster"
@@ -78,7 +76,7 @@ func TestRefusals(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				err := Run(ctx, w.Cluster, fakecluster.FirstImage)
+				err := Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage})
 				if tc.want == "" {
 					w.OK(err)
 					return
@@ -96,11 +94,11 @@ func TestForce(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		label("addonmanager.kubernetes.io/mode", "Reconcile")(w)
 		w.Force = true
-		w.OK(Run(ctx, w.Cluster, fakecluster.FirstImage))
+		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
 
 		// An autoscaler that runs is not a mark that was left over.
 		autoscaler(`"/cpa", "--target=deployment/coredns"`)(w)
-		w.WantError(Run(ctx, w.Cluster, fakecluster.FirstImage), "the autoscaler scaler")
+		w.WantError(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}), "the autoscaler scaler")
 	})
 }
 
@@ -108,21 +106,6 @@ func aclAndRewrite(image string) func(*fakecluster.World) {
 	return func(w *fakecluster.World) {
 		w.EditCorefile("coredns", "errors", "acl\nrewrite name a.example.org b.example.org")
 		w.SetImage("coredns", image)
-	}
-}
-
-// antiAffinity keeps the three DNS pods apart, on nodes of which one more is tainted.
-func antiAffinity(nodes int) func(*fakecluster.World) {
-	return func(w *fakecluster.World) {
-		w.Add(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "gpu"}, "spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}`)
-		for i := range nodes {
-			w.Add(fmt.Sprintf(`{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "node%[1]d", "labels": {"kubernetes.io/hostname": "node%[1]d"}}}`, i))
-		}
-		w.EditDeployment("coredns", func(d *appsv1.Deployment) {
-			d.Spec.Template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: d.Spec.Selector, TopologyKey: corev1.LabelHostname}},
-			}}
-		})
 	}
 }
 
@@ -139,13 +122,11 @@ func TestWarnings(t *testing.T) {
 		{"acl was first", aclAndRewrite("example.org:5000/coredns:v1.14.1-eksbuild.2"), "will see the rewritten names"},
 		{"acl may have been first", aclAndRewrite("example.org/coredns@sha256:0123"), "will see the rewritten names"},
 		{"rewrite was first", aclAndRewrite("example.org/coredns:1.14.2@sha256:0123"), ""},
-		{"too few nodes", antiAffinity(5), "room for 5, and 6 must run at once"},
-		{"enough nodes", antiAffinity(6), ""},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				w.OK(DryRun(ctx, w.Cluster, fakecluster.FirstImage, io.Discard))
+				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage, DryRun: io.Discard}))
 				if got := w.Output.String(); (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
 					t.Errorf("got %q, want %q", got, tc.want)
 				}
@@ -168,7 +149,7 @@ func TestMemoryIsSizedAndNeverRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *fakecluster.World) {
 				w.RunningPods, w.FinishedPods = tc.running, tc.finished
-				w.OK(Run(ctx, w.Cluster, fakecluster.SecondImage))
+				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
 				limit := func(deployment string) string {
 					return w.Deployment(deployment).Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String()
 				}

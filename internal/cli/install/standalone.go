@@ -5,125 +5,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/netip"
 
-	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/poll"
 )
 
 // Standalone runs podptr beside cluster DNS, which it only reads, and prints the step that would have
 // queries reach it. It starts from any state that an earlier command may have left.
-func Standalone(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions) error {
+func Standalone(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	c.Logf("Checking permissions, and reading cluster DNS")
-	if err := access.CheckUser(ctx, c.Client, clusterdns.StandaloneName, installation.ToInstallStandalone); err != nil {
-		return err
-	}
-	where := *c // of cluster DNS
-	s, target, err := prepareStandalone(ctx, c, o)
-	if err != nil {
-		return err
-	}
-	instead := fmt.Sprintf("Instead, commit the output of %q", c.PluginCommand("install --standalone --dry-run --image REF"))
-	if err := c.Guard(installation.RefuseGitOps(s.All(), instead)); err != nil {
-		return err
-	}
-
-	err = c.MakeSupportingObjects(ctx, target)
-	if err == nil {
-		err = deployStandalone(ctx, c, s, target)
-	}
-	if err != nil {
-		if s.Service == nil { // an earlier Service stays, since its address may be in use
-			err = errors.Join(err, c.RemoveSupportingObjects(ctx))
-		}
-		return err
-	}
-	c.Logf("podptr runs %s beside cluster DNS. To go back: %s", target.Container().Image, wayBack(c, s, target))
-	return printNextStep(context.WithoutCancel(ctx), &where)
-}
-
-func deployStandalone(ctx context.Context, c *installation.Cluster, planned *clusterdns.Objects, target *manifests.Target) error {
-	now, err := c.LoadStandalone(ctx)
-	if err != nil {
-		return err
-	}
-	if now.Service == nil {
-		return errors.New("somebody else has deleted Service " + clusterdns.StandaloneName)
-	}
-	s := *planned
-	s.Service = now.Service
-	return c.Transact(ctx, &s, "install", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
-}
-
-// StandaloneDryRun writes the manifests that Standalone would apply.
-func StandaloneDryRun(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions, out io.Writer) error {
-	_, target, err := prepareStandalone(ctx, c, o)
-	if err != nil {
-		return err
-	}
-	return printManifests(out, fmt.Sprintf("Once the pods are ready, %q prints the step that has queries reach them.", "kubectl podptr status"),
-		target, manifests.SupportingObjects()...)
-}
-
-// prepareStandalone turns c from cluster DNS to the standalone.
-func prepareStandalone(ctx context.Context, c *installation.Cluster, o manifests.StandaloneOptions) (*clusterdns.Objects, *manifests.Target, error) {
 	dns := c.Describe(ctx)
-	if dns.Standalone != nil && !dns.Standalone.Installed() {
-		return nil, nil, fmt.Errorf("podptr already runs at Service %s, from manifests; to change its image, set it in their kustomization and apply that again", dns.Standalone)
+	judge := advice.For(dns)
+	if s := dns.Standalone; s != nil && !s.MadeByInstall() && o == (Options{Forward: true}) {
+		c.Logf("Leaving the podptr at Service %s as it is.", s)
+		return printStep(ctx, c, o)
 	}
-	if dns.Cluster != nil {
-		o.DNSNamespace = dns.Cluster.Service.Namespace
-	} else if c.Namespace != "" && c.Namespace != clusterdns.StandaloneName || c.Service != "" {
-		return nil, nil, dns.ClusterErr
+	if o.DryRun == nil && (dns.Standalone == nil || dns.Standalone.MadeByInstall()) {
+		if err := c.MayInstallStandalone(ctx, &dns.DNS, o.Domain != ""); err != nil {
+			return err
+		}
 	}
+	if refusals := judge.RefuseStandalone(); o.DryRun == nil || !advice.Forceable(refusals) {
+		if err := c.Guard(refusals); err != nil {
+			return err
+		}
+	}
+	objects, target, err := planStandalone(ctx, c, dns, o)
+	if err != nil {
+		return err
+	}
+	if o.Forward {
+		if err := refuseForward(ctx, c, dns); err != nil {
+			return err
+		}
+	}
+	c.Warn(judge.Lacks(target.Corefile))
+	if o.DryRun != nil {
+		return printManifests(o.DryRun, `Once the pods are ready, "kubectl podptr status" prints the step that has queries reach them.`, target, manifests.SupportingObjects()...)
+	}
+	if err := installation.CheckNames(ctx, c.Cluster); err != nil {
+		return err
+	}
+
+	passesOn := func(trial clusterdns.Replica) error { return dns.CheckPassingOn(ctx, trial, target.Corefile) }
+	noLoop := func(trial clusterdns.Replica) error { return refuseLoop(ctx, c, dns, o, trial) }
+	err = c.Transact(ctx, objects, "install", func(j *installation.Journal) error {
+		if err := j.Support(ctx, target); err != nil {
+			return err
+		}
+		return j.Deploy(ctx, target, passesOn, noLoop)
+	})
+	if err != nil {
+		c.TellOfNamespace(ctx)
+		return advice.WithOverride(err, o.Overrides)
+	}
+	back := "uninstall -n " + clusterdns.StandaloneName
+	if image := earlierImage(objects, target); image != "" {
+		back = "install --standalone --image " + image
+	}
+	c.Logf("podptr runs %s beside cluster DNS. To go back: %s", target.Container().Image, c.PluginCommand(back))
+	return printStep(context.WithoutCancel(ctx), c, o)
+}
+
+func planStandalone(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer, o Options) (objects *clusterdns.Objects, _ *manifests.Target, err error) {
 	if domain := dns.Domain(); domain != "" && o.Domain != "" && o.Domain != domain {
 		return nil, nil, fmt.Errorf("--cluster-domain is %s, but the Corefile has %s", o.Domain, domain)
 	}
-	o.Domain = cmp.Or(o.Domain, dns.Domain())
-
-	c.Namespace, c.Service = clusterdns.StandaloneName, ""
-	s, err := c.LoadStandalone(ctx)
+	options := manifests.StandaloneOptions{Image: o.Image, Domain: cmp.Or(o.Domain, dns.Domain())}
+	if dns.Cluster != nil {
+		options.ClusterDNS, options.DNSNamespace = dns.Cluster.Address(), dns.Cluster.Service.Namespace
+	}
+	if dns.Standalone != nil {
+		objects = dns.Standalone.Objects
+	} else if objects, err = clusterdns.ReadObjects(ctx, c.Client, clusterdns.StandaloneName, nil); err != nil {
+		return nil, nil, err
+	}
+	target, err := manifests.StandaloneTarget(objects, options)
 	if err != nil {
 		return nil, nil, err
 	}
-	target, err := manifests.StandaloneTarget(s, o)
-	if err != nil {
-		return nil, nil, err
-	}
-	return s, target, c.Size(ctx, target)
+	return objects, target, complete(ctx, c, target, o)
 }
 
-func printNextStep(ctx context.Context, c *installation.Cluster) error {
+func refuseForward(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer) error {
+	if err := dns.ListPods(ctx); err != nil {
+		return err
+	}
+	return c.Guard(advice.For(dns).RefuseForward())
+}
+
+// refuseLoop returns a permanent error if the forwarded route is wanted, and would loop through a replica of the standalone.
+func refuseLoop(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer, o Options, r clusterdns.Replica) error {
+	if !o.Forward {
+		return nil
+	}
+	loops, err := dns.NodesAskClusterDNS(ctx, r)
+	switch {
+	case err != nil:
+		return poll.Permanent(fmt.Errorf("cannot tell whether forwarding would loop: %w", err))
+	case loops:
+		return poll.Permanent(c.Guard(advice.For(dns).RefuseLoop()))
+	}
+	return nil
+}
+
+// printStep reads the cluster again, now that the standalone has an address.
+func printStep(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	dns := c.Describe(ctx)
-	if dns.Standalone == nil {
-		return errors.New("somebody else has deleted Service " + clusterdns.StandaloneName)
+	judge := advice.For(dns)
+	if len(dns.Standalone.Ready()) == 0 {
+		return errors.New("the standalone has no ready pod; the status command says why")
 	}
 	if err := dns.ListPods(ctx); err != nil {
-		return fmt.Errorf("%w; %q prints the step that has queries reach podptr", err, c.PluginCommand("status"))
+		return err
 	}
-	steps := advice.For(dns).Connect("NAMESPACE", netip.Addr{})
 	switch {
-	case len(steps) == 0:
-		c.Logf("The Corefile of cluster DNS already forwards the pods' reverse zones to it.")
+	case o.Forward:
+		if !dns.Standalone.MadeByInstall() { // and so has had no trial
+			if err := cmp.Or(c.Guard(judge.RefuseForward()), refuseLoop(ctx, c, dns, o, dns.Standalone.Ready()[0].Replica)); err != nil {
+				return err
+			}
+		}
+		if steps := judge.Forward(); len(steps) > 0 {
+			c.Logf("\n%s\n", advice.Text(steps...))
+			c.Warn(judge.ForwardWarnings())
+			c.Logf("Reverse lookups of every pod's address then depend on podptr, and fail while it is down.")
+			break
+		}
+		fallthrough
+	case judge.Forwarded(advice.Trace{}):
+		c.Logf("The Corefile of cluster DNS already forwards pods' reverse zones to podptr.")
 	case len(dns.Pods.Clients) > 0:
 		c.Logf("%d pods name it in their dnsConfig.", len(dns.Pods.Clients))
 	default:
-		c.Logf("No query reaches it yet.")
-		for _, step := range steps {
-			c.Logf("\n%s\n", step)
-		}
-		if !advice.For(dns).CanForward() {
-			c.Logf("All lookups of those pods then depend on podptr. To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
-			return nil
-		}
-		for _, warning := range advice.For(dns).Overlaps() {
-			c.Logf("Warning: %s.", warning)
-		}
-		c.Logf("Reverse lookups of every pod's address then depend on podptr, and fail while it is down.")
+		c.Logf("No query reaches it yet.\n\n%s\n", advice.Text(judge.Connect()...))
+		c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
+		c.Logf("To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
+		return nil
 	}
 	c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
 	c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))

@@ -20,14 +20,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/internal/cli/configure"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 	"github.com/podptr/podptr/internal/version"
 )
 
-var first = manifests.StandaloneOptions{Image: fakecluster.FirstImage}
+var first = Options{Image: fakecluster.FirstImage}
 
 // kustomized is what "kubectl apply -k deploy/standalone" sends.
 func kustomized(t *testing.T) string {
@@ -45,6 +45,7 @@ func kustomized(t *testing.T) string {
 func TestStandaloneMakesWhatTheManifestsHave(t *testing.T) {
 	dump := func(manifests func(context.Context, *fakecluster.World) string) (lines []string) {
 		fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+			w.Delete("services/kube-dns") // which the manifests know nothing of
 			w.Add(manifests(ctx, w))
 			text, err := yaml.JSONToYAML([]byte(w.Dump()))
 			w.OK(err)
@@ -59,7 +60,7 @@ func TestStandaloneMakesWhatTheManifestsHave(t *testing.T) {
 	want := dump(func(context.Context, *fakecluster.World) string { return kustomized(t) })
 	got := dump(func(ctx context.Context, w *fakecluster.World) string {
 		var printed strings.Builder
-		w.OK(StandaloneDryRun(ctx, w.Cluster, manifests.StandaloneOptions{Image: "registry.example.org/podptr:" + version.Tag}, &printed))
+		w.OK(Standalone(ctx, w.Cluster, Options{Image: "registry.example.org/podptr:" + version.Tag, Domain: "cluster.local", DryRun: &printed}))
 		return printed.String()
 	})
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -81,14 +82,14 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 			return patches
 		}
 		w.OK(Standalone(w.Context(), w.Again(), first))
-		w.OK(Standalone(w.Context(), w.Again(), manifests.StandaloneOptions{Image: fakecluster.SecondImage}))
+		w.OK(Standalone(w.Context(), w.Again(), Options{Image: fakecluster.SecondImage}))
 		if want := "To go back: kubectl podptr install --standalone --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &w.Output)
 		}
-		edits, err := configure.ParseEdits([]string{"assume db/etcd"}, nil)
+		edits, err := corefile.ParseEdits([]string{"assume db/etcd"}, nil)
 		w.OK(err)
 		w.OK(configure.Run(w.Context(), w.Again(), edits))
-		w.OK(Standalone(w.Context(), w.Again(), manifests.StandaloneOptions{}))
+		w.OK(Standalone(w.Context(), w.Again(), Options{}))
 		if got := w.ConfigMap("podptr").Data["Corefile"]; !strings.Contains(got, "assume db/etcd") {
 			t.Errorf("got the Corefile:\n%s", got)
 		}
@@ -147,7 +148,7 @@ func TestStandaloneTakesTheClustersDomain(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.EditCorefile("coredns", "cluster.local", "corp.example")
 		var printed strings.Builder
-		w.OK(StandaloneDryRun(ctx, w.Again(), first, &printed))
+		w.OK(Standalone(ctx, w.Again(), Options{Image: fakecluster.FirstImage, DryRun: &printed}))
 		if got := printed.String(); strings.Contains(got, "cluster.local") || !strings.Contains(got, "kubernetes corp.example ") {
 			t.Errorf("got:\n%s", got)
 		}
@@ -157,10 +158,10 @@ func TestStandaloneTakesTheClustersDomain(t *testing.T) {
 func TestStandaloneRefusesBeforeItMakesAnything(t *testing.T) {
 	for want, tc := range map[string]struct {
 		arrange func(*fakecluster.World)
-		options manifests.StandaloneOptions
+		options Options
 	}{
-		"give --image":                       {func(*fakecluster.World) {}, manifests.StandaloneOptions{}},
-		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, manifests.StandaloneOptions{Image: "x", Domain: "corp.example"}},
+		"give --image":                       {func(*fakecluster.World) {}, Options{}},
+		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, Options{Image: "x", Domain: "corp.example"}},
 		"give it with --cluster-domain":      {func(w *fakecluster.World) { w.Scale("coredns", 0) }, first},
 		"create clusterroles":                {func(w *fakecluster.World) { w.Deny = "user create clusterroles" }, first},
 		"from manifests":                     {func(w *fakecluster.World) { w.Add(kustomized(t)) }, first},
@@ -194,7 +195,7 @@ func TestCommandsLeaveWhatTheyDidNotInstall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				w.WantError(configure.Run(ctx, w.Again(), configure.Edits{}), tc.configure)
+				w.WantError(configure.Run(ctx, w.Again(), corefile.Edits{}), tc.configure)
 				if w.WantError(uninstall.Run(ctx, w.Again()), tc.uninstall); len(w.Writes) > 0 {
 					t.Errorf("it wrote %v", w.Writes)
 				}

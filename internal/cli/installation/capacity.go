@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
 // measureTimeout bounds the questions to all pods together, where port-forwarding hangs.
@@ -30,19 +31,19 @@ type strength struct{ serving, wanted int32 }
 func (s strength) full() bool { return s.wanted > 0 && s.serving >= s.wanted }
 
 // capacity is how much DNS a cluster has at one moment.
-type capacity struct{ stock, podptr strength }
+type capacity struct{ original, podptr strength }
 
-func (c capacity) serving() int32 { return c.stock.serving + c.podptr.serving }
+func (c capacity) serving() int32 { return c.original.serving + c.podptr.serving }
 
 func (c capacity) String() string {
-	return fmt.Sprintf("%d of podptr's %d, and %d of the cluster's own %d", c.podptr.serving, c.podptr.wanted, c.stock.serving, c.stock.wanted)
+	return fmt.Sprintf("%d of podptr's %d, and %d of the cluster's own %d", c.podptr.serving, c.podptr.wanted, c.original.serving, c.original.wanted)
 }
 
 func (c capacity) split(s side) (own, other strength) {
 	if s == originalSide {
-		return c.stock, c.podptr
+		return c.original, c.podptr
 	}
-	return c.podptr, c.stock
+	return c.podptr, c.original
 }
 
 // needs reports whether DNS would suffer if one side went back from c to what it was in found.
@@ -61,14 +62,14 @@ func (c capacity) needs(s side, found capacity) bool {
 }
 
 // Serves reports whether any pod of s serves DNS.
-func (c *Cluster) Serves(ctx context.Context, s *clusterdns.Objects) (bool, error) {
-	have, err := c.measure(ctx, s)
+func Serves(ctx context.Context, cluster cmdutil.Cluster, s *clusterdns.Objects) (bool, error) {
+	have, err := site{Cluster: cluster}.measure(ctx, s)
 	return have.serving() > 0, err
 }
 
 // measure counts the pods that are ready and answer. If none can be asked, as without
 // port-forwarding, it goes by readiness.
-func (c *Cluster) measure(ctx context.Context, s *clusterdns.Objects) (capacity, error) {
+func (c site) measure(ctx context.Context, s *clusterdns.Objects) (capacity, error) {
 	ready, err := clusterdns.ListReplicas(ctx, c.Client, s.Service)
 	if err != nil {
 		return capacity{}, err
@@ -83,8 +84,8 @@ func (c *Cluster) measure(ctx context.Context, s *clusterdns.Objects) (capacity,
 	group.SetLimit(clusterdns.ParallelRequests)
 	for i, r := range ready {
 		group.Go(func() error {
-			if f, err := r.Corefile(ctx, c.Client); err == nil { // or else there is no telling what to ask
-				if failures[i] = c.CheckAnswer(ctx, r, s.Service, f); failures[i] == nil {
+			if f := clusterdns.ReadSource(ctx, c.Client, s.Service, &r.Pod.Spec).Corefile; f != nil { // or else there is no telling what to ask
+				if failures[i] = r.CheckAnswer(ctx, c.Dial, s.Service, f); failures[i] == nil {
 					askingWorks.Store(true)
 				}
 			}
@@ -93,18 +94,18 @@ func (c *Cluster) measure(ctx context.Context, s *clusterdns.Objects) (capacity,
 	}
 	_ = group.Wait() // errors are in failures
 
-	result := capacity{stock: strength{wanted: clusterdns.Replicas(s.Original)}, podptr: strength{wanted: clusterdns.Replicas(s.Deployment)}}
+	result := capacity{original: strength{wanted: clusterdns.Replicas(s.Original)}, podptr: strength{wanted: clusterdns.Replicas(s.Deployment)}}
 	for i, r := range ready {
 		switch err := failures[i]; {
-		case IsWrongAnswer(err) || err != nil && askingWorks.Load():
-		case clusterdns.Installed(r.Pod):
+		case clusterdns.IsWrongAnswer(err) || err != nil && askingWorks.Load():
+		case clusterdns.MadeByInstall(r.Pod):
 			result.podptr.serving++
 		default:
-			result.stock.serving++
+			result.original.serving++
 		}
 	}
 	// Pods beyond what a Deployment wants are about to go.
-	result.stock.serving, result.podptr.serving = min(result.stock.serving, result.stock.wanted), min(result.podptr.serving, result.podptr.wanted)
+	result.original.serving, result.podptr.serving = min(result.original.serving, result.original.wanted), min(result.podptr.serving, result.podptr.wanted)
 	return result, nil
 }
 

@@ -17,11 +17,12 @@ import (
 )
 
 // Deploy tries t in a pod that gets no queries, makes it the installation, and waits until its pods answer.
-func (j *Journal) Deploy(ctx context.Context, t *manifests.Target) error {
+// Each of tests gets the trial pod, and is tried until it passes or its error is permanent.
+func (j *Journal) Deploy(ctx context.Context, t *manifests.Target, tests ...func(clusterdns.Replica) error) error {
 	if t.Corefile.MetricsPort() == 0 {
-		j.Logf("Warning: the Corefile has no prometheus port, so whether podptr has synced cannot be checked.")
+		j.logf("Warning: the Corefile has no prometheus port, so whether podptr has synced cannot be checked.")
 	}
-	if err := j.trial(ctx, t); err != nil {
+	if err := j.trial(ctx, t, tests); err != nil {
 		return err
 	}
 	ch := j.replacing(t.ConfigMap, j.withFreshPods(t))
@@ -33,7 +34,7 @@ func (j *Journal) Deploy(ctx context.Context, t *manifests.Target) error {
 	if err := j.apply(ctx, ch); err != nil {
 		return err
 	}
-	j.Logf("Waiting for the pods of %s", j.found.Name)
+	j.logf("Waiting for the pods of %s", j.found.Name)
 	return j.awaitServing(ctx, podptrSide, t.Corefile)
 }
 
@@ -53,13 +54,14 @@ func (j *Journal) withFreshPods(t *manifests.Target) *appsv1.Deployment {
 // Remove deletes the installation, and what killed commands have left. If the cluster's own pods
 // go away before the command ends, the undo makes the installation again.
 func (j *Journal) Remove(ctx context.Context) error {
+	j.removing = true
 	if err := j.removeTrials(ctx); err != nil || !j.found.Installed() {
 		return err
 	}
 	ch := j.replacing(nil, nil)
 	ch.doing, ch.undoing = "Deleting "+j.found.Title(), "making "+j.found.Title()+" again"
 	ch.mustStay = func(now capacity) string {
-		if j.found.Standalone() || now.stock.serving >= j.foundCapacity.podptr.serving {
+		if j.found.Standalone() || now.original.serving >= j.foundCapacity.podptr.serving {
 			return "DNS does not need them"
 		}
 		return ""

@@ -15,8 +15,9 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/configure"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/installation"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -24,16 +25,16 @@ import (
 // replicas is how many the fixtures have.
 const replicas = 3
 
-type command func(context.Context, *installation.Cluster) error
+type command func(context.Context, *dnscmd.Cluster) error
 
 func installing(image string) command {
-	return func(ctx context.Context, c *installation.Cluster) error {
-		return install.Run(ctx, c, image)
+	return func(ctx context.Context, c *dnscmd.Cluster) error {
+		return install.Run(ctx, c, install.Options{Image: image})
 	}
 }
 
-func configuring(ctx context.Context, c *installation.Cluster) error {
-	edits, err := configure.ParseEdits([]string{"wait 2s"}, nil)
+func configuring(ctx context.Context, c *dnscmd.Cluster) error {
+	edits, err := corefile.ParseEdits([]string{"wait 2s"}, nil)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package installation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/poll"
 )
 
@@ -27,7 +29,7 @@ const (
 // A Journal makes changes, makes sure at every write and wait that nobody else has made any, and
 // remembers its own so that they can be taken back.
 type Journal struct {
-	*Cluster
+	site
 	lock *lock
 
 	found         *clusterdns.Objects // before the first change
@@ -37,35 +39,51 @@ type Journal struct {
 	lastWrite     time.Time
 	wroteCorefile bool // into a ConfigMap that pods were using
 	changes       []change
+	removing      bool // the command is to leave nothing of the installation
 }
 
 // Transact runs the steps of a command that was planned by s, while no other command can. It succeeds only
 // if what they wrote has stood for a while, and a pod serves. Otherwise it undoes the changes, unless DNS would suffer.
-func (c *Cluster) Transact(ctx context.Context, s *clusterdns.Objects, command string, steps func(*Journal) error) error {
-	return c.withLock(ctx, s, command, func(l *lock) (err error) {
-		j := &Journal{Cluster: c, lock: l, meant: *s}
-		if j.found, err = j.look(ctx); err != nil { // s was read before the lock was taken
-			return err
+//
+// A standalone that has no Service gets one, which is removed again after a failure. logf gets each step and warning.
+func Transact(ctx context.Context, cluster cmdutil.Cluster, logf func(string, ...any), s *clusterdns.Objects, command string, steps func(*Journal) error) error {
+	c := site{cluster, s.Namespace, logf}
+	return c.withLock(ctx, s, command, func(l *lock) error {
+		planned := *s
+		planned.Service = cmp.Or(s.Service, l.service)
+		j := &Journal{site: c, lock: l, found: &planned, meant: planned}
+		err := j.begin(ctx)
+		if err == nil {
+			err = steps(j)
 		}
-		if j.foundCapacity, err = c.measure(ctx, j.found); err != nil {
-			return err
-		}
-		cause := steps(j)
 
 		ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
 		defer cancel()
-		if cause == nil {
-			cause = j.confirm(ctx)
+		if err == nil {
+			err = j.confirm(ctx)
 		}
-		if cause == nil || len(j.changes) == 0 {
-			return cause
+		if err != nil && len(j.changes) > 0 {
+			err = fmt.Errorf("%w\n%s", err, j.undoAll(ctx))
 		}
-		return fmt.Errorf("%w\n%s", cause, j.undoAll(ctx))
+		if s.Standalone() && (j.removing && err == nil || l.created && err != nil) {
+			err = errors.Join(err, j.sweep(ctx))
+		}
+		return err
 	})
 }
 
+// begin reads the cluster again, since the plan was made before the lock was taken.
+func (j *Journal) begin(ctx context.Context) error {
+	found, err := j.look(ctx)
+	if err == nil {
+		j.found = found
+		j.foundCapacity, err = j.measure(ctx, found)
+	}
+	return err
+}
+
 // OriginalServed reports whether a pod other than podptr's served DNS before the first change.
-func (j *Journal) OriginalServed() bool { return j.foundCapacity.stock.serving > 0 }
+func (j *Journal) OriginalServed() bool { return j.foundCapacity.original.serving > 0 }
 
 // look reads the cluster. Its error is permanent if the lock is lost, or if an object is not as meant.
 func (j *Journal) look(ctx context.Context) (*clusterdns.Objects, error) {
@@ -111,7 +129,7 @@ func (j *Journal) confirm(ctx context.Context) error {
 	return j.await(ctx, func(now *clusterdns.Objects) error {
 		have, err := j.measure(ctx, now)
 		if removed := now.Standalone() && !now.Installed(); err == nil && have.serving() == 0 && !removed {
-			return poll.Permanent(fmt.Errorf("no pod serves behind Service %s; %q says why", now.Service.Name, j.Command("status")))
+			return poll.Permanent(fmt.Errorf("no pod serves behind Service %s; the status command says why", now.Service.Name))
 		}
 		return err
 	})
@@ -140,7 +158,7 @@ func (j *Journal) apply(ctx context.Context, ch change) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	j.Logf("%s", ch.doing)
+	j.logf("%s", ch.doing)
 	j.changes = append(j.changes, ch)
 	return ch.do(ctx)
 }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -29,27 +31,37 @@ const (
 
 var errLockLost = errors.New("another command or a controller has taken this command's lock")
 
-// A lock keeps two commands from changing cluster DNS at once. It is a label on the stock Deployment,
+// A lock keeps two commands from changing cluster DNS at once. It is a label on the original Deployment,
 // since patching those is all that a user who may only uninstall can write. An annotation would
-// count as a new generation, and be copied to the ReplicaSet. A standalone has it on its Service.
+// count as a new generation, and be copied to the ReplicaSet. A standalone has it on its Service,
+// which a first install creates with the label, so that the lock comes before all other objects.
 type lock struct {
-	*Cluster
+	site
 	get    func(context.Context) (metav1.Object, error)
 	patch  func(context.Context, mergePatch) error
 	prefix string // of this command's values: "COMMAND.RANDOM."
 
 	renewals atomic.Int64
+
+	// These are for a first install.
+	service *corev1.Service // as it was when the lock was taken
+	created bool            // by this command, as far as can be told
 }
 
 // withLock runs do while it holds the lock on s.
-func (c *Cluster) withLock(ctx context.Context, s *clusterdns.Objects, command string, do func(*lock) error) error {
-	l := &lock{Cluster: c, prefix: command + "." + rand.String(8) + "."}
-	if c.lockPrefix = l.prefix; s.Standalone() {
-		bind(l, c.Client.CoreV1().Services(c.Namespace), s.Service.Name)
+func (c site) withLock(ctx context.Context, s *clusterdns.Objects, command string, do func(*lock) error) error {
+	l := &lock{site: c, prefix: command + "." + rand.String(8) + "."}
+	if s.Standalone() {
+		bind(l, c.services(), clusterdns.StandaloneName)
 	} else {
 		bind(l, c.deployments(), cmp.Or(s.Original, s.Deployment).Name)
 	}
 	defer l.release(ctx) // even a write that failed may have taken the lock
+	if s.Service == nil {
+		if err := l.createService(ctx); err != nil {
+			return err
+		}
+	}
 	if err := l.acquire(ctx); err != nil {
 		return err
 	}
@@ -69,6 +81,23 @@ func (c *Cluster) withLock(ctx context.Context, s *clusterdns.Objects, command s
 	defer renewer.Wait()
 	defer stop()
 	return do(l)
+}
+
+// createService fails, and leaves the Service alone, if another first install has made it since this one looked.
+func (l *lock) createService(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	return await(ctx, func() (err error) {
+		if l.service, err = l.services().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			if err = l.site.createService(ctx, map[string]string{clusterdns.LabelLock: *l.nextValue()}); err == nil {
+				l.service, err = l.services().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{})
+			}
+		}
+		if l.created = err == nil && l.holds(l.service.Labels[clusterdns.LabelLock]); err == nil && !l.created {
+			return poll.Permanent(errors.New("another install has just made the standalone's Service; try again when it has finished"))
+		}
+		return err
+	})
 }
 
 // patchable is the part of a typed client that a lock needs.
@@ -97,7 +126,7 @@ func (l *lock) acquire(ctx context.Context) error {
 				return nil
 			case seen == "":
 				seen, since = current, time.Now()
-				l.Logf("Waiting up to %s to see whether an earlier %s is still running", lockExpiry, command)
+				l.logf("Waiting up to %s to see whether an earlier %s is still running", lockExpiry, command)
 			case current != seen:
 				return poll.Permanent(fmt.Errorf("another command (%s) is changing cluster DNS; try again when it has finished", command))
 			case time.Since(since) >= lockExpiry:
@@ -124,15 +153,10 @@ func (l *lock) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*lockRenewal)
 	defer cancel()
 	// A lock that stays only delays the next command.
-	_ = poll.Until(ctx, pollInterval, func(ctx context.Context) error { return l.set(ctx, nil, l.mustHold) })
+	_ = poll.Until(ctx, pollInterval, func(ctx context.Context) error { return ignoreNotFound(l.set(ctx, nil, l.mustHold)) })
 }
 
 func (l *lock) holds(value string) bool { return strings.HasPrefix(value, l.prefix) }
-
-// heldLock reports whether value is that of this command's own lock, whose release may have failed.
-func (c *Cluster) heldLock(value string) bool {
-	return c.lockPrefix != "" && strings.HasPrefix(value, c.lockPrefix)
-}
 
 func (l *lock) mustHold(current string) error {
 	if !l.holds(current) {

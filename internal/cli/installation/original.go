@@ -16,12 +16,12 @@ import (
 	"github.com/podptr/podptr/internal/poll"
 )
 
-// note is for whoever finds stock at 0 and wonders why.
+// note is for whoever finds the original at 0 and wonders why.
 const note = `Scaled to 0 by "kubectl podptr install": Deployment ` + clusterdns.Name + ` serves cluster DNS in its place. ` +
 	`Edits to this Deployment's ConfigMap take effect only after "kubectl podptr install". ` +
 	`"kubectl podptr uninstall" brings this Deployment back.`
 
-// originalMarks are all that an installation changes on the stock Deployment.
+// originalMarks are all that an installation changes on the original Deployment.
 type originalMarks struct {
 	replicas            int32
 	note, notedReplicas string // annotations, empty if absent
@@ -40,18 +40,18 @@ func (j *Journal) mark(ctx context.Context, m originalMarks) error {
 	}
 	return j.write(ctx, func(ctx context.Context, now *clusterdns.Objects) error {
 		patch := mergePatch{metadataPatch{ResourceVersion: now.Original.ResourceVersion, Annotations: annotations}, map[string]int32{"replicas": m.replicas}}
-		stock, err := j.deployments().Patch(ctx, now.Original.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
+		original, err := j.deployments().Patch(ctx, now.Original.Name, types.MergePatchType, patch.bytes(), metav1.PatchOptions{})
 		if err == nil {
-			j.meant.Original, j.lastWrite = stock, time.Now()
+			j.meant.Original, j.lastWrite = original, time.Now()
 		}
 		return err
 	})
 }
 
-// ScaleOriginal gives the stock Deployment n replicas. At 0, it has annotations that say why, and how
+// ScaleOriginal gives the original Deployment n replicas. At 0, it has annotations that say why, and how
 // many it had, in case the installation's own record is deleted.
 func (j *Journal) ScaleOriginal(ctx context.Context, n int32) error {
-	stock := j.found.Original.Name
+	original := j.found.Original.Name
 	from, to := marksOf(j.found.Original), originalMarks{replicas: n}
 	if n == 0 {
 		to.note, to.notedReplicas = note, strconv.Itoa(int(j.found.OriginalReplicas()))
@@ -60,8 +60,8 @@ func (j *Journal) ScaleOriginal(ctx context.Context, n int32) error {
 		return nil
 	}
 	ch := change{
-		doing:   fmt.Sprintf("Scaling Deployment %s from %d to %d", stock, from.replicas, n),
-		undoing: fmt.Sprintf("scaling Deployment %s back to %d", stock, from.replicas),
+		doing:   fmt.Sprintf("Scaling Deployment %s from %d to %d", original, from.replicas, n),
+		undoing: fmt.Sprintf("scaling Deployment %s back to %d", original, from.replicas),
 		do:      func(ctx context.Context) error { return j.mark(ctx, to) },
 		undo:    func(ctx context.Context) error { return j.mark(ctx, from) },
 		inEffect: func(_ context.Context, now *clusterdns.Objects) (bool, error) {
@@ -80,12 +80,12 @@ func (j *Journal) ScaleOriginal(ctx context.Context, n int32) error {
 			return err
 		}
 	default:
-		ch.doing, ch.undoing = "Updating the annotations of Deployment "+stock, "restoring the annotations of Deployment "+stock
+		ch.doing, ch.undoing = "Updating the annotations of Deployment "+original, "restoring the annotations of Deployment "+original
 	}
 	return j.apply(ctx, ch)
 }
 
-// AwaitOriginal waits until the stock Deployment has the pods that it is meant to have, and each answers.
+// AwaitOriginal waits until the original Deployment has the pods that it is meant to have, and each answers.
 // f is their Corefile, or nil to go by readiness alone.
 func (j *Journal) AwaitOriginal(ctx context.Context, f *corefile.File) error {
 	return j.awaitServing(ctx, originalSide, f)

@@ -28,7 +28,7 @@ func TestFormat1StillOpens(t *testing.T) {
 
 		// Other hashes would take the copy for edited. All that an upgrade adds is GOMEMLIMIT, and stock's annotations.
 		cm, d := w.ConfigMap(clusterdns.Name), w.Deployment(clusterdns.Name)
-		w.OK(install.Run(ctx, w.Cluster, ""))
+		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
 		upgraded := w.Deployment(clusterdns.Name)
 		container := &upgraded.Spec.Template.Spec.Containers[0]
 		if len(container.Env) != 1 || container.Env[0].Name != "GOMEMLIMIT" {
@@ -40,7 +40,7 @@ func TestFormat1StillOpens(t *testing.T) {
 		}
 
 		before := w.Dump()
-		w.OK(install.Run(ctx, w.Cluster, ""))
+		w.OK(install.Run(ctx, w.Cluster, install.Options{}))
 		w.WantDump(before)
 
 		w.OK(uninstall.Run(ctx, w.Cluster))
@@ -58,7 +58,7 @@ func TestUnreadableRecord(t *testing.T) {
 		t.Run(tc.key+"="+tc.value, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditDeployment(clusterdns.Name, func(d *appsv1.Deployment) { d.Annotations[tc.key] = tc.value })
-				for _, err := range []error{install.Run(ctx, w.Cluster, fakecluster.SecondImage), uninstall.Run(ctx, w.Cluster), healthy(ctx, w)} {
+				for _, err := range []error{install.Run(ctx, w.Cluster, install.Options{Image: fakecluster.SecondImage}), uninstall.Run(ctx, w.Cluster), healthy(ctx, w)} {
 					w.WantError(err, tc.want)
 				}
 				if len(w.Writes) > 0 {

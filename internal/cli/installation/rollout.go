@@ -63,9 +63,9 @@ func (j *Journal) awaitRollout(ctx context.Context, of side) (current []clusterd
 }
 
 // currentReplicas returns the pods of d's newest ReplicaSet. Labels cannot tell:
-// stock's selector matches podptr's pods too.
-func (c *Cluster) currentReplicas(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) ([]clusterdns.Replica, error) {
-	sets, err := c.Client.AppsV1().ReplicaSets(c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
+// the original's selector matches podptr's pods too.
+func (c site) currentReplicas(ctx context.Context, svc *corev1.Service, d *appsv1.Deployment) ([]clusterdns.Replica, error) {
+	sets, err := c.Client.AppsV1().ReplicaSets(c.namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)})
 	if err != nil {
 		return nil, err
 	}

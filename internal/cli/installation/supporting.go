@@ -1,173 +1,185 @@
 package installation
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/manifests"
-	"github.com/podptr/podptr/internal/poll"
 )
 
-// This file makes and removes the objects around a standalone's Deployment and ConfigMap. They serve no
-// query by themselves, and one of them carries the lock, so that happens before and after a transaction.
+// This file makes and removes the objects around a standalone's Deployment and ConfigMap.
+// It deletes only those that install made, one by one, and never the namespace, which can hold anything.
 
-// A surrounding is one such object, with the requests for its kind.
-type surrounding struct {
-	want   manifests.Object
-	get    func(context.Context) (metav1.Object, error)
-	create func(context.Context) error
-	delete func(context.Context, metav1.DeleteOptions) error
+// A supporting object is one of those, with the way to its kind.
+type supporting struct {
+	manifests.Object
+	api dynamic.ResourceInterface
 }
 
-func (s surrounding) String() string {
-	return s.want.GetObjectKind().GroupVersionKind().Kind + " " + s.want.GetName()
-}
-
-type typedClient[T manifests.Object] interface {
-	Get(context.Context, string, metav1.GetOptions) (T, error)
-	Create(context.Context, T, metav1.CreateOptions) (T, error)
-	Delete(context.Context, string, metav1.DeleteOptions) error
-}
-
-func surroundingOf[T manifests.Object](api typedClient[T], want T) surrounding {
-	return surrounding{
-		want: want,
-		get: func(ctx context.Context) (metav1.Object, error) {
-			return api.Get(ctx, want.GetName(), metav1.GetOptions{})
-		},
-		create: func(ctx context.Context) error { _, err := api.Create(ctx, want, metav1.CreateOptions{}); return err },
-		delete: func(ctx context.Context, options metav1.DeleteOptions) error {
-			return api.Delete(ctx, want.GetName(), options)
-		},
-	}
-}
-
-func (c *Cluster) surroundings() (list []surrounding) {
-	core, rbac := c.Client.CoreV1(), c.Client.RbacV1()
-	for _, object := range manifests.SupportingObjects() {
-		switch o := object.(type) {
-		case *corev1.Namespace:
-			list = append(list, surroundingOf(core.Namespaces(), o))
-		case *corev1.Service:
-			list = append(list, surroundingOf(core.Services(o.Namespace), o))
-		case *corev1.ServiceAccount:
-			list = append(list, surroundingOf(core.ServiceAccounts(o.Namespace), o))
-		case *rbacv1.ClusterRole:
-			list = append(list, surroundingOf(rbac.ClusterRoles(), o))
-		case *rbacv1.ClusterRoleBinding:
-			list = append(list, surroundingOf(rbac.ClusterRoleBindings(), o))
-		case *policyv1.PodDisruptionBudget:
-			list = append(list, surroundingOf(c.Client.PolicyV1().PodDisruptionBudgets(o.Namespace), o))
-		case *schedulingv1.PriorityClass:
-			list = append(list, surroundingOf(c.Client.SchedulingV1().PriorityClasses(), o))
-		}
+func supportingOf(client dynamic.Interface, objects []manifests.Object) (list []supporting) {
+	for _, object := range objects {
+		resource, _ := meta.UnsafeGuessKindToResource(object.GetObjectKind().GroupVersionKind()) // right for these kinds
+		list = append(list, supporting{object, client.Resource(resource).Namespace(object.GetNamespace())})
 	}
 	return list
 }
 
-// MakeSupportingObjects creates those that are missing. It makes none if one of the names is taken, but for a namespace's or a
-// priority's. Where the cluster allows no priority, t's pods do without.
-func (c *Cluster) MakeSupportingObjects(ctx context.Context, t *manifests.Target) error {
-	var missing []surrounding
-	for _, s := range c.surroundings() {
-		_, isNamespace := s.want.(*corev1.Namespace)
+func (s supporting) kind() string   { return s.GetObjectKind().GroupVersionKind().Kind }
+func (s supporting) String() string { return s.kind() + " " + s.GetName() }
+
+// optional is true of the priority, which some clusters do not allow.
+func (s supporting) optional() bool { return s.kind() == "PriorityClass" }
+
+// get returns nil if the object does not exist.
+func (s supporting) get(ctx context.Context) (*unstructured.Unstructured, error) {
+	have, err := s.api.Get(ctx, s.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && s.optional() {
+		return nil, nil
+	}
+	return have, err
+}
+
+func (s supporting) create(ctx context.Context) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.Object)
+	if err == nil {
+		_, err = s.api.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// ours returns the object if install has made it, and otherwise nil.
+func (s supporting) ours(ctx context.Context) (*unstructured.Unstructured, error) {
+	have, err := s.get(ctx)
+	if err != nil || have == nil || !clusterdns.MadeByInstall(have) {
+		return nil, err
+	}
+	return have, nil
+}
+
+// remove deletes the object if install has made it, and fails until it has gone.
+func (s supporting) remove(ctx context.Context) error {
+	have, err := s.ours(ctx)
+	if have == nil {
+		return err
+	}
+	if err := s.api.Delete(ctx, s.GetName(), *metav1.NewPreconditionDeleteOptions(string(have.GetUID()))); err != nil {
+		return ignoreNotFound(err)
+	}
+	if have, err = s.ours(ctx); have != nil {
+		return errors.New("it is still there")
+	}
+	return err
+}
+
+// CheckNames returns an error if an object of the user's has the name of one that a standalone needs for itself.
+func CheckNames(ctx context.Context, cluster cmdutil.Cluster) error {
+	for _, s := range supportingOf(cluster.Dynamic, manifests.SupportingObjects()) {
 		switch have, err := s.get(ctx); {
-		case apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && s.optional():
-			missing = append(missing, s)
 		case err != nil:
 			return err
+		case have == nil:
 		case have.GetDeletionTimestamp() != nil:
 			return fmt.Errorf("%s is being deleted; try again when it has gone", s)
-		case !clusterdns.Installed(have) && !isNamespace && !s.optional():
-			return fmt.Errorf("%s was not made by kubectl podptr; rename or delete it", s)
+		case !clusterdns.MadeByInstall(have) && !manifests.MayBeTheUsers(s.Object):
+			return fmt.Errorf("%s was not made by kubectl podptr, and the standalone needs that name; its Helm chart can use another", s)
 		}
 	}
-	for _, s := range missing {
-		c.Logf("Creating %s", s)
-		switch err := s.create(ctx); {
-		case s.optional() && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)):
-			c.Logf("Warning: podptr's pods get no high priority, so a full node may evict them: %v", err)
-			t.Deployment.Spec.Template.Spec.PriorityClassName = ""
-		case err != nil:
+	return nil
+}
+
+// createService makes a standalone's Service with these labels, and first the namespace for it.
+func (c site) createService(ctx context.Context, labels map[string]string) error {
+	list := supportingOf(c.Dynamic, manifests.SupportingObjects())
+	namespace, service := list[0], list[1]
+	if have, err := namespace.get(ctx); err != nil {
+		return err
+	} else if have == nil {
+		c.logf("Creating %s", namespace)
+		if err := namespace.create(ctx); err != nil && !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+	}
+	c.logf("Creating %s", service)
+	maps.Copy(service.GetLabels(), labels)
+	return service.create(ctx)
+}
+
+// Support creates the supporting objects that are missing. Where the cluster allows no priority, t's pods do without.
+func (j *Journal) Support(ctx context.Context, t *manifests.Target) error {
+	for _, s := range supportingOf(j.Dynamic, manifests.SupportingObjects())[2:] {
+		if have, err := s.get(ctx); err != nil {
+			return err
+		} else if have != nil {
+			continue
+		}
+		err := j.apply(ctx, change{
+			doing: "Creating " + s.String(), undoing: "deleting " + s.String(),
+			do: func(ctx context.Context) error {
+				return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.create(ctx) })
+			},
+			inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) {
+				have, err := s.ours(ctx)
+				return have != nil, err
+			},
+			undo: func(ctx context.Context) error {
+				return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.remove(ctx) })
+			},
+		})
+		pod := &t.Deployment.Spec.Template.Spec
+		switch refused := s.optional() && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)); {
+		case refused && pod.PriorityClassName == s.GetName() && !j.runsWithPriority(s.GetName()):
+			j.logf("Warning: podptr's pods get no high priority, so a full node may evict them: %v", err)
+			pod.PriorityClassName = ""
+		case err != nil && !refused:
 			return fmt.Errorf("creating %s: %w", s, err)
 		}
 	}
 	return nil
 }
 
-func (s surrounding) optional() bool {
-	_, isPriority := s.want.(*schedulingv1.PriorityClass)
-	return isPriority
+// runsWithPriority shows that a class exists, to a user who may not read it.
+func (j *Journal) runsWithPriority(class string) bool {
+	return j.found.Deployment != nil && j.found.Deployment.Spec.Template.Spec.PriorityClassName == class && j.foundCapacity.podptr.serving > 0
 }
 
-// RemoveSupportingObjects deletes those that install made, and waits until they have gone. It does nothing while
-// the standalone has a Deployment, a ConfigMap or a command that works on it. It runs on after ctx has ended.
-func (c *Cluster) RemoveSupportingObjects(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
-	defer cancel()
-	// The namespace and the Service, which are made first, go last: the Service is how the commands find what is left.
-	list := c.surroundings()
-	for _, s := range slices.Concat(list[2:], list[:2]) {
+// sweep deletes a standalone's supporting objects, unless it has a Deployment or a ConfigMap.
+// The Service goes last, since it has the lock, and is how the commands find what is left.
+func (j *Journal) sweep(ctx context.Context) error {
+	var now *clusterdns.Objects
+	if err := await(ctx, func() (err error) { now, err = j.read(ctx, j.found.Service); return err }); err != nil || now.Installed() {
+		return err
+	}
+	list := supportingOf(j.Dynamic, slices.Concat(manifests.SupportingObjects()[1:], manifests.RetiredObjects()))
+	for _, s := range slices.Concat(list[1:], list[:1]) {
 		logged := false
 		err := await(ctx, func() error {
-			have, err := s.get(ctx)
-			if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && s.optional() || err == nil && !clusterdns.Installed(have) {
-				return nil
+			if have, err := s.ours(ctx); have == nil {
+				return err
 			}
-			if err == nil && have.GetDeletionTimestamp() == nil {
-				err = c.requireUnused(ctx, s)
+			if !logged {
+				j.logf("Deleting %s", s)
+				logged = true
 			}
-			if err == nil && have.GetDeletionTimestamp() == nil {
-				if !logged {
-					c.Logf("Deleting %s", s)
-					logged = true
-				}
-				err = ignoreNotFound(s.delete(ctx, onlyAsRead(have)))
+			if err := j.lock.check(ctx); err != nil {
+				return err
 			}
-			if err == nil {
-				_, err = s.get(ctx)
-			}
-			return ignoreNotFound(cmp.Or(err, errors.New("it is still there")))
+			return s.remove(ctx)
 		})
-		if errors.Is(err, errSharedNamespace) {
-			c.Logf("Leaving %s, since %v.", s, err)
-		} else if err != nil {
-			return fmt.Errorf("removing %s: %w", s, err)
+		if err != nil {
+			return fmt.Errorf("removing %s: %w\nRun uninstall to finish", s, err)
 		}
 	}
 	return nil
-}
-
-var errSharedNamespace = errors.New("it has pods that are not podptr's")
-
-// requireUnused returns a permanent error if anything but leftovers would go with s.
-func (c *Cluster) requireUnused(ctx context.Context, s surrounding) error {
-	now, err := c.LoadStandalone(ctx)
-	switch {
-	case err != nil:
-		return err
-	case now.Installed():
-		return poll.Permanent(errors.New(now.Title() + " are still in use"))
-	case now.Service != nil && now.Service.Labels[clusterdns.LabelLock] != "" && !c.heldLock(now.Service.Labels[clusterdns.LabelLock]):
-		return poll.Permanent(errors.New("another command is changing the standalone"))
-	}
-	if _, isNamespace := s.want.(*corev1.Namespace); !isNamespace {
-		return nil
-	}
-	pods, err := c.Client.CoreV1().Pods(s.want.GetName()).List(ctx, metav1.ListOptions{LabelSelector: "!" + clusterdns.LabelRole})
-	if err == nil && len(pods.Items) > 0 {
-		return poll.Permanent(errSharedNamespace)
-	}
-	return err
 }

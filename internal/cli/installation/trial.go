@@ -19,7 +19,7 @@ const trialSeconds = 3600
 
 // trial runs the new image and Corefile in a pod that gets no queries. Pods that
 // serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
-func (j *Journal) trial(ctx context.Context, t *manifests.Target) error {
+func (j *Journal) trial(ctx context.Context, t *manifests.Target, tests []func(clusterdns.Replica) error) error {
 	pod, cm := trialObjects(t)
 	err := j.apply(ctx, change{
 		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", t.Container().Image, pod.Name),
@@ -33,7 +33,7 @@ func (j *Journal) trial(ctx context.Context, t *manifests.Target) error {
 					return err
 				}
 				_, err := j.pods().Create(ctx, pod, metav1.CreateOptions{})
-				return err
+				return podstatus.NotCreated(err)
 			})
 		},
 		inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) { // the ConfigMap comes first and goes last
@@ -54,8 +54,14 @@ func (j *Journal) trial(ctx context.Context, t *manifests.Target) error {
 		pod = latest
 		return podstatus.Diagnose(ctx, j.Client, pod)
 	})
+	replica := clusterdns.NewReplica(j.found.Service, pod)
 	if err == nil {
-		err = j.awaitAnswers(ctx, t.Corefile, clusterdns.NewReplica(j.found.Service, pod))
+		err = j.awaitAnswers(ctx, t.Corefile, replica)
+	}
+	for _, test := range tests {
+		if err == nil {
+			err = j.await(ctx, func(*clusterdns.Objects) error { return test(replica) })
+		}
 	}
 	switch {
 	case err == nil:
@@ -87,7 +93,7 @@ func (j *Journal) removeTrials(ctx context.Context) error {
 	return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return j.deleteTrials(ctx) })
 }
 
-func (c *Cluster) deleteTrials(ctx context.Context) error {
+func (c site) deleteTrials(ctx context.Context) error {
 	trials := metav1.ListOptions{LabelSelector: clusterdns.LabelRole + "=" + clusterdns.RoleTrial}
 	pods, err := c.pods().List(ctx, trials)
 	if err != nil {

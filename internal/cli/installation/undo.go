@@ -73,7 +73,7 @@ func (j *Journal) undo(ctx context.Context, ch change) error {
 			}
 		}
 		if !begun {
-			j.Logf("Undoing: %s", ch.undoing)
+			j.logf("Undoing: %s", ch.undoing)
 			begun = true
 		}
 		return ch.undo(ctx)

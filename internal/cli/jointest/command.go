@@ -11,10 +11,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/etcdjoin"
 )
 
 // defaultImage is from the etcd project's own registry.
@@ -24,6 +27,7 @@ const defaultImage = "gcr.io/etcd-development/etcd:v3.6.16"
 type options struct {
 	image, clusterDomain, dns string
 	output                    *cmdutil.Output
+	overrides                 cmdutil.Overrides
 	nodes                     int
 	timeout                   time.Duration
 }
@@ -66,6 +70,7 @@ not be tested.`,
 	f.DurationVar(&o.timeout, "timeout", 3*time.Minute, "how long to test before giving up and cleaning up")
 	f.StringVar(&o.clusterDomain, "cluster-domain", "", "the cluster's `DOMAIN` (default: the one in the Corefile, or else "+clusterdns.DefaultDomain+")")
 	f.StringVar(&o.dns, "dns", "", "have the test's pods ask this IP `ADDRESS`, through their dnsConfig (default: cluster DNS)")
+	cmdutil.AddOverridesFlag(cmd, &o.overrides)
 	o.output = cmdutil.AddOutputFlag(cmd)
 	return cmd
 }
@@ -81,7 +86,8 @@ func (o *options) complete(cmd *cobra.Command, args []string) error {
 	case cmd.Flags().Changed("dns") && (err != nil || addr.Zone() != "" || addr.IsUnspecified()):
 		return fmt.Errorf("--dns is %q, but must be an IP address without a port, as in a pod's dnsConfig", o.dns)
 	}
-	return cmp.Or(cmdutil.CheckImage(cmd, "etcd-image", defaultImage), cmdutil.CheckDomain(cmd, &o.clusterDomain), o.output.Check())
+	sample := corev1.Pod{Spec: etcdjoin.Layout{Image: defaultImage}.PodSpec(etcdjoin.SeedName, nil)}
+	return cmp.Or(o.overrides.Apply(&sample.ObjectMeta, &sample.Spec), cmdutil.CheckImage(cmd, "etcd-image", defaultImage), cmdutil.CheckDomain(cmd, &o.clusterDomain), o.output.Check())
 }
 
 func run(ctx context.Context, o options, connector cmdutil.Connector, streams genericiooptions.IOStreams) error {
@@ -102,7 +108,7 @@ func run(ctx context.Context, o options, connector cmdutil.Connector, streams ge
 		if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
 			err = fmt.Errorf("%w: %w", cause, err)
 		}
-		t.report.Error = err.Error()
+		t.report.Error = advice.WithOverride(err, o.overrides).Error()
 	}
 	if err := write(streams.Out); err != nil {
 		return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: err.Error()}

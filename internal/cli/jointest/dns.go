@@ -4,29 +4,28 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/membership"
 )
 
-// chooseRoute decides which server the test's pods ask, and says so. That is the one from --dns, or else
-// cluster DNS; but where the only way to podptr is through dnsConfig and pods take it, the test does too.
+// chooseRoute decides which server the test's pods ask, and says so.
 func (t *joinTest) chooseRoute(ctx context.Context) error {
-	dns := clusterdns.Describe(ctx, t.cluster, "", "")
+	dns := clusterdns.Describe(ctx, t.cluster, clusterdns.Where{})
+	follow := func() advice.Route {
+		dns.ReadRoute(ctx, t.nameserver, dns.SomePodAddress())
+		return advice.For(dns).Follow(t.nameserver, dns.SomePodAddress())
+	}
 	t.nameserver = t.options.dns
-	t.route = advice.Follow(ctx, dns, t.nameserver, netip.Addr{})
-	if pods := t.route.Pods; t.nameserver == "" && pods != nil {
-		if i := slices.IndexFunc(pods.Clients, func(pod types.NamespacedName) bool {
-			return t.workspace.ownsNamespace || pod.Namespace == t.workspace.namespace
-		}); i >= 0 {
-			t.nameserver = dns.Standalone.Address()
-			t.route = advice.Follow(ctx, dns, t.nameserver, netip.Addr{})
-			t.logf("Giving the test's pods the dnsConfig that pod %s has.", pods.Clients[i])
+	if t.route = follow(); t.nameserver == "" {
+		if pod, nameserver := t.podToCopy(ctx, dns); nameserver != "" {
+			t.nameserver = nameserver
+			t.route = follow()
+			t.logf("Giving the test's pods the dnsConfig that pod %s has.", pod)
 		}
 	}
 	t.logf("%s", t.route)
@@ -44,6 +43,28 @@ func (t *joinTest) chooseRoute(ctx context.Context) error {
 		return fmt.Errorf("%s; name one that podptr serves with -n", t.route.Problems(layout.Namespace, layout.ServiceName())[0].Cause)
 	}
 	return nil
+}
+
+// podToCopy finds a pod whose nameserver the test should ask in place of cluster DNS. In the user's namespace that is
+// a member with its own, whatever it is. Elsewhere it is a client of the standalone, if only that way leads to podptr.
+func (t *joinTest) podToCopy(ctx context.Context, dns *clusterdns.Describer) (name, nameserver string) {
+	if t.workspace.ownsNamespace {
+		if t.route.PodptrServer() == nil && dns.Standalone != nil && dns.ListPods(ctx) == nil && len(dns.Pods.Clients) > 0 {
+			return dns.Pods.Clients[0].String(), dns.Standalone.Address()
+		}
+		return "", ""
+	}
+	pods, err := t.cluster.Client.CoreV1().Pods(t.workspace.namespace).List(ctx, metav1.ListOptions{LabelSelector: "!" + runLabel})
+	if err != nil { // checkPermissions has passed, so the next request will say why
+		return "", ""
+	}
+	for _, pod := range pods.Items {
+		own, reason := clusterdns.Nameserver(&pod.Spec), membership.OfPod(&pod)
+		if own != "" && (reason == membership.Member || reason != membership.Finished && dns.Standalone.Is(own)) && (name == "" || membership.PodHasEtcdPort(&pod)) {
+			name, nameserver = pod.Namespace+"/"+pod.Name, own
+		}
+	}
+	return name, nameserver
 }
 
 // useNameserver has a pod ask the server that was chosen in place of cluster DNS, if there is one.

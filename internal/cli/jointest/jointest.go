@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/announce"
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
@@ -40,7 +41,7 @@ type joinTest struct {
 }
 
 func (t *joinTest) logf(format string, args ...any) {
-	fmt.Fprintln(t.progress, printable(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(t.progress, cmdutil.EscapeLines(fmt.Sprintf(format, args...)))
 }
 
 // warn reports a failure that does not change the outcome.
@@ -83,6 +84,7 @@ func (t *joinTest) run(ctx context.Context) error {
 			t.warn(fmt.Errorf("could not measure the limit: %w", err))
 		}
 	}
+	t.report.dropDisprovedFindings()
 	return err
 }
 
@@ -125,19 +127,24 @@ func (t *joinTest) startSeed(ctx context.Context) error {
 	if t.stopwatch, err = startStopwatch(ctx, t.workspace); err != nil {
 		return err
 	}
-	chooseUser := !t.workspace.assignsUserIDs(ctx)
+	chooseUser := !t.workspace.assignsUserIDs(ctx, t.route.Cluster != nil && t.route.Cluster.Service.Namespace == "openshift-dns")
 	t.etcd, err = etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     layout,
 		Client:     t.cluster.Client,
 		Dial:       t.cluster.Dial,
 		ClientHost: "127.0.0.1", // for port-forwarding alone, so that no other pod can use this etcd
-		EditPod: func(spec *corev1.PodSpec) {
-			restrict(spec, chooseUser)
-			t.placement.apply(spec)
-			t.useNameserver(spec)
-			if t.holdBack {
-				holdBackAddress(spec)
+		EditPod: func(pod *corev1.Pod) error {
+			restrict(&pod.Spec, chooseUser)
+			addProbes(&pod.Spec.Containers[0])
+			t.useNameserver(&pod.Spec)
+			if err := t.options.overrides.Apply(&pod.ObjectMeta, &pod.Spec); err != nil {
+				return err
 			}
+			t.placement.apply(&pod.Spec)
+			if t.holdBack {
+				holdBackAddress(&pod.Spec)
+			}
+			return nil
 		},
 	})
 	if err != nil {
@@ -145,6 +152,8 @@ func (t *joinTest) startSeed(ctx context.Context) error {
 	}
 	t.report.SeedNode = t.etcd.Seed.Spec.NodeName
 	t.logf("  the seed, its first member, runs on %s", t.report.SeedNode)
+	t.report.AnnouncedBy = announce.Network(t.etcd.Seed)
+	t.logf("%s", advice.Announcements(t.report.AnnouncedBy))
 	return nil
 }
 

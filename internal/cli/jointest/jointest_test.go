@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 func TestPrepare(t *testing.T) {
@@ -207,7 +207,7 @@ func TestWhichServerThePodsAsk(t *testing.T) {
 		"named in this namespace":        {seedSpec(t, "", standalone, clientIn("db")), address},
 		"named in another":               {seedSpec(t, "", standalone, clientIn("web")), ""},
 	} {
-		if got := advice.Nameserver(&tc.spec); got != tc.want || got != "" && tc.spec.DNSConfig.Searches[0] != "db.svc.corp.example" {
+		if got := clusterdns.Nameserver(&tc.spec); got != tc.want || got != "" && tc.spec.DNSConfig.Searches[0] != "db.svc.corp.example" {
 			t.Errorf("%s: got %+v, want the nameserver %q", name, tc.spec.DNSConfig, tc.want)
 		}
 	}

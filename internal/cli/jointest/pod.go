@@ -1,9 +1,13 @@
 package jointest
 
 import (
+	"cmp"
+	"fmt"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/podptr/podptr/internal/etcdjoin"
 )
@@ -37,6 +41,16 @@ func restrict(spec *corev1.PodSpec, chooseUser bool) {
 	}
 }
 
+// addProbes is for clusters that admit no container without them, as AKS Automatic. They go to a port of
+// their own, since etcd would log each probe of the peer port as a rejected connection.
+func addProbes(etcd *corev1.Container) {
+	const port = 2381
+	etcd.Args = append(etcd.Args, fmt.Sprintf("--listen-metrics-urls=http://0.0.0.0:%d", port))
+	listens := corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(port)}}
+	etcd.ReadinessProbe = &corev1.Probe{ProbeHandler: listens, PeriodSeconds: 1}
+	etcd.LivenessProbe = &corev1.Probe{ProbeHandler: listens, InitialDelaySeconds: 60}
+}
+
 // A placement chooses nodes by their names. The scheduler picks among those, and so minds taints,
 // cordons and capacity.
 type placement []corev1.NodeSelectorRequirement
@@ -49,10 +63,17 @@ func onNode(node string) placement { return placement{}.with(corev1.NodeSelector
 
 func (p placement) notOn(node string) placement { return p.with(corev1.NodeSelectorOpNotIn, node) }
 
+// apply narrows whatever node affinity the pod has.
 func (p placement) apply(spec *corev1.PodSpec) {
-	if len(p) > 0 {
-		spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: p}}},
-		}}
+	if len(p) == 0 {
+		return
+	}
+	spec.Affinity = cmp.Or(spec.Affinity, &corev1.Affinity{})
+	spec.Affinity.NodeAffinity = cmp.Or(spec.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	required := &spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	*required = cmp.Or(*required, &corev1.NodeSelector{NodeSelectorTerms: make([]corev1.NodeSelectorTerm, 1)})
+	for i := range (*required).NodeSelectorTerms {
+		term := &(*required).NodeSelectorTerms[i]
+		term.MatchFields = append(term.MatchFields, p...)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,8 @@ type report struct {
 	// Podptr is whether the pods' reverse queries reach one, or nil if that cannot be read.
 	Podptr *bool            `json:"podptr"`
 	Route  advice.RouteKind `json:"route"`
+	// AnnouncedBy is the pod network that announces addresses, or "".
+	AnnouncedBy string `json:"announcedBy"`
 	// Limit is how late an address may be, or nil if that was not measured. With LimitIsMinimum, no limit was found within that time.
 	Limit          *float64           `json:"patienceSeconds"`
 	LimitIsMinimum bool               `json:"limitIsMinimum"`
@@ -67,6 +70,20 @@ func (r *report) setLimit(limit time.Duration, isMinimum bool) {
 	}
 }
 
+// dropDisprovedFindings takes back check's guess of a late address if every refused member's was seen to come in time.
+func (r *report) dropDisprovedFindings() {
+	const ample = 1 // second: the margin is measured with another member
+	mayHaveBeenLate := func(j join) bool { return j.Result == resultRefused && (j.Margin == nil || *j.Margin < ample) }
+	for i, f := range r.Findings {
+		if f.Code == "late-address" && !slices.ContainsFunc(r.Joins, mayHaveBeenLate) {
+			_, evidence, _ := strings.Cut(f.Message, "\n")
+			r.Findings[i] = diagnose.Finding{Code: "unexplained", Severity: f.Severity,
+				Message: "A member was refused although its address was reported in time.\n" + evidence,
+				Fix:     `A cache in front of podptr may have had an older answer. Run the test again, and see "unexplained" in docs/troubleshooting.md.`}
+		}
+	}
+}
+
 func (r *report) refused() (n int) {
 	for _, j := range r.Joins {
 		if j.Result == resultRefused {
@@ -80,9 +97,9 @@ func (r *report) refused() (n int) {
 func (r *report) exit() error {
 	switch {
 	case r.refused() > 0:
-		return cmdutil.ExitError{Code: cmdutil.ExitFault, Message: printable(r.Error)}
+		return cmdutil.ExitError{Code: cmdutil.ExitFault, Message: cmdutil.EscapeLines(r.Error)}
 	case r.Error != "":
-		return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: "could not test: " + printable(r.Error)}
+		return cmdutil.ExitError{Code: cmdutil.ExitUnknown, Message: "could not test: " + cmdutil.EscapeLines(r.Error)}
 	}
 	return nil
 }
@@ -94,7 +111,7 @@ func (r *report) writeJSON(w io.Writer) error {
 func (r *report) writeText(w io.Writer) error {
 	var b bytes.Buffer
 	for _, warning := range r.Warnings {
-		fmt.Fprintf(&b, "Warning: %s.\n", printable(warning))
+		fmt.Fprintf(&b, "Warning: %s.\n", cmdutil.EscapeLines(warning))
 	}
 	if len(r.Joins) > 0 {
 		b.WriteByte('\n')
@@ -127,14 +144,12 @@ func (r *report) writeTable(b *bytes.Buffer) {
 	for _, j := range r.Joins {
 		rows = append(rows, []string{j.Node, string(j.Result), cell("", j.AddressDelay), cell(atLeast, j.Margin)})
 	}
-	table := cmdutil.NewTable(b)
-	for _, row := range rows {
+	for i := range rows {
 		if r.Limit == nil {
-			row = row[:len(row)-1]
+			rows[i] = rows[i][:3]
 		}
-		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
-	_ = table.Flush() // a buffer takes any write
+	b.WriteString(cmdutil.Table(rows))
 	if r.Limit != nil {
 		fmt.Fprintf(b, "\nAn address may be reported %s late here. MARGIN is what each member had left of that.\n", cell(atLeast, r.Limit))
 	}
@@ -147,13 +162,4 @@ func (r *report) writeSummary(b *bytes.Buffer) {
 	case r.Error == "":
 		fmt.Fprintf(b, "Passed: %d of %[1]d new members joined on their first start.\n", len(r.Joins))
 	}
-}
-
-// printable escapes whatever in text from the cluster could command a terminal, and keeps line breaks.
-func printable(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = cmdutil.Escape(line)
-	}
-	return strings.Join(lines, "\n")
 }

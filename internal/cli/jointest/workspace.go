@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/access"
@@ -126,9 +127,16 @@ func (w workspace) createNamespace(ctx context.Context) error {
 }
 
 // assignsUserIDs reports whether the namespace is OpenShift's, which gives each pod a user ID from a range and refuses any other.
-func (w workspace) assignsUserIDs(ctx context.Context) bool {
-	namespace, err := w.client.CoreV1().Namespaces().Get(ctx, w.namespace, metav1.GetOptions{})
-	return err == nil && namespace.Annotations["openshift.io/sa.scc.uid-range"] != ""
+// A new namespace gets its range a moment after it is made, so that is awaited where the cluster looks like OpenShift.
+func (w workspace) assignsUserIDs(ctx context.Context, hasOpenShiftDNS bool) bool {
+	hasRange := func(name string) bool {
+		namespace, err := w.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+		return err == nil && namespace.Annotations["openshift.io/sa.scc.uid-range"] != ""
+	}
+	if w.ownsNamespace && (hasOpenShiftDNS || hasRange(metav1.NamespaceDefault)) {
+		_ = wait.PollUntilContextTimeout(ctx, pollInterval, 15*time.Second, true, func(context.Context) (bool, error) { return hasRange(w.namespace), nil }) // without one, the pods bring their own
+	}
+	return hasRange(w.namespace)
 }
 
 // keepRenewing renews the Lease until ctx ends.

@@ -1,10 +1,9 @@
-// Package manifests has the objects of an installation as they should be.
+// Package manifests has the objects of an installation as they should be. It does no I/O.
 package manifests
 
 import (
 	"fmt"
 	"maps"
-	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,43 +12,54 @@ import (
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
 
-// A Plan is the installation as it should be, given the stock configuration of today.
+// A Plan is the replacement of cluster DNS as it should be, given the original's configuration of today.
 type Plan struct {
 	*clusterdns.Objects
-	OriginalSource clusterdns.Source
+	OriginalSource *clusterdns.Source
 	Notes          []string // on the Corefile
-	inStep         bool     // the present Corefile differs from the new one in layout and comments at most
 	Edited         bool     // the present copy has edits that the new one lacks
 
+	inStep       bool // the present Corefile differs from the new one in layout and comments at most
 	corefile     *corefile.File
 	newRecord    clusterdns.Record
 	newConfigMap *corev1.ConfigMap
 }
 
-// NewPlan works out the copy of the original's ConfigMap. edit is the command that corrects the present copy.
-func NewPlan(s *clusterdns.Objects, stock clusterdns.Source, addresses []netip.Addr, edit string) (_ *Plan, err error) {
-	p := &Plan{Objects: s, OriginalSource: stock}
+// NewPlan works out the copy of the original's ConfigMap.
+func NewPlan(server *clusterdns.Server) (_ *Plan, err error) {
+	s, original := server.Objects, server.OriginalSource
+	switch {
+	case s == nil:
+		return nil, server.ObjectsErr
+	case s.Original == nil:
+		return nil, s.OriginalErr
+	case original.Object == nil:
+		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", s.Namespace, s.Original.Name, original.Err)
+	case original.Err != nil:
+		return nil, original.Err
+	}
+	p := &Plan{Objects: s, OriginalSource: original}
 	p.newRecord = clusterdns.Record{Original: s.Original.Name, OriginalReplicas: s.OriginalReplicas()}
 
 	var previous *corefile.File
 	if s.ConfigMap != nil {
-		if previous, err = stock.Parse(s.ConfigMap, clusterdns.DNSPort(s.Service, &s.Original.Spec.Template.Spec)); err != nil {
-			return nil, fmt.Errorf("%w; correct it with: %s", err, edit)
+		if previous, err = original.Parse(s.ConfigMap, original.Port); err != nil {
+			return nil, err
 		}
 	}
-	if p.corefile, p.Notes, err = stock.Corefile.WithPodptr(addresses, previous); err != nil {
-		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", s.Service.Namespace, stock.ConfigMap, err)
+	if p.corefile, p.Notes, err = original.Corefile.WithPodptr(server.Addresses, previous); err != nil {
+		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", s.Service.Namespace, original.ConfigMap, err)
 	}
 
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.Service.Namespace, Name: clusterdns.Name}}
 	if s.ConfigMap != nil {
 		cm = s.ConfigMap.DeepCopy()
 	}
-	cm.Data, cm.BinaryData = maps.Clone(stock.Object.Data), stock.Object.BinaryData
-	cm.Data[stock.Key] = p.corefile.String()
-	hash := clusterdns.ContentHash(cm, stock.Key, p.corefile.Outline())
+	cm.Data, cm.BinaryData = maps.Clone(original.Object.Data), original.Object.BinaryData
+	cm.Data[original.Key] = p.corefile.String()
+	hash := clusterdns.ContentHash(cm, original.Key, p.corefile.Outline())
 	if previous != nil {
-		written, present := clusterdns.CopyHash(cm), clusterdns.ContentHash(s.ConfigMap, stock.Key, previous.Outline())
+		written, present := clusterdns.CopyHash(cm), clusterdns.ContentHash(s.ConfigMap, original.Key, previous.Outline())
 		p.inStep = previous.HasPodptr() && previous.Outline() == p.corefile.Outline()
 		p.Edited = written != "" && present != written && present != hash
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +23,6 @@ import (
 	"github.com/podptr/podptr/deploy/standalone"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/stanza"
 )
 
 // An Object is one that can be sent to the API server, or printed.
@@ -36,7 +34,7 @@ type Object interface {
 // standaloneManifests returns the Deployment of deploy/standalone and the objects around it, in the order
 // in which they can be made. It does for them what the kustomization would, and marks them as install's.
 func standaloneManifests() (d *appsv1.Deployment, around []Object) {
-	for _, file := range []string{"namespace.yaml", "service.yaml", "priority.yaml", "rbac.yaml", "deployment.yaml"} {
+	for _, file := range []string{"namespace.yaml", "service.yaml", "priority.yaml", "rbac.yaml", "networkpolicy.yaml", "deployment.yaml"} {
 		text, _ := standalone.Files.ReadFile(file) // embedded, and decoded by a test
 		for docs := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
 			doc, err := docs.Read()
@@ -73,19 +71,23 @@ func markStandalone(object metav1.Object) {
 type StandaloneOptions struct {
 	Image  string // empty to keep the installed one
 	Domain string // empty if unknown
-	// DNSNamespace is where cluster DNS runs, whose pods may forward queries.
-	DNSNamespace string
+	// ClusterDNS is the address of cluster DNS, and DNSNamespace where it runs. Both are empty if there is none.
+	ClusterDNS, DNSNamespace string
 }
 
 // StandaloneTarget returns the standalone as it should be, given its present state s.
-// What exists keeps all but its image, since the operator may have tuned it.
+// An existing Deployment keeps all but its image, since the operator may have tuned it.
 func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, error) {
 	d, _ := standaloneManifests()
 	switch {
 	case s.Deployment != nil:
 		replicas := cmp.Or(clusterdns.Replicas(s.Deployment), *d.Spec.Replicas)
+		priority := d.Spec.Template.Spec.PriorityClassName
 		d = s.Deployment.DeepCopy()
 		d.Spec.Replicas = &replicas
+		if pod := &d.Spec.Template.Spec; pod.PriorityClassName == preemptingClass {
+			pod.PriorityClassName = priority
+		}
 	case o.Image == "":
 		return nil, errNoImage(d.Name)
 	}
@@ -93,45 +95,41 @@ func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, erro
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
+	var present *corefile.File
 	cm := s.ConfigMap.DeepCopy()
 	if cm == nil {
-		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: config.ConfigMap}}
+		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: config.ConfigMap}, Data: map[string]string{}}
 		markStandalone(cm)
-		text, err := standaloneCorefile(o)
-		if err != nil {
-			return nil, err
-		}
-		cm.Data = map[string]string{config.Key: text}
+	} else if present, err = config.Parse(cm, standalonePort); err != nil {
+		return nil, err
 	}
-	f, err := config.Parse(cm, standalonePort)
+	f, err := standaloneCorefile(present, o)
 	if err != nil {
 		return nil, err
 	}
+	cm.Data[config.Key] = f.String()
 	t := newTarget(cm, d, f, config)
 	t.Container().Image = cmp.Or(o.Image, t.Container().Image)
 	return t, nil
 }
 
-const standalonePort = 53
-
-func standaloneCorefile(o StandaloneOptions) (string, error) {
-	if o.Domain == "" {
-		return "", errors.New("the cluster domain cannot be read from cluster DNS; give it with --cluster-domain, as in --cluster-domain " + clusterdns.DefaultDomain)
-	}
-	text, _ := standalone.Files.ReadFile("Corefile") // embedded
-	f, err := corefile.Parse(strings.ReplaceAll(string(text), clusterdns.DefaultDomain, o.Domain), standalonePort)
-	if err == nil && o.DNSNamespace != "" && !slices.Contains(stanza.DefaultForwarders, o.DNSNamespace) {
-		option, _ := corefile.ParseOption("forwarders " + strings.Join(stanza.DefaultForwarders, " ") + " " + o.DNSNamespace) // names need no quotes
-		f, err = f.Set(option)
-	}
-	if err != nil {
-		return "", err
-	}
-	return f.String(), nil
-}
-
-// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap.
+// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap. The first two are its namespace and its Service.
 func SupportingObjects() []Object {
 	_, around := standaloneManifests()
 	return around
+}
+
+// preemptingClass is the PriorityClass that v1.15.0-podptr.2 made.
+const preemptingClass = "podptr"
+
+// RetiredObjects returns those that only earlier releases made for a standalone. An upgrade leaves them, for the way back.
+func RetiredObjects() []Object {
+	return []Object{&schedulingv1.PriorityClass{
+		TypeMeta: metav1.TypeMeta{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass"}, ObjectMeta: metav1.ObjectMeta{Name: preemptingClass},
+	}}
+}
+
+// MayBeTheUsers reports whether a standalone can use an object of that kind and name that the user has prepared.
+func MayBeTheUsers(object Object) bool {
+	return slices.Contains([]string{"Namespace", "ServiceAccount", "PriorityClass", "NetworkPolicy"}, object.GetObjectKind().GroupVersionKind().Kind)
 }

@@ -12,10 +12,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/version"
 )
+
+// ExampleImage stands for the one that the user has built.
+const ExampleImage = "REGISTRY/podptr:" + version.Tag
 
 // A Target is an installation as a command wants it to be.
 type Target struct {
@@ -38,7 +41,7 @@ func newTarget(cm *corev1.ConfigMap, d *appsv1.Deployment, f *corefile.File, con
 }
 
 // WithCorefile returns the present installation, whose Deployment has the source live, with another Corefile.
-func WithCorefile(s *clusterdns.Objects, live clusterdns.Source, f *corefile.File) *Target {
+func WithCorefile(s *clusterdns.Objects, live *clusterdns.Source, f *corefile.File) *Target {
 	cm := s.ConfigMap.DeepCopy()
 	cm.Data[live.Key] = f.String()
 	return newTarget(cm, s.Deployment.DeepCopy(), f, live.Config)
@@ -59,7 +62,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find the Corefile of Deployment %s/%s: %w", d.Namespace, d.Name, err)
 	}
-	// It takes over from stock, so it gets at least stock's replicas.
+	// It takes over from the original, so it gets at least as many replicas.
 	d.Spec.Replicas = new(max(cmp.Or(clusterdns.Replicas(d), p.OriginalReplicas()), clusterdns.Replicas(p.Original)))
 	p.newRecord.Write(&d.ObjectMeta)
 
@@ -67,7 +70,7 @@ func (p *Plan) Target(image string) (*Target, error) {
 	container.Image = cmp.Or(image, container.Image)
 	setGoMemoryLimit(container)
 
-	// The volume follows stock's, whose items say which of the copied keys are files.
+	// The volume follows the original's, whose items say which of the copied keys are files.
 	volume := &pod.Volumes[config.Volume]
 	volume.VolumeSource = *p.Original.Spec.Template.Spec.Volumes[p.OriginalSource.Volume].VolumeSource.DeepCopy()
 	RenameConfigMap(volume, p.OriginalSource.ConfigMap, clusterdns.Name)
@@ -76,9 +79,10 @@ func (p *Plan) Target(image string) (*Target, error) {
 }
 
 func errNoImage(deployment string) error {
-	return fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as %s", deployment, advice.ExampleImage)
+	return fmt.Errorf("there is no Deployment %s whose image could be kept; give --image, such as %s", deployment, ExampleImage)
 }
 
+// RenameConfigMap has a volume, which may be a projected one, use another ConfigMap.
 func RenameConfigMap(v *corev1.Volume, from, to string) {
 	if v.ConfigMap != nil {
 		v.ConfigMap.Name = to
@@ -109,7 +113,7 @@ func setGoMemoryLimit(c *corev1.Container) {
 }
 
 func (p *Plan) cloneOriginal() *appsv1.Deployment {
-	// Original's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
+	// The original's own labels stay behind: kubeadm fails on finding two Deployments with k8s-app=kube-dns.
 	d := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.Original.Namespace, Name: clusterdns.Name},
 		Spec:       *p.Original.Spec.DeepCopy(),
@@ -124,8 +128,8 @@ func (p *Plan) cloneOriginal() *appsv1.Deployment {
 	}
 
 	pod := &d.Spec.Template.Spec
-	container := &pod.Containers[p.OriginalSource.Container]
-	if len(container.Command) > 0 { // the stock image's path to its binary
+	container := &pod.Containers[p.OriginalSource.Config.Container]
+	if len(container.Command) > 0 { // the original image's path to its binary
 		container.Command, container.Args = nil, slices.Concat(container.Command[1:], container.Args)
 	}
 	if container.ReadinessProbe == nil { // or the pod would get queries before it listens

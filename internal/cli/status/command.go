@@ -9,7 +9,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 )
 
 // NewCommand returns the status command.
@@ -25,18 +25,18 @@ beside cluster DNS, ask along the route to see whether queries reach it. It chan
 It works whether podptr came from install, Helm or deploy/standalone. The exit code is 0
 if podptr runs and there is no trouble, and 1 otherwise.
 
-` + installation.WhereHelp,
+` + dnscmd.WhereHelp,
 		Example: `  kubectl podptr status
   kubectl podptr status --context production -o json`,
 		Args: cobra.NoArgs,
 	}
 	output := cmdutil.AddOutputFlag(cmd)
-	flags := installation.AddFlags(cmd, "How long to wait for the replicas")
+	flags := dnscmd.AddFlags(cmd, "How long to wait for the replicas")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := output.Check(); err != nil {
 			return err
 		}
-		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *installation.Cluster) error {
+		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *dnscmd.Cluster) error {
 			report, err := Inspect(ctx, c)
 			if err != nil {
 				return err

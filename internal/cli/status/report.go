@@ -51,21 +51,18 @@ type Problem struct {
 	Remedy string `json:"remedy"`
 }
 
-// newReport has empty lists, which JSON would otherwise show as null.
-func newReport(service string) *Report {
-	return &Report{Healthy: true, InstalledBy: "none", Service: service, Route: advice.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
-}
-
-func (r *Report) has(code string) bool {
-	return slices.ContainsFunc(r.Problems, func(p Problem) bool { return p.Code == code })
-}
-
 // add notes each problem once, though several replicas may share it.
-func (r *Report) add(problems ...Problem) {
+func (r *Report) add(problems ...advice.Problem) {
 	for _, p := range problems {
-		if !slices.Contains(r.Problems, p) {
+		if p := (Problem{p.Code, p.Cause, advice.Text(p.Fix...)}); !slices.Contains(r.Problems, p) {
 			r.Problems, r.Healthy = append(r.Problems, p), false
 		}
+	}
+}
+
+func (r *Report) warn(warnings ...advice.Problem) {
+	for _, w := range warnings {
+		r.Warnings = append(r.Warnings, w.String())
 	}
 }
 
@@ -80,22 +77,18 @@ func (r *Report) Err() error {
 
 // WriteText writes all but the problems, which are for standard error.
 func (r *Report) WriteText(out io.Writer) error {
-	table := cmdutil.NewTable(out)
-	if len(r.Replicas) > 0 {
-		fmt.Fprintln(table, "POD\tREADY\tVERSION\tPODPTR\tMEMBERS\tWAITS\tNODE\tIMAGE")
-	}
-	for _, row := range r.Replicas {
-		members := "-"
-		if row.Members != nil {
-			members = strconv.Itoa(*row.Members)
-		}
-		fmt.Fprintf(table, "%s\t%t\t%s\t%s\t%s\t%s\t%s\t%s\n",
-			row.Pod, row.Ready, row.Version, row.Podptr, members, formatWaits(row.Waits), cmp.Or(row.Node, "-"), row.Image)
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
 	var lines []string
+	if len(r.Replicas) > 0 {
+		rows := [][]string{{"POD", "READY", "VERSION", "PODPTR", "MEMBERS", "WAITS", "NODE", "IMAGE"}}
+		for _, row := range r.Replicas {
+			var members string
+			if row.Members != nil {
+				members = strconv.Itoa(*row.Members)
+			}
+			rows = append(rows, []string{row.Pod, strconv.FormatBool(row.Ready), row.Version, row.Podptr, members, formatWaits(row.Waits), row.Node, row.Image})
+		}
+		lines = append(lines, cmdutil.Table(rows))
+	}
 	if r.Options != nil {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
@@ -112,12 +105,12 @@ func (r *Report) WriteText(out io.Writer) error {
 		lines = append(lines, strings.TrimSuffix(r.Drift, "\n"))
 	}
 	for _, warning := range r.Warnings {
-		lines = append(lines, "Warning: "+warning+".")
+		lines = append(lines, "Warning: "+warning)
 	}
 	if len(lines) == 0 {
 		return nil
 	}
-	_, err := fmt.Fprintf(out, "\n%s\n", strings.Join(lines, "\n"))
+	_, err := fmt.Fprintln(out, cmdutil.EscapeLines(strings.TrimSuffix(strings.Join(lines, "\n"), "\n")))
 	return err
 }
 
@@ -129,5 +122,5 @@ func formatWaits(waits map[string]int) string {
 			counts = append(counts, fmt.Sprintf("%s=%d", outcome, waits[outcome]))
 		}
 	}
-	return cmp.Or(strings.Join(counts, ","), "-")
+	return strings.Join(counts, ",")
 }

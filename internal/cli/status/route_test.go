@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/manifests"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
 
@@ -49,7 +48,7 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *world) {
 				w.LikeAKS()
-				w.OK(install.Standalone(ctx, w.Cluster, manifests.StandaloneOptions{Image: fakecluster.FirstImage}))
+				w.OK(install.Standalone(ctx, w.Cluster, install.Options{Image: fakecluster.FirstImage}))
 				tc.arrange(w)
 				w.Again()
 				wantReport(ctx, w, tc.codes, tc.says)

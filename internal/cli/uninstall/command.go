@@ -6,7 +6,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 )
 
 // NewCommand returns the uninstall command.
@@ -18,14 +18,15 @@ func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams)
 and ConfigMap coredns-podptr. If they do not, podptr stays. It also brings the cluster's
 own CoreDNS back after coredns-podptr was deleted in some other way.
 
-Where podptr runs beside cluster DNS, delete all that install --standalone made, unless a
-zone is forwarded to it or pods name it.
+Where podptr runs beside cluster DNS, delete the objects that install --standalone made,
+but for the namespace. It refuses while a pod or workload names podptr, a zone is forwarded
+to it, or queries arrive.
 
-` + installation.WhereHelp,
+` + dnscmd.WhereHelp,
 		Example: "  kubectl podptr uninstall --timeout 10m",
 		Args:    cobra.NoArgs,
 	}
-	flags := installation.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS").WithForce(cmd)
+	flags := dnscmd.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.Run(cmd, connector, streams.Out, Run) }
 	return cmd
 }

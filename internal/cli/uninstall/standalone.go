@@ -1,68 +1,38 @@
 package uninstall
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/installation"
 )
 
-// removeStandalone deletes all that "install --standalone" made, unless something depends on it.
-func removeStandalone(ctx context.Context, c *installation.Cluster, s *clusterdns.Objects) error {
-	dns := c.Describe(ctx)
-	if !clusterdns.Installed(s.Service) {
-		return errors.Join(fmt.Errorf("the podptr at Service %s/%s comes from manifests, not from install; remove it with: %s",
-			s.Service.Namespace, s.Service.Name, c.Kubectl("delete -k DIRECTORY")), dependents(ctx, dns))
-	}
-	if err := errors.Join(
-		c.Guard(installation.RefuseGitOps(s.All(), "Instead, remove its manifests from the repository, once nothing depends on it")),
-		c.Guard(dependents(ctx, dns)),
-	); err != nil {
+// removeStandalone deletes the objects that "install --standalone" made, unless something depends on them.
+func removeStandalone(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer) error {
+	if err := c.Guard(advice.For(dns).RefuseRemoval(findUse(ctx, c, dns))); err != nil {
 		return err
 	}
-	if err := c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error { return j.Remove(ctx) }); err != nil {
+	if err := c.Transact(ctx, dns.Standalone.Objects, "uninstall", func(j *installation.Journal) error { return j.Remove(ctx) }); err != nil {
 		return err
-	}
-	if err := c.RemoveSupportingObjects(ctx); err != nil {
-		return fmt.Errorf("%w\nRun uninstall again to finish", err)
 	}
 	c.Logf("The standalone podptr is removed.")
+	c.TellOfNamespace(ctx)
 	return nil
 }
 
-// dependents returns a refusal if lookups would fail without the standalone, or if that cannot be told.
-func dependents(ctx context.Context, dns *clusterdns.Describer) error {
-	if err := dns.ListPods(ctx); err != nil || dns.Standalone == nil {
-		return fmt.Errorf("cannot tell whether anything depends on podptr: %w", cmp.Or(err, errors.New("its pods cannot be listed")))
+// findUse watches for queries only if no object is seen to name the standalone.
+func findUse(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer) (use advice.Use) {
+	if use.Err = dns.ListPods(ctx); use.Err == nil {
+		use.Workloads, use.Err = dns.WorkloadsNaming(ctx)
 	}
-	var errs []error
-	if clients := dns.Pods.Clients; len(clients) > 0 {
-		errs = append(errs, fmt.Errorf("%d pods name podptr in their dnsConfig, among them %s, and would have no DNS. "+
-			"First take that setting away, and any admission policy that gives it, and replace the pods", len(clients), clients[0]))
+	if use.Err != nil || len(dns.Standalone.Ready()) == 0 || advice.For(dns).IsInUse(use) {
+		return use
 	}
-	var forwards []string
-	for _, step := range advice.For(dns).Disconnect() {
-		forwards = append(forwards, step.String())
+	if use.Zones = dns.TraceZones(ctx); !advice.For(dns).IsInUse(use) {
+		c.Logf("Watching for %s whether any query arrives at podptr", clusterdns.TrafficWindow)
+		use.Queries, use.Err = dns.Traffic(ctx)
 	}
-	if len(forwards) > 0 {
-		return errors.Join(append(errs, errors.New("cluster DNS forwards to podptr, and those lookups would fail. "+strings.Join(forwards, "\n")))...)
-	}
-	if len(dns.Standalone.Ready()) == 0 { // it answers nobody now
-		return errors.Join(errs...)
-	}
-	for _, addr := range dns.OnePerZone() {
-		switch _, arrived, err := dns.Arrivals(ctx, addr); {
-		case err != nil:
-			return errors.Join(append(errs, fmt.Errorf("cannot tell whether cluster DNS still forwards to podptr: %w", err))...)
-		case arrived > 0:
-			return errors.Join(append(errs, fmt.Errorf("cluster DNS still forwards queries about %s to podptr. "+
-				"If you have just taken that out of its Corefile, try again in two minutes", clusterdns.RangeOf(addr)))...)
-		}
-	}
-	return errors.Join(errs...)
+	return use
 }

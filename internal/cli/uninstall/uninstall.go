@@ -3,46 +3,55 @@ package uninstall
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/manifests"
 )
 
-// Run brings the stock Deployment back and removes the installation. If
-// stock does not come to answer before ctx ends, podptr stays.
-func Run(ctx context.Context, c *installation.Cluster) error {
-	s, err := c.LoadEither(ctx, installation.ToUninstall)
-	if err != nil {
+// Run brings the original Deployment back and removes the installation. If
+// the original does not come to answer before ctx ends, podptr stays.
+func Run(ctx context.Context, c *dnscmd.Cluster) error {
+	dns := c.Describe(ctx)
+	judge, server := advice.For(dns), dns.Subject()
+	if judge.HasNoDNSPods() {
+		c.Logf("podptr is not installed.")
+		return nil
+	}
+	if err := c.MayUninstall(ctx, server); err != nil {
 		return err
 	}
-	switch {
-	case s.Standalone():
-		return removeStandalone(ctx, c, s)
-	case s.Original == nil:
-		return s.OriginalErr
-	case !s.Installed() && clusterdns.Replicas(s.Original) > 0:
-		if dns := c.Describe(ctx); dns.Cluster.HasPodptr() && !dns.Cluster.Installed() {
-			return fmt.Errorf("cluster DNS has podptr built in, and not from install. To remove it, take out its stanza %s, and only then go back to the earlier image; see %s",
-				advice.For(dns).InCorefile(dns.Cluster), advice.HelmSteps)
-		}
+	if server != nil && server.IsStandalone() {
+		return removeStandalone(ctx, c, dns)
+	}
+	if err := dns.ReadForChange(ctx); err != nil {
+		return err
+	}
+	refusals := judge.RefuseUninstall()
+	refusal := c.Guard(refusals)
+	if !advice.Forceable(refusals) {
+		return refusal
 	}
 	// A cluster without DNS gets its own back in any case. Only the deletion is refused then.
-	refusal := objections(ctx, c, s)
+	s := server.Objects
 	if refusal != nil {
-		if serves, err := c.Serves(ctx, s); err != nil || serves {
+		if serves, err := installation.Serves(ctx, c.Cluster, s); err != nil || serves {
 			return cmp.Or(err, refusal)
 		}
 	}
+	if _, err := manifests.NewPlan(server); err != nil && s.Installed() {
+		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", s.Name, err)
+	}
 	outcome := fmt.Sprintf("Cluster DNS runs Deployment %s again.", s.Original.Name)
-	err = c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error {
+	err := c.Transact(ctx, s, "uninstall", func(j *installation.Journal) error {
 		if !s.Installed() && j.OriginalServed() {
 			outcome = "podptr is not installed."
 			return tidy(ctx, j, s)
 		}
-		if err := restoreOriginal(ctx, j, s); err != nil || refusal != nil {
+		if err := restoreOriginal(ctx, c, j, server); err != nil || refusal != nil {
 			return err
 		}
 		return j.Remove(ctx)
@@ -57,28 +66,6 @@ func Run(ctx context.Context, c *installation.Cluster) error {
 	return nil
 }
 
-// objections returns why the installation, if there is one, should not be removed by this command.
-func objections(ctx context.Context, c *installation.Cluster, s *clusterdns.Objects) error {
-	if !s.Installed() {
-		return nil
-	}
-	errs := []error{c.Guard(installation.RefuseGitOps(s.All(), fmt.Sprintf(
-		"Instead, commit %d replicas for Deployment %s. Once those pods are ready, remove Deployment and ConfigMap %s in a later commit",
-		originalReplicas(s), s.Original.Name, s.Name)))}
-	// A Corefile that only CoreDNS can read must not bar the way back.
-	if p, err := c.Plan(ctx, s); err != nil {
-		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", s.Name, err)
-	} else {
-		errs = append(errs, c.Guard(c.RefuseEdits(p)))
-	}
-	return errors.Join(errs...)
-}
-
-// originalReplicas is how many stock needs to take over. If podptr was scaled up to meet the load, stock has to meet it too.
-func originalReplicas(s *clusterdns.Objects) int32 {
-	return max(s.OriginalReplicas(), clusterdns.Replicas(s.Original), clusterdns.Replicas(s.Deployment))
-}
-
 // tidy removes what a killed command, or a removal by hand, has left.
 func tidy(ctx context.Context, j *installation.Journal, s *clusterdns.Objects) error {
 	if n := clusterdns.Replicas(s.Original); n > 0 {
@@ -89,14 +76,12 @@ func tidy(ctx context.Context, j *installation.Journal, s *clusterdns.Objects) e
 	return j.Remove(ctx)
 }
 
-func restoreOriginal(ctx context.Context, j *installation.Journal, s *clusterdns.Objects) error {
-	source, err := j.ReadSource(ctx, s.Service, s.Original)
-	if err != nil {
-		j.Logf("Warning: going by readiness alone: %v", err)
+func restoreOriginal(ctx context.Context, c *dnscmd.Cluster, j *installation.Journal, s *clusterdns.Server) error {
+	if err := s.OriginalSource.Err; err != nil {
+		c.Logf("Warning: going by readiness alone: %v", err)
 	}
-	j.WarnOfCrowding(ctx, s.Original, originalReplicas(s), s.Deployment)
-	if err := j.ScaleOriginal(ctx, originalReplicas(s)); err != nil {
+	if err := j.ScaleOriginal(ctx, s.Objects.ReplicasToRestore()); err != nil {
 		return err
 	}
-	return j.AwaitOriginal(ctx, source.Corefile)
+	return j.AwaitOriginal(ctx, s.OriginalSource.Corefile)
 }

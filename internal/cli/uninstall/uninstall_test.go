@@ -46,7 +46,7 @@ func TestUninstallAfterDeletionByHand(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				if tc.upgraded {
-					w.OK(install.Run(ctx, w.Cluster, ""))
+					w.OK(install.Run(ctx, w.Cluster, install.Options{}))
 				}
 				w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr")
 				w.OK(Run(ctx, w.Cluster))

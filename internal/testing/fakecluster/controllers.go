@@ -29,7 +29,7 @@ func (w *World) reconcile() {
 		d.Status = appsv1.DeploymentStatus{Replicas: n, UpdatedReplicas: n, AvailableReplicas: n}
 		must(w.API.AppsV1().Deployments(d.Namespace).Update(ctx, &d, metav1.UpdateOptions{}))
 		child := func(name string, owner metav1.Object) metav1.ObjectMeta {
-			return metav1.ObjectMeta{Name: name, Labels: d.Spec.Template.Labels, OwnerReferences: []metav1.OwnerReference{{UID: owner.GetUID(), Controller: new(true)}}}
+			return metav1.ObjectMeta{Name: name, Labels: d.Spec.Template.Labels, Annotations: d.Spec.Template.Annotations, OwnerReferences: []metav1.OwnerReference{{UID: owner.GetUID(), Controller: new(true)}}}
 		}
 		set := must(sets(d.Namespace).Create(ctx, &appsv1.ReplicaSet{ObjectMeta: child(d.Name+"-set", &d)}, metav1.CreateOptions{}))
 		for i := range n {

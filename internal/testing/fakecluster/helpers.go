@@ -13,7 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
@@ -83,7 +84,6 @@ func (w *World) Delete(objects ...string) {
 
 // LikeAKS puts stock under the add-on manager, and has it import server blocks from the ConfigMap coredns-custom.
 func (w *World) LikeAKS() {
-	w.Namespace = ""
 	w.EditCorefile("coredns", ".:53", "import custom/*.server\n.:53")
 	w.EditDeployment("coredns", func(d *appsv1.Deployment) {
 		d.Labels["addonmanager.kubernetes.io/mode"] = "Reconcile"
@@ -110,9 +110,8 @@ func (w *World) AddPod(name string, addrs []string, nameservers ...string) {
 	must(w.API.CoreV1().Pods(pod.Namespace).Create(w.T.Context(), pod, metav1.CreateOptions{}))
 }
 
-// Again forgets where an earlier command has turned, and what it has printed.
-func (w *World) Again() *installation.Cluster {
-	w.Namespace, w.Service = "", ""
+// Again forgets what earlier commands have printed.
+func (w *World) Again() *dnscmd.Cluster {
 	w.Output.Reset()
 	return w.Cluster
 }
@@ -136,7 +135,7 @@ func (w *World) Context() context.Context {
 // LockLabel is on a Deployment while a command runs, and after one was killed.
 const LockLabel = "podptr.github.io/lock"
 
-// Dump returns all objects of the kinds that the commands write, without any lock.
+// Dump returns all objects of the kinds that the commands write, without any lock, and without the namespace that install makes, which always stays.
 func (w *World) Dump() string {
 	ctx, all, core, rbac := w.T.Context(), metav1.ListOptions{}, w.API.CoreV1(), w.API.RbacV1()
 	var objects []metav1.Object
@@ -145,11 +144,14 @@ func (w *World) Dump() string {
 		must(core.Services("").List(ctx, all)), must(core.Namespaces().List(ctx, all)), must(core.ServiceAccounts("").List(ctx, all)),
 		must(rbac.ClusterRoles().List(ctx, all)), must(rbac.ClusterRoleBindings().List(ctx, all)),
 		must(w.API.PolicyV1().PodDisruptionBudgets("").List(ctx, all)), must(w.API.SchedulingV1().PriorityClasses().List(ctx, all)),
+		must(w.API.NetworkingV1().NetworkPolicies("").List(ctx, all)),
 	} {
 		for _, item := range must(meta.ExtractList(list)) {
 			object := withoutVersion(item.(metav1.Object))
 			delete(object.GetLabels(), LockLabel)
-			objects = append(objects, object)
+			if _, isNamespace := item.(*corev1.Namespace); !isNamespace || !clusterdns.MadeByInstall(object) {
+				objects = append(objects, object)
+			}
 		}
 	}
 	return string(must(json.MarshalIndent(objects, "", " ")))

@@ -23,7 +23,7 @@ import (
 func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 	image := pod.Spec.Containers[0].Image
 	switch {
-	case w.NoPortForward:
+	case w.NoPortForward || pod.Namespace == w.NoPortForwardIn:
 		return nil, errors.New("port-forward: no route to the node")
 	case image == MissingImage || image == CrashingImage:
 		return nil, errors.New("port-forward: connection refused")
@@ -47,13 +47,19 @@ func (w *World) serveDNS(conn net.Conn, pod *corev1.Pod) {
 	if err != nil {
 		return
 	}
-	if q := query.Question[0]; q.Qtype == dns.TypeSOA && w.forwardsToStandalone(pod, q.Name) {
-		w.arrivals.Add(1)
+	switch q := query.Question[0]; {
+	case q.Qtype != dns.TypeNSEC3:
+	case pod.Namespace != namespace && w.NodesAskClusterDNS:
+		w.atCluster.Add(1)
+	case pod.Namespace == namespace && w.forwardsToStandalone(pod, q.Name):
+		w.atStandalone.Add(1)
 	}
 	reply := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
 	for _, svc := range must(w.API.CoreV1().Services("").List(context.Background(), metav1.ListOptions{})).Items {
-		if name := query.Question[0].Name; image != DeafImage && name == svc.Name+"."+svc.Namespace+".svc.cluster.local." {
-			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR(name + " A " + svc.Spec.ClusterIP))}
+		name := svc.Name + "." + svc.Namespace + ".svc.cluster.local."
+		reverse, _ := dns.ReverseAddr(svc.Spec.ClusterIP)
+		if record, ok := map[string]string{name: " A " + svc.Spec.ClusterIP, reverse: " PTR " + name}[query.Question[0].Name]; ok && image != DeafImage {
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{must(dns.NewRR(query.Question[0].Name + record))}
 		}
 	}
 	_ = c.WriteMsg(reply)
@@ -66,7 +72,9 @@ func (w *World) forwardsToStandalone(pod *corev1.Pod, name string) bool {
 	_, name, _ = strings.Cut(name, ".")
 	if !w.NotReloaded {
 		addr, _ := arpa.ParseAddr(name)
-		f := must(clusterdns.Replica{Pod: pod, DNSPort: 53}.WholeCorefile(context.Background(), mounts.NewReader(w.API.CoreV1(), pod.Namespace)))
+		source := clusterdns.ReadSource(context.Background(), w.API, &corev1.Service{ObjectMeta: pod.ObjectMeta}, &pod.Spec)
+		source.ReadImports(context.Background(), mounts.NewReader(w.API.CoreV1(), pod.Namespace))
+		f := source.Whole
 		w.forwards[name] = slices.Contains(f.ReverseRoute(addr).Upstreams, StandaloneIP)
 	}
 	return w.forwards[name]
@@ -88,8 +96,15 @@ func (w *World) serveMetrics(conn net.Conn, pod *corev1.Pod) {
 			body += fmt.Sprintf("# TYPE coredns_podptr_%[1]s gauge\ncoredns_podptr_%[1]s %d\n", gauge, value)
 		}
 	}
-	if pod.Name == "podptr-0" {
-		body += fmt.Sprintf("coredns_dns_requests_total{type=\"SOA\"} %d\n", w.arrivals.Load())
+	const queries = "coredns_dns_requests_total{type=%q} %d\n"
+	switch pod.Name {
+	case "podptr-0":
+		if w.Traffic {
+			w.traffic.Add(1)
+		}
+		body += fmt.Sprintf(queries, "NSEC3", w.atStandalone.Load()) + fmt.Sprintf(queries, "PTR", w.traffic.Load())
+	case "coredns-0":
+		body += fmt.Sprintf(queries, "NSEC3", w.atCluster.Load())
 	}
 	body += fmt.Sprintf("coredns_reload_failed_total %d\n", w.FailedReloads)
 	_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+body)

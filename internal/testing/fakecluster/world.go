@@ -21,7 +21,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/cli/installation"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/dnscmd"
 )
 
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
@@ -46,7 +47,7 @@ const (
 // A World is a cluster whose controllers and kubelet act at once on every write.
 // e2e/install runs the same commands on a real one.
 type World struct {
-	*installation.Cluster
+	*dnscmd.Cluster
 	T   *testing.T
 	API *fake.Clientset // with no hooks, for the test's own use
 
@@ -56,12 +57,18 @@ type World struct {
 	Before func(request string)
 	// Intercept stands between a command and each of its writes.
 	Intercept func(write func() error) error
-	// Deny is a verb and resource that reviews refuse, after "user" or "pod".
+	// Deny is what reviews refuse: one or more of a verb and resource after "user" or "pod", with commas between them.
 	Deny string
 	// RunningPods and FinishedPods are how many more the cluster claims to have.
 	RunningPods, FinishedPods int
 	// NoPortForward makes every connection to a pod fail.
 	NoPortForward bool
+	// NoPortForwardIn is a namespace in which it does.
+	NoPortForwardIn string
+	// NodesAskClusterDNS has the queries that the standalone sends to its node's resolvers come to cluster DNS.
+	NodesAskClusterDNS bool
+	// Traffic has queries arrive at the standalone all the time.
+	Traffic bool
 	// PodLog is the log of every pod.
 	PodLog string
 	// FailedReloads is in every pod's metrics.
@@ -74,8 +81,9 @@ type World struct {
 	mu            sync.Mutex // a command renews its lock, and asks pods, from other goroutines
 	unschedulable []string
 	forwards      map[string]bool // by reverse zone: whether cluster DNS was last seen to forward it to the standalone
-	arrivals      atomic.Int64    // of queries at the standalone
-	versions      *versions
+	// The probes that have come to the standalone and to cluster DNS, and other queries to the standalone.
+	atStandalone, atCluster, traffic atomic.Int64
+	versions                         *versions
 }
 
 //go:embed testdata
@@ -106,7 +114,7 @@ func New(t *testing.T, fixture string) *World {
 	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", w.react)
-	w.Cluster = &installation.Cluster{Client: client, Dial: w.dial, Namespace: namespace, Log: &w.Output}
+	w.Cluster = &dnscmd.Cluster{Cluster: cmdutil.Cluster{Client: client, Dynamic: w.dynamicClient(), Dial: w.dial, Namespace: namespace}, Log: &w.Output}
 	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
 	return w
 }
@@ -115,7 +123,7 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	allowed := func(who string, a *authv1.ResourceAttributes) authv1.SubjectAccessReviewStatus {
-		return authv1.SubjectAccessReviewStatus{Allowed: w.Deny != who+" "+a.Verb+" "+a.Resource}
+		return authv1.SubjectAccessReviewStatus{Allowed: !slices.Contains(strings.Split(w.Deny, ", "), who+" "+a.Verb+" "+a.Resource)}
 	}
 	if create, ok := action.(k8stesting.CreateAction); ok {
 		switch review := create.GetObject().(type) {

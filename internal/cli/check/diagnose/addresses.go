@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
@@ -33,7 +35,8 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 	case !o.AdvertisedResolves:
 		return []fault{{code: codeNoAddress, proof: likely, evidence: unresolved(m.Advertised), fix: peerURLFix(e, m),
 			reasons: lines{"A member cannot resolve the name that it advertises, which it must when it first starts."}}}
-	case byOwnName && !hiddenUntilReady(e, m) && slices.ContainsFunc(o.Servers, func(s *evidence.Server) bool { return !publishesEarly(e, s) }):
+	// Without a probe, a pod is ready as soon as it runs.
+	case byOwnName && waitsForProbe(m) && !hiddenUntilReady(e, m) && slices.ContainsFunc(o.Servers, func(s *evidence.Server) bool { return !publishesEarly(e, s) }):
 		return []fault{{code: codeNoAddress, evidence: lines{"Service " + e.Service.Name + " does not set publishNotReadyAddresses"}, fix: publishFix(e),
 			reasons: lines{"The members' names resolve only while they are ready, so peers cannot dial one that needs them to become ready."}}}
 	}
@@ -46,14 +49,14 @@ func whyNoAddress(e etcd, m *member, o observation) (cause string, fix steps) {
 		return "only its full name does, as the pod's search path does not complete the short one", peerURLFix(e, m)
 	}
 	s := o.Servers[0]
-	route := forwardRoute(s, e.Name(m))
+	route := forwardRoute(e, s, e.Name(m))
 	switch {
 	case route.Plugin == "hosts" || route.Plugin == "template":
-		cause, fix := swallowed(route)
+		cause, fix := swallowed(e, route)
 		return cause + " (" + emptyReply(o.NameRcode) + ")", fix
 	case route.Block != "" && !route.KnowsPods():
 		return describeBlock(route) + " takes the name, and has no kubernetes plugin for it",
-			steps{do("Remove that block, or narrow its zones so that they leave out the Service's names.")}
+			inCorefile(e, say("Remove that block, or narrow its zones so that they leave out the Service's names."))
 	case hiddenUntilReady(e, m):
 		return "the Service publishes it only once it is ready", publishFix(e)
 	}
@@ -75,9 +78,9 @@ func peerURLFix(e etcd, m *member) steps {
 		cluster = append(cluster, name+"="+urlOf(hostname))
 	}
 	return steps{
-		do("Give the members their full names in both of these settings, with each pod's own HOSTNAME:",
-			m.Etcd.Spell("initial-advertise-peer-urls", urlOf("HOSTNAME")), m.Etcd.Spell("initial-cluster", strings.Join(cluster, ","))),
-		do(`A member that has data keeps its old URLs: change those with "etcdctl member update", or remove the data of a cluster that never formed.`),
+		SetPeerURLs.Step().With(m.Etcd.Spell("initial-advertise-peer-urls", urlOf("HOSTNAME")), m.Etcd.Spell("initial-cluster", strings.Join(cluster, ","))).
+			Placeholder("HOSTNAME", "each pod's own").
+			Note(`A member that has data keeps its old URLs: change those with "etcdctl member update", or remove the data of a cluster that never formed.`),
 	}
 }
 
@@ -95,13 +98,32 @@ func publishesEarly(e etcd, s *evidence.Server) bool {
 }
 
 func publishFix(e etcd) steps {
-	fix := steps{do("Have the Service publish members that are not ready:",
+	fix := steps{PublishNotReady.Step().With(
 		e.Route.Kubectl(fmt.Sprintf(`-n %s patch service %s -p '{"spec":{"publishNotReadyAddresses":true}}'`, e.Service.Namespace, e.Service.Name)))}
 	// A podptr to which only the reverse zone is forwarded is not asked for addresses.
-	if _, configure := e.Route.Reach(e.Service.Namespace); e.Route.Kind == advice.Forwarded || e.Route.Kind == advice.None && strings.HasSuffix(configure, "podptr") {
+	if e.Route.Kind == advice.Forwarded || e.Route.PodptrServer() == nil || options(e).Addresses == stanza.AddressesAll {
 		return fix
 	}
-	return append(fix, orSetOption(e, "addresses all")...)
+	return append(fix, orSetOption(e, "addresses", "all")...)
+}
+
+// absentMembers reports a StatefulSet that will make the next member only once the last is ready, which that cannot be without quorum.
+func absentMembers(e etcd) []fault {
+	set := e.StatefulSet
+	if set == nil || set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement || e.state != Fails ||
+		int(ptr.Deref(set.Spec.Replicas, 1)) <= len(e.Members) || 2*len(e.Members) > len(e.EtcdNames()) || !e.Any(waitsForProbe) {
+		return nil
+	}
+	return []fault{{
+		code: codeNoAddress, proof: likely, reasons: lines{"The StatefulSet makes its next pod only once the last is ready, and the pods that it has made are too few for quorum."},
+		evidence: lines{fmt.Sprintf("StatefulSet %s has made %d of the %d members", set.Name, len(e.Members), len(e.EtcdNames()))},
+		fix:      steps{say("Give StatefulSet " + set.Name + " podManagementPolicy: Parallel. That field cannot be changed, so delete the StatefulSet and make it again; its volume claims stay.")},
+	}}
+}
+
+func waitsForProbe(m *member) bool {
+	return len(m.Pod.Spec.ReadinessGates) > 0 ||
+		slices.ContainsFunc(m.Pod.Spec.Containers, func(c corev1.Container) bool { return c.ReadinessProbe != nil || c.StartupProbe != nil })
 }
 
 // options are zero, which turns nothing on, where they are unknown.

@@ -38,6 +38,7 @@ var rules = []struct {
 	{find: eachMember(notAMember)},
 	{find: eachObservation(wrongPTR)},
 	{find: eachObservation(missingAddress)},
+	{find: absentMembers},
 	{find: eachMember(oldRelease)},
 	{find: lostRace, fallback: true},
 	{find: refusedStranger},
@@ -72,7 +73,8 @@ func eachObservation(find func(etcd, *member, observation) []fault) rule {
 		for _, o := range m.Observations {
 			faults = append(faults, find(e, m, o)...)
 		}
-		return faults
+		// A cached miss is a result of the race in which a member has died, or of its death.
+		return slices.DeleteFunc(faults, func(f fault) bool { return slices.Contains(e.down, m) && f.fix[0].Text == waitOutCache.Text })
 	})
 }
 

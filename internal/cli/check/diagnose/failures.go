@@ -25,10 +25,14 @@ func causeInLog(e etcd) []fault {
 
 // namedCauses returns a fault for each cause that etcd's own errors name.
 func namedCauses(e etcd, failures lines) (faults []fault) {
-	m := e.Members[0]
-	byAddress := dialByName(e, m)
-	if m.Pod.Spec.HostNetwork {
-		byAddress = steps{do("Add the nodes' addresses to the peer certificate as IP SANs, and restart the members.")}
+	var names, byAddress steps
+	for _, m := range e.Members {
+		names = append(names, mendNames(e, m)...)
+		if m.Pod.Spec.HostNetwork {
+			byAddress = append(byAddress, say("Add the nodes' addresses to the peer certificate as IP SANs, and restart the members."))
+		} else {
+			byAddress = append(byAddress, dialByName(e, m)...)
+		}
 	}
 	add := func(c Code, pattern string, fix ...step) {
 		var quotes lines
@@ -42,20 +46,33 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 		}
 	}
 	add(codeUntrusted, `unknown authority|unknown certificate authority`, fixTrust)
-	add(codeCertNotAllowed, `client certificate authentication failed`, do("Reissue the peer certificate with that name, or correct the setting on every member."))
-	add(codeCertUnusable, `has expired|expired certificate|incompatible key usage`, fixUsage)
-	add(codeNoSANs, `legacy Common Name|not valid for any names`, mendNames(e, m)...)
-	add(codeMemberNotCovered, `certificate is valid for`, mendNames(e, m)...)
+	add(codeCertNotAllowed, `client certificate authentication failed`, say("Reissue the peer certificate with that name, or correct the setting on every member."))
+	add(codeCertUnusable, `has expired|expired certificate`, say("Replace whichever has expired, the peer certificate or its CA, and restart the members."))
+	add(codeCertUnusable, `incompatible key usage`, fixUsage)
+	add(codeNoSANs, `legacy Common Name|not valid for any names`, names...)
+	add(codeMemberNotCovered, `certificate is valid for`, names...)
 	add(codeMemberNotCovered, `doesn't contain any IP SANs`, byAddress...)
 	add(codeSchemeMismatch, `does not look like a TLS handshake|HTTP response to HTTPS client|malformed HTTP response`,
-		do(`Use one scheme in --listen-peer-urls, --initial-advertise-peer-urls and --initial-cluster. A member that has data keeps its old URLs: change those with "etcdctl member update".`))
-	add(codeDNSUnreachable, `lookup .*(udp |i/o timeout)`,
-		do("Let the members reach their nameserver on port 53, over UDP and TCP. See whether a NetworkPolicy denies egress, and that the DNS pods run:",
-			e.Route.Kubectl("-n "+e.Service.Namespace+" get networkpolicies")))
+		say(`Use one scheme in --listen-peer-urls, --initial-advertise-peer-urls and --initial-cluster. A member that has data keeps its old URLs: change those with "etcdctl member update".`))
+	add(codeDNSUnreachable, `lookup .*(udp |i/o timeout)`, reachDNS(e)...)
 	add(codeNoAddress, `lookup .*(no such host|server misbehaving)`,
-		do(`If no pod has that name, start it (a new StatefulSet needs podManagementPolicy: Parallel), or take it out of --initial-cluster and "etcdctl member list". `+
+		say(`If no pod has that name, start it (a new StatefulSet needs podManagementPolicy: Parallel), or take it out of --initial-cluster and "etcdctl member list". `+
 			"If one has, see that the pods' dnsPolicy leads to cluster DNS."))
 	return faults
+}
+
+// reachDNS goes by what is seen to stand between the members and their nameserver.
+func reachDNS(e etcd) steps {
+	switch blocked := e.Route.Blocked(e.Route.Asked); {
+	case e.NoServiceAt != "" && e.Route.Standalone != nil:
+		return steps{say("The pods' dnsConfig names " + e.NoServiceAt + ", which is no Service's address."), e.Route.NameInDNSConfig(e.Service.Namespace)}
+	case e.NoServiceAt != "":
+		return steps{say("The pods' dnsConfig names " + e.NoServiceAt + ", which is no Service's address. Give them a nameserver that answers, or dnsPolicy: ClusterFirst, and replace them.")}
+	case len(blocked) > 0:
+		return blocked[0].Explained()
+	}
+	return steps{look("Let the members reach their nameserver on port 53, over UDP and TCP. See whether a NetworkPolicy denies egress, and that the DNS pods run:",
+		e.Route.Kubectl("-n "+e.Service.Namespace+" get networkpolicies"))}
 }
 
 func unexplained(e etcd) []fault {
@@ -64,10 +81,10 @@ func unexplained(e etcd) []fault {
 	}
 	f := quoteFailures(e, refusalsThatAre(e.Facts, evidence.Ongoing), e.failures)
 	if f.proof = certain; len(e.down) > 0 {
-		f.reasons, f.evidence, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, nil, steps{do("Read that member's log:")}
+		f.reasons, f.evidence, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, nil, nil
 		for _, m := range e.down { // what the others log is an effect
 			f.evidence = slices.Concat(f.evidence, lines{whyDown(e.Facts, m)}, m.Log.LastWords)
-			f.fix[0].Lines = append(f.fix[0].Lines, logsCommand(e, m))
+			f.fix = append(f.fix, look("Read that member's log:", logsCommand(e, m)))
 		}
 	}
 	return []fault{f}
@@ -94,12 +111,12 @@ func unexplainedOldLog(e etcd) []fault {
 
 func quoteFailures(e etcd, refusals []evidence.Refusal, failures lines) fault {
 	m := cmp.Or(e.Find(func(m *member) bool { return !runsEtcd(m) }), e.Members[0])
-	f := fault{code: codeUnexplained, fix: steps{do("Read the members' logs. A timeout or a refused connection points to a NetworkPolicy, a wrong port, or a member that is down.", logsCommand(e, m))}}
+	f := fault{code: codeUnexplained, fix: steps{look("Read the members' logs. A timeout or a refused connection points to a NetworkPolicy, a wrong port, or a member that is down.", logsCommand(e, m))}}
 	for _, r := range refusals {
 		f.evidence = append(f.evidence, fmt.Sprintf("%s does not match any of DNSNames %q", r.Addr, r.DNSNames))
 	}
 	if len(refusals) > 0 {
-		f.fix = append(f.fix, do("The members may get other answers than cluster DNS gives, from a node's cache or by their dnsPolicy: check that server with --dns."))
+		f.fix = append(f.fix, say("The members may get other answers than cluster DNS gives, from a node's cache or by their dnsPolicy: check that server with --dns."))
 	}
 	f.evidence = append(f.evidence, failures...)
 	f.evidence = f.evidence[:min(len(f.evidence), maxQuotes)]

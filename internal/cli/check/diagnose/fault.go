@@ -55,7 +55,7 @@ type (
 	steps = []step
 )
 
-var do = advice.Do
+var say, look = advice.Say, advice.Look
 
 func (f fault) isError() bool { return f.severity == Error }
 
@@ -79,12 +79,7 @@ func findings(faults []fault) []Finding {
 	for _, f := range merged {
 		var fix lines
 		for _, s := range f.fix {
-			fix = append(fix, s.Text)
-			for _, text := range s.Lines {
-				for line := range strings.SplitSeq(text, "\n") {
-					fix = append(fix, "  "+line)
-				}
-			}
+			fix = append(fix, s.Print("  ")...)
 		}
 		message := append(lines{strings.Join(f.reasons, " ")}, f.evidence...)
 		all = append(all, Finding{Code: f.code, Severity: f.severity, Message: strings.Join(escape(message), "\n"), Fix: strings.Join(escape(fix), "\n")})
@@ -100,9 +95,10 @@ func (f *fault) merge(other fault) {
 	f.reasons, f.evidence = appendNew(f.reasons, other.reasons...), appendNew(f.evidence, other.evidence...)
 	for _, s := range other.fix {
 		if i := slices.IndexFunc(f.fix, func(own step) bool { return own.Text == s.Text }); i >= 0 {
-			f.fix[i].Lines = appendNew(f.fix[i].Lines, s.Lines...)
+			f.fix[i].Lines, f.fix[i].Notes = appendNew(f.fix[i].Lines, s.Lines...), appendNew(f.fix[i].Notes, s.Notes...)
 		} else {
-			f.fix = append(f.fix, do(s.Text, appendNew(nil, s.Lines...)...))
+			s.Lines, s.Notes = appendNew(nil, s.Lines...), slices.Clone(s.Notes)
+			f.fix = append(f.fix, s)
 		}
 	}
 }

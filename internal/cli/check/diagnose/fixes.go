@@ -14,52 +14,67 @@ import (
 
 // This file has the advice about cluster DNS that several findings give.
 
-// inCorefile begins an instruction about the Corefile of the server that the members ask.
-func inCorefile(e etcd) string {
-	return "In" + strings.TrimPrefix(e.Route.InCorefile(e.Route.Asked), "in")
+// inCorefile returns a fix that edits the Corefile of the server that the members ask, if such an edit would last.
+func inCorefile(e etcd, fix ...step) steps {
+	if e.Route.CanEditCorefile() {
+		return fix
+	}
+	return steps{say(e.Route.Asked.Manager().Name + ` manages that Corefile, and would revert an edit. Change it in its settings, or have the pods ask a standalone podptr, as "Beside cluster DNS" in docs/install.md says.`)}
 }
 
+// where says, in words that begin with "in", where that Corefile is.
+func where(e etcd) string { return e.Route.InCorefile(e.Route.Asked) }
+
 // orSetOption is an alternative to the step before it: to give podptr an option.
-func orSetOption(e etcd, option string) steps {
-	fix := e.Route.SetOption(e.Service.Namespace, option)
-	fix[0] = fix[0].Or()
-	return fix
+func orSetOption(e etcd, words ...string) steps {
+	fix := e.Route.SetOption(e.Service.Namespace, words...)
+	if len(fix) > 1 {
+		return append(steps{say("Or use podptr's option " + words[0] + ".")}, fix...)
+	}
+	return steps{fix[0].Or()}
 }
 
 // getPodptr says how the members' PTR queries come to reach a podptr.
 func getPodptr(e etcd) steps {
 	if e.Route.PodptrServer() != nil { // but not every replica has it, or not in the block that takes them
-		return steps{do("Give podptr to every replica, in the server block that takes the pods' reverse zone. This shows what they have:", e.Route.PluginCommand("status"))}
+		return steps{look("Give podptr to every replica, in the server block that takes the pods' reverse zone. This shows what they have:", e.Route.PluginCommand("status"))}
 	}
-	fix, _ := e.Route.Reach(e.Service.Namespace)
-	return fix
+	return e.Route.Reach(e.Service.Namespace)
 }
 
-func gaps(e etcd) []advice.Problem { return e.Route.Problems(e.Service.Namespace, e.Service.Name) }
+func podptrProblems(e etcd) []advice.Problem {
+	return e.Route.Problems(e.Service.Namespace, e.Service.Name)
+}
 
-// forwardRoute is zero if the Corefile is unknown.
-func forwardRoute(s *evidence.Server, name string) corefile.Route {
-	if s.Corefile == nil {
+// forwardRoute is zero if the Corefile is unknown. A standalone may leave names to cluster DNS.
+func forwardRoute(e etcd, s *evidence.Server, name string) corefile.Route {
+	f := s.Corefile
+	if f != nil && f.PassesOnTo() != nil && e.Route.Cluster.Is(f.PassesOnTo()...) {
+		f = e.Route.Cluster.Corefile()
+	}
+	if f == nil {
 		return corefile.Route{}
 	}
-	return s.Corefile.ForwardRoute(name)
+	return f.ForwardRoute(name)
 }
+
+var waitOutCache = say("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.")
 
 // missingRecordFix is for a query that, as far as can be told, reaches a plugin that should know the member.
 func missingRecordFix(e etcd, s *evidence.Server, route corefile.Route, rcode int) steps {
 	switch {
 	case s.Corefile != nil && s.Corefile.HidesServices():
-		return steps{do(inCorefile(e) + ", let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service.")}
-	case len(gaps(e)) > 0:
-		return steps{gaps(e)[0].Fix}
+		return inCorefile(e, say("Let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service, "+where(e)+"."))
+	case len(podptrProblems(e)) > 0:
+		return podptrProblems(e)[0].Fix
 	case s.Corefile != nil && len(s.Corefile.Unread) > 0:
-		return steps{do("See whether a file that the Corefile imports, and that could not be read, takes the query.")}
+		return steps{say("See whether a file that the Corefile imports, and that could not be read, takes the query.")}
 	case len(route.Filters) > 0:
-		return steps{do(inCorefile(e) + ", see whether " + strings.Join(route.Filters, " or ") + " changes or refuses the query.")}
+		return steps{say("See whether " + strings.Join(route.Filters, " or ") + " changes or refuses the query, " + where(e) + ".")}
 	case s.Podptr || rcode != dns.RcodeNameError:
-		return steps{do("Read the log of " + s.Name + ", and see that it has loaded the present Corefile, and that its zones hold the pods' addresses.")}
+		return steps{say("Read the log of " + s.Name + ", and see that it has loaded the present Corefile, and that its zones hold the pods' addresses.")}
 	}
-	return append(steps{do("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.")}, getPodptr(e)...)
+	return append(steps{waitOutCache}, getPodptr(e)...)
 }
 
 // reverseServers returns the replicas that answer the members' PTR queries themselves, as far as they are known.

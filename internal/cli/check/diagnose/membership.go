@@ -23,41 +23,53 @@ func notAMember(e etcd, m *member) []fault {
 	case !needsPTR(e, m):
 		return nil // it needs no name of its own
 	}
-	shown, fix := mendMembership(e, m)
-	return []fault{{code: codeNotAMember, proof: p, evidence: lines{m.Pod.Name + ": " + string(m.Lacks), shown}, fix: fix}}
+	f := fault{code: codeNotAMember, proof: p}
+	for _, reason := range allLacks(e, m) {
+		shown, fix := mendMembership(e, m, reason)
+		f.evidence, f.fix = append(f.evidence, m.Pod.Name+": "+string(reason), shown), append(f.fix, fix...)
+	}
+	return []fault{f}
 }
 
-func mendMembership(e etcd, m *member) (shown string, fix steps) {
+// allLacks returns m.Lacks and, if the pod lacks a name, what would still keep it from being a member with one.
+func allLacks(e etcd, m *member) []membership.Reason {
+	named := m.Pod.DeepCopy()
+	named.Spec.Hostname, named.Spec.Subdomain = "named", e.Service.Name
+	if next := membership.Check(named, e.Service); next != membership.Member && (m.Lacks == membership.NoHostname || m.Lacks == membership.NoSubdomain) {
+		return []membership.Reason{m.Lacks, next}
+	}
+	return []membership.Reason{m.Lacks}
+}
+
+func mendMembership(e etcd, m *member, reason membership.Reason) (shown string, fix steps) {
 	svc, pod := e.Service, m.Pod
 	shown = fmt.Sprintf("%s has hostname %q and subdomain %q", pod.Name, pod.Spec.Hostname, pod.Spec.Subdomain)
-	switch m.Lacks {
+	switch reason {
 	case membership.OtherSubdomain:
 		return shown, steps{
-			do("Check the Service that the pods name instead:", e.Route.PluginCommand(fmt.Sprintf("check %s -n %s", pod.Spec.Subdomain, svc.Namespace))),
-			do(fmt.Sprintf("Or make %s their subdomain, which in a StatefulSet is serviceName.", svc.Name)),
+			look("Check the Service that the pods name instead:", e.Route.PluginCommand(fmt.Sprintf("check %s -n %s", pod.Spec.Subdomain, svc.Namespace))),
+			say(fmt.Sprintf("Or make %s their subdomain, which in a StatefulSet is serviceName.", svc.Name)),
 		}
 	case membership.HostNetwork:
 		return fmt.Sprintf("%s has the address of node %s", pod.Name, pod.Spec.NodeName), steps{
-			do("Such a pod connects from its node's address. Add the nodes' addresses to the certificate as IP SANs."),
+			say("Such a pod connects from its node's address. Add the nodes' addresses to the certificate as IP SANs."),
 		}
 	case membership.NotHeadless:
 		return fmt.Sprintf("the Service has type %q and cluster IP %q", svc.Spec.Type, svc.Spec.ClusterIP), steps{
-			do("The peers need a headless Service. This one cannot be changed into that, and clients may depend on its address: "+
-				"add a Service for them before you replace it, or add one for the peers and make that the pods' subdomain. A headless Service has:", "clusterIP: None"),
+			MakeHeadless.Step().With("clusterIP: None").Note("This one cannot be changed into that, so it must be made again, and clients may depend on its address. " +
+				"Add a Service for them first, or add one for the peers and make that the pods' subdomain."),
 		}
 	case membership.NoSelector:
 		return fmt.Sprintf("%s has the labels %s", pod.Name, labels.FormatLabels(pod.Labels)), steps{
-			do("Give the Service a selector for labels that all members have:", e.Route.Kubectl(fmt.Sprintf("-n %s set selector service %s KEY=VALUE", svc.Namespace, svc.Name))),
+			say("Give the Service a selector for labels that all members have."),
 		}
 	case membership.SelectorMismatch:
 		selector := labels.FormatLabels(svc.Spec.Selector)
 		return fmt.Sprintf("%s has the labels %s, and the selector is %s", pod.Name, labels.FormatLabels(pod.Labels), selector), steps{
-			do("Label the pods, and the template that they came from:",
+			LabelPods.Step().With(
 				e.Route.Kubectl(fmt.Sprintf("-n %s label --overwrite pod %s %s", svc.Namespace, pod.Name, strings.ReplaceAll(selector, ",", " ")))),
 		}
 	}
-	return shown, steps{
-		do("Give each pod a hostname of its own, and the Service as its subdomain:", "hostname: NAME", "subdomain: "+svc.Name),
-		do("A StatefulSet does both if it has:", "serviceName: "+svc.Name),
-	}
+	return shown, steps{NamePods.Step().With("hostname: HOSTNAME", "subdomain: "+svc.Name).Placeholder("HOSTNAME", "each pod's own").
+		Note("A StatefulSet does both if it has serviceName: " + svc.Name + ". The pods must be made again.")}
 }

@@ -51,11 +51,11 @@ func (m mesh) intercepts(pod *corev1.Pod, port string) bool {
 
 // bypass says how to take port out of the mesh.
 func (m mesh) bypass(port string) step {
-	instruction := "Take the peer port out of the mesh, by annotating the pods with:"
+	instruction := "Take the peer port out of the mesh, by annotating the pods"
 	if m == (mesh{}) {
-		m, instruction = istio, "Have peers reach etcd past the proxy. For Istio, annotate the pods with:"
+		m, instruction = istio, "Have peers reach etcd past the proxy. For Istio, annotate the pods"
 	}
-	return do(instruction, fmt.Sprintf("%s: %q", m.skipInbound, port), fmt.Sprintf("%s: %q", m.skipOutbound, port))
+	return say(fmt.Sprintf(`%s with %s: %q and %s: %[3]q, and replace them. See "source-rewritten" in docs/troubleshooting.md.`, instruction, m.skipInbound, port, m.skipOutbound))
 }
 
 // dialledPort is the port that peers dial, which a proxy may pass on to another.

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ func peerNames(e etcd, m *member) []fault {
 		f.reasons = lines{fmt.Sprintf("The certificate is for the cluster domain %s, but this cluster's is %s.", domain, e.Domain)}
 	case unmatched && form != "":
 		if f.code = codeShortWildcard; dialable {
-			f.fix = append(f.fix, orSetOption(e, fmt.Sprintf("alias %s %s/%s", form, e.Service.Namespace, e.Subdomain(m)))...)
+			f.fix = append(f.fix, orAlias(e, m, form)...)
 		}
 	case !dialable:
 		if f.evidence[0] = m.Accepting.String(); len(m.Dialled) > 0 {
@@ -58,6 +59,25 @@ func peerNames(e etcd, m *member) []fault {
 		f.reasons = lines{"No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address."}
 	}
 	return []fault{f}
+}
+
+func orAlias(e etcd, m *member, form string) steps {
+	return orSetOption(e, "alias", form, e.Service.Namespace+"/"+e.Subdomain(m))
+}
+
+// passesOnlyByLookup returns a fault if no PTR of m matches its certificate, so that it passes only once some SAN
+// resolves to it. podptr cannot bring that forward for a new member. The boolean is false otherwise.
+func passesOnlyByLookup(e etcd, m *member) (fault, bool) {
+	matches := func(name string) bool { _, ok := peer.MatchName(m.Dialling.DNSNames, name); return ok }
+	if m.Dialling == nil || !needsPTR(e, m) || matches(e.Name(m)) || slices.ContainsFunc(m.Observations, func(o observation) bool { return slices.ContainsFunc(o.PTRs, matches) }) {
+		return fault{}, false
+	}
+	f := fault{code: codeMemberNotCovered, fix: mendNames(e, m), evidence: lines{m.Dialling.String()},
+		reasons: lines{"No SAN matches a member's full name, so a new member passes only once another SAN resolves to it, which is too late."}}
+	if form := aliasForm(e, m); form != "" {
+		f.code, f.reasons, f.fix = codeShortWildcard, nil, append(f.fix, orAlias(e, m, form)...)
+	}
+	return f, true
 }
 
 // clientNames finds only risks, since clients may be meant to come through another Service.
@@ -122,9 +142,23 @@ func otherDomain(e etcd, m *member) string {
 // mendNames has m's certificate fit the URLs by which it is dialled. No certificate can keep up with a pod's address.
 func mendNames(e etcd, m *member) steps {
 	if m.Pod.Spec.HostNetwork || !slices.ContainsFunc(m.Addrs, func(addr netip.Addr) bool { return slices.Contains(m.Dialled, addr.String()) }) {
-		return steps{reissue(e, "peer", m, m.Dialled)}
+		return steps{reissue(e, "peer", m, slices.Concat(m.Dialled, uncoveredHosts(e, m)))}
 	}
 	return dialByName(e, m)
+}
+
+var notValidFor = regexp.MustCompile(`certificate is valid for .*, not ([\w.-]*\w)`)
+
+// uncoveredHosts returns the hosts that etcd's errors miss in m's certificate. A cluster that has formed dials
+// the URLs in its data, which its settings may no longer show.
+func uncoveredHosts(e etcd, m *member) (hosts lines) {
+	for _, failure := range e.Failures {
+		match := notValidFor.FindStringSubmatch(failure.Text)
+		if match != nil && (e.IsOwnName(m, match[1]) || !e.Any(func(other *member) bool { return e.IsOwnName(other, match[1]) })) {
+			hosts = appendNew(hosts, match[1])
+		}
+	}
+	return hosts
 }
 
 func dialByName(e etcd, m *member) steps {
@@ -146,5 +180,5 @@ func reissue(e etcd, kind string, m *member, hosts []string) step {
 			sans = append(sans, host)
 		}
 	}
-	return do("Reissue the "+kind+" certificate with these among its SANs, and restart the members:", sans...)
+	return Reissue.Step(kind).With(sans...)
 }

@@ -29,9 +29,10 @@ func wrongPTR(e etcd, m *member, o observation) []fault {
 		}
 		cause, fix := whyNoPTR(e, m, o)
 		f.reasons, f.fix = lines{f.code.because(cause)}, fix
-	// The member's short names are there only because the alias option asks for them.
+	case o.OwnNameAtBothEnds || e.Route.PodptrServer() != nil: // as podptr has it, unless the operator's hosts say otherwise
+		return nil
 	case slices.ContainsFunc(o.PTRs, func(ptr string) bool { return !e.IsOwnName(m, ptr) }):
-		f.code, f.fix = codeMultiplePTRs, append(steps{do("podptr answers with the member's name alone.")}, getPodptr(e)...)
+		f.code, f.fix = codeMultiplePTRs, append(steps{say("podptr puts the member's own name first and last.")}, getPodptr(e)...)
 	default:
 		return nil
 	}
@@ -51,8 +52,8 @@ func emptyReply(rcode int) string {
 
 func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 	s := o.Servers[0]
-	if slices.ContainsFunc(m.Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
-		return "hostAliases name it, so DNS is not asked", steps{do("Remove the members' addresses from hostAliases, or add their full names there.")}
+	if slices.ContainsFunc(e.PeerOf(m).Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
+		return "hostAliases name it, so DNS is not asked", steps{say("Remove the members' addresses from hostAliases, or add their full names there.")}
 	}
 	var route corefile.Route
 	if s.Corefile != nil {
@@ -65,8 +66,8 @@ func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 		return "the pod is not ready, and the Service publishes only those that are", publishFix(e)
 	case s.Corefile == nil:
 		return "the Corefile is unknown, but the usual cause is that it does not serve the pods' reverse zone", steps{
-			do("In the Corefile, see that the kubernetes plugin and its server block have the reverse zones:",
-				"kubernetes "+e.Domain+" in-addr.arpa ip6.arpa {\n    fallthrough in-addr.arpa ip6.arpa\n}"),
+			AddReverseZones.Step(where(e)).With("kubernetes " + e.Domain + " in-addr.arpa ip6.arpa {\n    fallthrough in-addr.arpa ip6.arpa\n}").
+				Note("Keep any other options that it has, and see that its server block has the reverse zones too."),
 		}
 	}
 	return "the query reaches " + route.Plugin + ", yet the record is missing", missingRecordFix(e, s, route, o.PTRRcode)
@@ -75,52 +76,51 @@ func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 // whyMisrouted explains a PTR query that gets to neither podptr nor the kubernetes plugin.
 func whyMisrouted(e etcd, s *evidence.Server, route corefile.Route, o observation) (cause string, fix steps) {
 	directive, lacksZones := s.Corefile.KubernetesWithReverseZones(o.Addr)
-	addZones := do(inCorefile(e)+", put this in place of the kubernetes plugin, with its block if it has one:", directive)
+	addZones := AddReverseZones.Step(where(e)).With(directive)
 	upstreams := strings.Join(route.Upstreams, " ")
 	switch {
 	case route.Plugin == "template" || route.Plugin == "hosts":
-		return swallowed(route)
+		return swallowed(e, route)
 	case e.Route.Upstream != nil:
 		return whyNoPTRUpstream(e, route)
 	case route.Main:
-		return "the Corefile does not serve the pods' reverse zone", steps{addZones}
+		return "the Corefile does not serve the pods' reverse zone", inCorefile(e, addZones)
 	case route.Zone == "" || route.Zone == ".":
-		fix = steps{do(inCorefile(e) + ", add in-addr.arpa and ip6.arpa to the zones of the server block that has the kubernetes plugin.")}
+		fix = steps{say("Add in-addr.arpa and ip6.arpa to the zones of the server block that has the kubernetes plugin, " + where(e) + ".")}
 		cause = "the server block of the cluster domain does not serve the pods' reverse zone"
 	case route.Plugin == "forward" && e.Route.Standalone != nil:
 		return describeBlock(route) + " forwards the pods' reverse zone to " + upstreams + ", which is not the standalone podptr", getPodptr(e)
 	case route.Plugin == "forward":
-		fix = steps{do("Remove that block. If its server is needed for addresses that are no pods', put this before the other forward lines of the cluster domain's block, "+
-			"which must serve the zone too:", "forward "+route.Zone+" "+upstreams)}
+		fix = steps{say("Remove that block."), MoveForward.Step().With("forward " + route.Zone + " " + upstreams)}
 		cause = describeBlock(route) + " forwards the pods' reverse zone to " + upstreams + ", which does not give the members' names"
 	default:
-		fix = steps{do("Remove that block, or narrow its zones so that they leave out the pods' addresses.")}
+		fix = steps{say("Remove that block, or narrow its zones so that they leave out the pods' addresses.")}
 		cause = describeBlock(route) + " takes the pods' reverse zone, and has neither podptr nor kubernetes for it"
 	}
 	if lacksZones {
 		fix = append(fix, addZones)
 	}
-	return cause, fix
+	return cause, inCorefile(e, fix...)
 }
 
 func whyNoPTRUpstream(e etcd, route corefile.Route) (cause string, fix steps) {
 	u := e.Route.Upstream
 	namespace, name := u.Service.Namespace, u.Service.Name
 	cause = fmt.Sprintf("%s forwards the pods' reverse zone to Service %s/%s", describeBlock(route), namespace, name)
-	switch {
+	switch problems := append(podptrProblems(e), e.Route.Blocked(u)...); {
 	case len(u.Ready()) == 0:
 		return cause + ", which has no ready pod", steps{
-			do("Bring that Service's pods back, or remove the forwarding. To see their state:", e.Route.Kubectl("-n "+namespace+" get deployments,pods")),
+			look("Bring that Service's pods back, or remove the forwarding. To see their state:", e.Route.Kubectl("-n "+namespace+" get deployments,pods")),
 		}
-	case len(gaps(e)) > 0:
-		return cause + ", and " + gaps(e)[0].Cause, steps{gaps(e)[0].Fix}
+	case len(problems) > 0:
+		return cause + ", and " + problems[0].Cause, problems[0].Fix
 	case u.HasPodptr():
 		return cause + ", whose podptr does not give the member's name", steps{
-			do("See that no NetworkPolicy keeps cluster DNS from it. Its log may say more:",
+			look("See that no NetworkPolicy keeps cluster DNS from it. Its log may say more:",
 				e.Route.Kubectl("-n "+namespace+" logs "+u.Ready()[0].Pod.Name)),
 		}
 	}
-	return cause + ", which does not give the members' names", steps{do("Remove the forwarding, or point it at a standalone podptr.")}
+	return cause + ", which does not give the members' names", steps{say("Remove the forwarding, or point it at a standalone podptr.")}
 }
 
 func describeBlock(route corefile.Route) string {
@@ -135,10 +135,10 @@ func imported(route corefile.Route) string {
 }
 
 // swallowed explains a route that ends at a plugin ahead of kubernetes.
-func swallowed(route corefile.Route) (cause string, fix steps) {
+func swallowed(e etcd, route corefile.Route) (cause string, fix steps) {
 	cause = "the " + route.Plugin + " plugin" + imported(route) + " takes the query, and does not pass it on to kubernetes"
 	if route.Plugin == "hosts" {
-		return cause, steps{do("Remove any entry for a member from the hosts plugin, and see that its block, in braces, has this line:", "fallthrough")}
+		return cause, inCorefile(e, AddFallthrough.Step().With("fallthrough"))
 	}
-	return cause, steps{do("Narrow the template's zones so that they leave out the cluster's names and the pods' addresses, or give it a match that does, and fallthrough.")}
+	return cause, inCorefile(e, say("Narrow the template's zones so that they leave out the cluster's names and the pods' addresses, or give it a match that does, and fallthrough."))
 }

@@ -1,10 +1,14 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
@@ -21,31 +25,70 @@ import (
 func lostRace(e etcd) (faults []fault) {
 	for _, r := range e.Refusals {
 		owner, stillOut := raceOwner(e, r)
-		if owner == "" || !missedByDNS(e, r) {
+		if owner == "" {
 			continue
 		}
-		f := fault{code: codeLateAddress, fix: lateAddressFix(e), reasons: lines{"A member was refused, most likely because its address was reported later than podptr can wait."}}
-		servers := reverseServers(e)
-		ranThen := func(o *clusterdns.Observation) bool { return o.Pod.CreationTimestamp.Time.Before(r.Last) }
-		switch missing := podptrMissing(e); {
-		case len(missing) > 0:
-			f = missing[0]
-		case len(servers) > 0 && !slices.ContainsFunc(servers, ranThen) && e.Given.Log == nil && !stillOut:
-			continue // it says nothing about the DNS that runs now
-		case len(servers) == 0 || e.Route.Kind == advice.Unknown:
-			f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
+		f, explained := passesOnlyByLookup(e, cmp.Or(e.MemberAt(r.Addr), e.Members[0]))
+		if !explained && missedByDNS(e, r) {
+			f, explained = whyTooLate(e, r, stillOut)
 		}
-		f.proof, f.evidence = certainIf(stillOut), lines{timesRefused(r) + owner}
+		if !explained {
+			continue
+		}
+		f.proof, f.evidence = certainIf(stillOut), append(lines{timesRefused(r) + owner}, f.evidence...)
+		if pod := refusedPod(e, r); stillOut && pod != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+			f.fix = append(slices.Clone(f.fix), say("Then make pod "+pod.Name+" again. It never restarts, so mending the cause does not bring it back."))
+		}
 		faults = append(faults, f)
 	}
 	return faults
 }
 
+// whyTooLate explains why DNS had no name for a member's address. The boolean is false if it cannot.
+func whyTooLate(e etcd, r evidence.Refusal, stillOut bool) (fault, bool) {
+	f := fault{code: codeLateAddress, fix: lateAddressFix(e), reasons: lines{"A member was refused, most likely because its address was reported later than podptr can wait."}}
+	servers := reverseServers(e)
+	ranThen := func(o *clusterdns.Observation) bool { return o.Pod.CreationTimestamp.Time.Before(r.Last) }
+	switch missing := podptrMissing(e); {
+	case len(missing) > 0:
+		f = missing[0]
+		f.evidence = nil
+	case len(servers) > 0 && !slices.ContainsFunc(servers, ranThen) && e.Given.Log == nil && !stillOut:
+		return f, false // it says nothing about the DNS that runs now
+	case len(servers) == 0 || e.Route.Kind == advice.Unknown:
+		f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
+		if coversLateAddresses(e) {
+			f.fix = steps{say("Have whoever runs cluster DNS see that the members' lookups reach podptr.")}
+		}
+	case coversLateAddresses(e):
+		return f, false
+	}
+	return f, true
+}
+
+// refusedPod returns the pod that has or had the address, or nil.
+func refusedPod(e etcd, r evidence.Refusal) *corev1.Pod {
+	if m := e.MemberAt(r.Addr); m != nil {
+		return m.Pod
+	}
+	return r.Pod
+}
+
+// failedToJoin matches the last words of a new member that no peer would accept.
+var failedToJoin = regexp.MustCompile(`cannot fetch cluster info|discovery failed|cluster response`)
+
+// mayHaveDiedOfARefusal reports whether m is down, and its last words give no other cause.
+func mayHaveDiedOfARefusal(e etcd, m *member) bool {
+	return slices.Contains(e.down, m) && (len(m.Log.LastWords) == 0 || slices.ContainsFunc(m.Log.LastWords, failedToJoin.MatchString))
+}
+
 // raceOwner says, to continue timesRefused, whose address r was if that can be a starting member's, and else is "".
 func raceOwner(e etcd, r evidence.Refusal) (owner string, stillOut bool) {
 	switch ongoing, fails := slices.Contains(e.refused, r.Addr), e.state == Fails; {
+	case r.Source == evidence.SourceMember && mayHaveDiedOfARefusal(e, e.MemberAt(r.Addr)):
+		return ", and belongs to " + r.Owner, true
 	case r.Source == evidence.SourceMember && !ongoing:
-		return ", and belongs to " + r.Owner, slices.Contains(e.down, e.MemberAt(r.Addr))
+		return ", and belongs to " + r.Owner, false
 	case r.Source == evidence.SourcePod && membership.OfPod(r.Pod) == membership.Finished:
 		return ", and belonged to " + r.Owner + ", which has exited", fails && evidence.BelongsTo(r.Pod, e.Service)
 	case r.Source == evidence.SourceUnknown && ongoing && e.Any(lacksAddress):
@@ -93,7 +136,7 @@ func refusedStranger(e etcd) (faults []fault) {
 		case r.Source == evidence.SourcePod:
 			faults = append(faults, fault{code: codeNotAMember, proof: certainIf(r.When == evidence.Ongoing && e.state != Works),
 				reasons: lines{"The log has refusals of a pod outside this Service."}, evidence: lines{timesRefused(r) + ", and belongs to pod " + r.Owner},
-				fix: steps{do("If that pod is meant to be a peer, check its own Service. If it is a client, point it at the client port. It may also have taken over the address of a pod since deleted.")}})
+				fix: steps{say("If that pod is meant to be a peer, check its own Service. If it is a client, point it at the client port. It may also have taken over the address of a pod since deleted.")}})
 		default:
 			faults = append(faults, rewrittenSource(e, r))
 		}
@@ -106,7 +149,7 @@ func rewrittenSource(e etcd, r evidence.Refusal) fault {
 	m := e.Members[0]
 	failing := (e.state == Fails || r.When == evidence.Unconfirmed) && !acceptsFrom(e, r.Addr) || slices.Contains(e.refused, r.Addr)
 	f := fault{code: codeSourceRewritten, proof: certainIf(failing), evidence: lines{timesRefused(r)}, fix: steps{
-		do("Exempt traffic between pods from masquerading (the CNI's or ip-masq-agent's non-masquerade CIDRs, kube-proxy's masqueradeAll), " +
+		say("Exempt traffic between pods from masquerading (the CNI's or ip-masq-agent's non-masquerade CIDRs, kube-proxy's masqueradeAll), " +
 			"and let peers dial each other by the headless Service, not through a cluster IP, node port or load balancer."),
 	}}
 	switch r.Source {
@@ -118,11 +161,11 @@ func rewrittenSource(e etcd, r evidence.Refusal) fault {
 		f.fix = steps{meshOf(m.Pod).bypass(dialledPort(e, m))}
 	}
 	if flags := m.Etcd.SkipFlags(m.Release); len(flags) > 0 {
-		instruction := "Or have etcd trust any certificate from its CA, whatever the address, with this setting on every member"
+		skip := SkipAddressCheck.Step().With(m.Etcd.Spell(flags[0], "true"))
 		if m.Release == nil {
-			instruction += " (before etcd 3.6 there is only the flag --" + etcdpod.ExperimentalSkipFlag + ")"
+			skip = skip.Note("Before etcd 3.6 there is only the flag --" + etcdpod.ExperimentalSkipFlag + ".")
 		}
-		f.fix = append(f.fix, do(instruction+":", m.Etcd.Spell(flags[0], "true")))
+		f.fix = append(f.fix, skip)
 	}
 	return f
 }

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/cli/check/evidence/etcdpod"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
@@ -17,6 +18,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 	Refusals []Refusal `json:"refusals"`
 	Notes    []string  `json:"notes"`
+	// AnnouncedBy is the pod network that announces addresses, or "".
+	AnnouncedBy string `json:"announcedBy"`
 
 	// Unseen says what could not be seen although the result depends on it, or is nil.
 	Unseen error `json:"-"`
@@ -65,7 +68,7 @@ func (r *Report) Count(s Severity) int {
 }
 
 func newReport(e etcd, faults []fault) *Report {
-	r := &Report{State: e.state, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e, faults)), Unseen: e.unseen, NeedsDNS: needsDNS(e)}
+	r := &Report{State: e.state, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e, faults)), Unseen: e.unseen, NeedsDNS: needsDNS(e), AnnouncedBy: e.AnnouncedBy}
 	for _, refusal := range e.Refusals {
 		r.Refusals = append(r.Refusals, Refusal{refusal.Addr, refusal.Count, refusal.Source, refusal.Owner})
 	}
@@ -142,6 +145,9 @@ func notes(e etcd, faults []fault) lines {
 	}
 	if unknown := e.PodNames(func(m *member) bool { return len(m.Dialled) == 0 }); unknown != "" {
 		all = append(all, "Could not tell the peer URLs of "+unknown+". Their full names were tried.")
+	}
+	if e.Any(func(m *member) bool { return needsPTR(e, m) }) {
+		all = append(all, advice.Announcements(e.AnnouncedBy))
 	}
 	if forwardsElsewhere(e) {
 		all = append(all, "Cluster DNS forwards the pods' reverse zone. Whether that server runs podptr is unknown.")

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,8 +16,8 @@ import (
 // This file has the rules about a certificate that hold whatever its SANs are.
 
 var (
-	fixUsage = do("Reissue the peer certificate, valid from now, for both roles that a member has:", "extendedKeyUsage = serverAuth, clientAuth")
-	fixTrust = do("Reissue the peer certificate from a CA in --peer-trusted-ca-file, with any intermediates after it, or add its CA to that file. " +
+	fixUsage = say("Reissue the peer certificate, valid from now, for both roles that a member has: with extendedKeyUsage = serverAuth, clientAuth.")
+	fixTrust = say("Reissue the peer certificate from a CA in --peer-trusted-ca-file, with any intermediates after it, or add its CA to that file. " +
 		"Then restart the members: etcd reads the CAs only when it starts.")
 )
 
@@ -25,7 +26,7 @@ func unloadableFiles(_ etcd, m *member) []fault {
 		return nil
 	}
 	return []fault{{code: codeCertUnusable, proof: likely, reasons: lines{"etcd cannot load a certificate file, and does not start with it."}, evidence: m.Unloadable,
-		fix: steps{do("Store plain PEM, encoded in base64 just once in a Secret's manifest: first the member's certificate, then any intermediates. " +
+		fix: steps{say("Store plain PEM, encoded in base64 just once in a Secret's manifest: first the member's certificate, then any intermediates. " +
 			"The key must be that certificate's.")}}}
 }
 
@@ -71,6 +72,9 @@ func untrustedCertificate(e etcd, cert *evidence.Certificate, usage x509.ExtKeyU
 			fmt.Sprintf("%s is issued by %s", cert.Origin, cert.Issuer),
 			fmt.Sprintf("%s holds %s: %s", trusted.Origin, cmdutil.Plural(len(trusted.Certs), "CA"), strings.Join(cas, "; ")), err.Error(),
 		}}
+		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+			f.fix = steps{say(fmt.Sprintf("Replace the expired CA %s in every file that has it, reissue the peer certificate from the new one, and restart the members.", invalid.Cert.Subject))}
+		}
 		if cert == e.Given.Cert {
 			f.proof, f.reasons = risk, lines{"The given certificate, without any intermediates, does not lead to a CA that the members trust now."}
 		}
@@ -84,9 +88,9 @@ func certificateNotAllowed(e etcd, cert *evidence.Certificate, _ x509.ExtKeyUsag
 	for _, verifier := range e.Members {
 		cn := cert.Subject.CommonName
 		if allowed := verifier.Etcd.List("peer-cert-allowed-cn"); allowed != nil && !slices.Contains(allowed, cn) {
-			fix := do("Reissue the peer certificate with an allowed Common Name, or give every member:", "--peer-cert-allowed-cn="+strings.Join(commonNames(e), ","))
+			fix := AllowCommonNames.Step().With("--peer-cert-allowed-cn=" + strings.Join(commonNames(e), ","))
 			if verifier.Etcd.FromFile { // where the form of the value depends on the release
-				fix = do("Reissue the peer certificate with an allowed Common Name, or correct allowed-cn in the configuration file.")
+				fix = say("Reissue the peer certificate with an allowed Common Name, or correct allowed-cn in the configuration file.")
 			}
 			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain, fix: steps{fix},
 				evidence: lines{fmt.Sprintf("%s has the Common Name %q", cert.Origin, cn), "--peer-cert-allowed-cn is " + strings.Join(allowed, ",")}})
@@ -94,7 +98,7 @@ func certificateNotAllowed(e etcd, cert *evidence.Certificate, _ x509.ExtKeyUsag
 		if allowed := verifier.Etcd.List("peer-cert-allowed-hostname"); allowed != nil && !slices.ContainsFunc(allowed, cert.Covers) {
 			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain,
 				evidence: lines{cert.String(), "--peer-cert-allowed-hostname is " + strings.Join(allowed, ",")},
-				fix:      steps{do("Add this to the peer certificate's SANs, and restart the members:", allowed[0])}})
+				fix:      steps{Reissue.Step("peer").With(allowed[0])}})
 		}
 	}
 	return faults

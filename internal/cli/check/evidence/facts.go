@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +27,10 @@ type Facts struct {
 	Service *corev1.Service
 	Members []*Member
 	Given   Given
+	// StatefulSet is the one that makes the members, or nil if there is none or it cannot be read.
+	StatefulSet *appsv1.StatefulSet
+	// AnnouncedBy is the pod network that has announced a member's address, or "".
+	AnnouncedBy string
 
 	Refusals []Refusal
 	Failures []Failure
@@ -39,6 +44,8 @@ type Facts struct {
 	DNSErr  error
 	// StandIn is set if the members ask another server, which could not be reached.
 	StandIn bool
+	// NoServiceAt is the members' nameserver, if that is seen to be no Service's address.
+	NoServiceAt string
 
 	Notes []string // what was read, and what could not be
 }
@@ -120,6 +127,11 @@ func (f *Facts) PodNames(match func(*Member) bool) string {
 // MemberAt returns the member that has addr, or nil.
 func (f *Facts) MemberAt(addr netip.Addr) *Member {
 	return f.Find(func(m *Member) bool { return slices.Contains(podAddrs(m.Pod), addr) })
+}
+
+// PeerOf returns another member, whose resolver settings stand for those of m's peers. It is m if there is none.
+func (f *Facts) PeerOf(m *Member) *Member {
+	return cmp.Or(f.Find(func(other *Member) bool { return other != m }), m)
 }
 
 // ChecksAddresses reports whether some member compares a peer's address with its certificate.

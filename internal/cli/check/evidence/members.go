@@ -10,8 +10,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/podptr/podptr/internal/announce"
 	"github.com/podptr/podptr/internal/cli/check/evidence/etcdpod"
 	"github.com/podptr/podptr/internal/membership"
 )
@@ -51,6 +53,14 @@ func (g *gatherer) findMembers(ctx context.Context) error {
 	}
 	slices.SortFunc(g.Members, func(a, b *Member) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	g.findDialledURLs()
+	for _, m := range g.Members {
+		g.AnnouncedBy = cmp.Or(g.AnnouncedBy, announce.Network(m.Pod))
+	}
+	if owner := metav1.GetControllerOf(g.Members[0].Pod); owner != nil && owner.Kind == "StatefulSet" {
+		if set, err := g.cluster.Client.AppsV1().StatefulSets(svc.Namespace).Get(ctx, owner.Name, metav1.GetOptions{}); err == nil {
+			g.StatefulSet = set
+		}
+	}
 	return nil
 }
 

@@ -26,6 +26,8 @@ type Observation struct {
 	Addr     netip.Addr
 	PTRs     []string
 	PTRRcode int
+	// OwnNameAtBothEnds says that the member's name is the first PTR, and again the last.
+	OwnNameAtBothEnds bool
 	// NameRcode is the response code for the member's full name, and Named is whether that leads to Addr.
 	NameRcode int
 	Named     bool
@@ -80,9 +82,10 @@ func (g *gatherer) observe(ctx context.Context) error {
 	return nil
 }
 
-// observeAddr takes the member's own resolver settings for those of its peers.
+// observeAddr looks names up as a peer does, which lacks any hostAliases that the member has for itself.
 func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *Member, addr netip.Addr) Observation {
-	resolve := func(host string) []netip.Addr { return r.resolve(ctx, m.Pod, g.Domain, host) }
+	peerPod := g.PeerOf(m).Pod
+	resolve := func(host string) []netip.Addr { return r.resolve(ctx, peerPod, g.Domain, host) }
 	leadsToMember := func(host string) bool {
 		if g.IsOwnName(m, host) {
 			return slices.Contains(resolve(host), addr)
@@ -91,7 +94,7 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 	}
 	// The kubelet writes the pod's hostname, bare and in full, into the pod's own /etc/hosts.
 	resolvesInPod := func(host string) bool {
-		return host == m.Hostname() || host == g.Name(m) && m.Pod.Spec.Subdomain != "" || leadsToMember(host)
+		return host == m.Hostname() || host == g.Name(m) && m.Pod.Spec.Subdomain != "" || len(aliased(m.Pod, host)) > 0 || leadsToMember(host)
 	}
 
 	o := Observation{Servers: []*Server{s}, Addr: addr}
@@ -106,7 +109,9 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 	}
 	o.AdvertisedResolves = len(m.Advertised) == 0 || slices.ContainsFunc(m.Advertised, resolvesInPod)
 
-	o.PTRs, o.PTRRcode = r.ptrs(ctx, m.Pod, addr)
+	o.PTRs, o.PTRRcode = r.ptrs(ctx, peerPod, addr)
+	o.OwnNameAtBothEnds = len(o.PTRs) > 1 && o.PTRs[0] == g.Name(m) && o.PTRs[len(o.PTRs)-1] == g.Name(m)
+	o.PTRs = slices.Compact(slices.Sorted(slices.Values(o.PTRs)))
 	if g.ChecksAddresses() && m.Dialling != nil {
 		ptrs := o.PTRs
 		if g.WithoutPTRs() != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
@@ -60,7 +61,7 @@ func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg 
 	return reply
 }
 
-// ptrs returns the names of addr, sorted and without trailing dots, and the reply's code. As in the
+// ptrs returns the names of addr, in order and without trailing dots, and the reply's code. As in the
 // pod, its hostAliases come before DNS.
 func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (names []string, rcode int) {
 	for _, alias := range pod.Spec.HostAliases {
@@ -78,8 +79,7 @@ func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (
 			}
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names), rcode
+	return names, rcode
 }
 
 // addrs returns the addresses of a fully qualified name.
@@ -103,15 +103,10 @@ func (r *resolver) resolve(ctx context.Context, pod *corev1.Pod, domain, host st
 	if strings.EqualFold(host, "localhost") {
 		texts = append(texts, "127.0.0.1", "::1")
 	}
-	for _, alias := range pod.Spec.HostAliases {
-		if slices.Contains(alias.Hostnames, strings.ToLower(strings.TrimSuffix(host, "."))) {
-			texts = append(texts, alias.IP)
-		}
-	}
-	if addrs := parseAddrs(texts...); len(addrs) > 0 {
+	if addrs := parseAddrs(append(texts, aliased(pod, host)...)...); len(addrs) > 0 {
 		return addrs
 	}
-	for _, name := range searchPath(pod, domain, host) {
+	for _, name := range resolvConf(pod, domain).NameList(host) {
 		if addrs := r.addrs(ctx, name); len(addrs) > 0 {
 			return addrs
 		}
@@ -119,30 +114,29 @@ func (r *resolver) resolve(ctx context.Context, pod *corev1.Pod, domain, host st
 	return nil
 }
 
-// searchPath returns the names to try for host, by the resolv.conf that the kubelet writes. The
-// node's own search domains are unknown here.
-func searchPath(pod *corev1.Pod, domain, host string) []string {
-	if dns.IsFqdn(host) {
-		return []string{host}
+// aliased returns the addresses that a pod's hostAliases have for host.
+func aliased(pod *corev1.Pod, host string) (addrs []string) {
+	for _, alias := range pod.Spec.HostAliases {
+		if slices.Contains(alias.Hostnames, strings.ToLower(strings.TrimSuffix(host, "."))) {
+			addrs = append(addrs, alias.IP)
+		}
 	}
-	ndots, suffixes := 5, []string{pod.Namespace + ".svc." + domain, "svc." + domain, domain}
+	return addrs
+}
+
+// resolvConf returns what the kubelet writes for pod. The node's own search domains are unknown here.
+func resolvConf(pod *corev1.Pod, domain string) *dns.ClientConfig {
+	conf := &dns.ClientConfig{Ndots: 5, Search: advice.SearchPath(pod.Namespace, domain)}
 	if pod.Spec.DNSPolicy == corev1.DNSNone {
-		ndots, suffixes = 1, nil
+		conf = &dns.ClientConfig{Ndots: 1}
 	}
 	if config := pod.Spec.DNSConfig; config != nil {
-		suffixes = append(suffixes, config.Searches...)
+		conf.Search = append(conf.Search, config.Searches...)
 		for _, option := range config.Options {
 			if option.Name == "ndots" && option.Value != nil {
-				ndots, _ = strconv.Atoi(*option.Value) // Go too reads nonsense as 0
+				conf.Ndots, _ = strconv.Atoi(*option.Value) // Go too reads nonsense as 0
 			}
 		}
 	}
-	var names []string
-	for _, suffix := range suffixes {
-		names = append(names, host+"."+suffix)
-	}
-	if strings.Count(host, ".") >= ndots {
-		return append([]string{host}, names...)
-	}
-	return append(names, host)
+	return conf
 }

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -40,11 +41,18 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	if m := g.Find(func(m *Member) bool { return len(m.Addrs) > 0 }); m != nil {
 		addr = m.Addrs[0]
 	}
-	dns, spec := clusterdns.Describe(ctx, c, "", ""), &g.Members[0].Pod.Spec
-	switch g.Route = advice.Follow(ctx, dns, advice.Nameserver(spec), addr); {
-	case g.Route.Asked == nil && advice.Nameserver(spec) != "":
-		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", advice.Nameserver(spec))
-		g.Route, g.StandIn = advice.Follow(ctx, dns, "", addr), true
+	dns, spec := clusterdns.Describe(ctx, c, clusterdns.Where{}), &g.Members[0].Pod.Spec
+	follow := func(nameserver string) advice.Route {
+		dns.ReadRoute(ctx, nameserver, cmp.Or(addr, dns.SomePodAddress()))
+		return advice.For(dns).Follow(nameserver, cmp.Or(addr, dns.SomePodAddress()))
+	}
+	nameserver := clusterdns.Nameserver(spec)
+	switch g.Route = follow(nameserver); {
+	case g.Route.Asked == nil && nameserver != "":
+		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", nameserver)
+		if g.Route, g.StandIn = follow(""), true; dns.IsNoService(nameserver) {
+			g.NoServiceAt = nameserver
+		}
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
 		g.StandIn = true
 		g.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
@@ -53,6 +61,7 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	if asked == nil {
 		return fmt.Errorf("%w; name a server with --dns", dns.ClusterErr)
 	}
+	dns.ReadPolicies(ctx, asked)
 	for _, o := range asked.Replicas {
 		if runs, _ := o.RunsPodptr(); g.noteReplica(o) {
 			g.addServer(&Server{Name: o.Pod.Name, Podptr: runs, Corefile: o.Whole}, o.DNS(c.Dial).Dial)
@@ -64,6 +73,7 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	g.note("DNS: %s, behind Service %s.", ServerNames(g.Servers), asked)
 	if upstream := g.Route.Upstream; upstream != nil {
 		g.note("The pods' reverse zone is forwarded to Service %s.", upstream)
+		dns.ReadPolicies(ctx, upstream)
 		for _, o := range upstream.Replicas {
 			g.noteReplica(o)
 		}

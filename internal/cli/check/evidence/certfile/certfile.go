@@ -3,7 +3,6 @@
 package certfile
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
@@ -22,6 +21,7 @@ const maxSize = 1 << 20
 var (
 	// encoding/pem wants its markers at the start of a line, which YAML, JSON and shells all spoil.
 	pemCertificate = regexp.MustCompile(`(?s)-----BEGIN (?:X509 )?CERTIFICATE-----(.*?)(-----END |\z)`)
+	otherPEM       = regexp.MustCompile(`-----BEGIN ([A-Z0-9 ]{1,40})-----`)
 	// layout is white space, also as JSON escapes it, and the invisible marks that editors add.
 	layout = regexp.MustCompile(`[\s\p{Zs}\p{Cf}]+|\\[nrt]`)
 	// No certificate is shorter in base64.
@@ -79,7 +79,7 @@ func parse(data []byte) (*x509.Certificate, error) {
 	if len(chain) > 0 {
 		return chain[0], nil
 	}
-	return nil, identify(data, text)
+	return nil, identify(text)
 }
 
 func leaf(chain []*x509.Certificate) *x509.Certificate {
@@ -117,33 +117,13 @@ func parseBase64(text string) (*x509.Certificate, error) {
 	return cert, nil
 }
 
-// identify says what a file without a certificate is instead.
-func identify(data []byte, text string) error {
-	// The start of the object identifiers of PKCS #7's content types, which PKCS #12 uses too.
-	pkcs7 := []byte{0x06, 0x09, 0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x07}
-	switch {
-	case strings.TrimSpace(text) == "":
+// identify says what a file without a certificate has instead, as far as it says so itself.
+func identify(text string) error {
+	if strings.TrimSpace(text) == "" {
 		return errors.New("it is empty")
-	case strings.Contains(text, "CERTIFICATE REQUEST-----") || parses(x509.ParseCertificateRequest, data):
-		return errors.New("it is a signing request: give the certificate that was issued for it")
-	case strings.Contains(text, "-----BEGIN TRUSTED CERTIFICATE-----"):
-		return errors.New(`it is in OpenSSL's trusted form, which etcd cannot read: convert it with "openssl x509"`)
-	case strings.Contains(text, "-----BEGIN PKCS7-----") || bytes.Contains(data[:min(len(data), 32)], pkcs7):
-		return errors.New(`it is a PKCS #7 or #12 bundle: extract the certificate with "openssl pkcs7 -print_certs" or "openssl pkcs12 -nokeys"`)
-	case strings.Contains(text, "PRIVATE KEY-----") ||
-		parses(x509.ParsePKCS8PrivateKey, data) || parses(x509.ParsePKCS1PrivateKey, data) || parses(x509.ParseECPrivateKey, data):
-		return errors.New("it holds a private key and no certificate")
-	case strings.Contains(text, "PUBLIC KEY-----"):
-		return errors.New("it holds a public key and no certificate")
-	case bytes.HasPrefix(data, []byte{0x30, 0x82}):
-		return errors.New("it is DER, but cut off or no certificate")
-	case bytes.HasPrefix(data, []byte{0x1f, 0x8b}) || bytes.HasPrefix(data, []byte("PK\x03\x04")):
-		return errors.New("it is compressed: unpack it first")
+	}
+	if block := otherPEM.FindStringSubmatch(text); block != nil {
+		return fmt.Errorf("it holds a PEM block of the type %s, and no certificate", block[1])
 	}
 	return errUnknown
-}
-
-func parses[T any](parse func([]byte) (T, error), der []byte) bool {
-	_, err := parse(der)
-	return err == nil
 }

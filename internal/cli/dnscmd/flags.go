@@ -1,4 +1,4 @@
-package installation
+package dnscmd
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -35,7 +36,7 @@ func AddFlags(cmd *cobra.Command, timeoutUsage string) *Flags {
 
 // WithForce adds the flag of the commands that write.
 func (f *Flags) WithForce(cmd *cobra.Command) *Flags {
-	cmd.Flags().BoolVar(&f.force, "force", false, "Go ahead in spite of a manager's marks, and of edits to the live Corefile that would be lost")
+	cmd.Flags().BoolVar(&f.force, "force", false, "Go ahead in spite of a manager's marks, lose edits to the live Corefile, and remove a standalone that is in use")
 	return f
 }
 
@@ -48,15 +49,15 @@ func (f *Flags) Run(cmd *cobra.Command, connector cmdutil.Connector, log io.Writ
 	if err != nil {
 		return err
 	}
-	c := &Cluster{CommandLine: cluster.CommandLine, Client: cluster.Client, Dial: cluster.Dial, Service: f.service, Force: f.force, Log: log}
+	c := &Cluster{Cluster: cluster, Where: clusterdns.Where{Service: f.service}, Force: f.force, Log: log}
 	if cluster.NamespaceGiven { // not the context's, which is where the user works and not where DNS runs
-		c.Namespace = cluster.Namespace
+		c.Where.Namespace = cluster.Namespace
 	}
 	if namespace, name, ok := strings.Cut(f.service, "/"); ok {
 		if namespace == "" || name == "" || cluster.NamespaceGiven && namespace != cluster.Namespace {
 			return fmt.Errorf("--service is %q, but must be NAME or NAMESPACE/NAME, and agree with -n", f.service)
 		}
-		c.Namespace, c.Service = namespace, name
+		c.Where = clusterdns.Where{Namespace: namespace, Service: name}
 	}
 	ctx, cancel := cmdutil.InterruptContext(cmd.Context(), f.timeout)
 	defer cancel()

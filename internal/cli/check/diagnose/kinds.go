@@ -1,0 +1,19 @@
+package diagnose
+
+import "github.com/podptr/podptr/internal/cli/advice"
+
+// The kinds of step that have lines to paste. e2e/check carries each out on a real etcd.
+var (
+	Reissue          = advice.NewKind("Reissue the %s certificate with these among its SANs, and restart the members:")
+	AllowCommonNames = advice.NewKind("Reissue the peer certificate with an allowed Common Name, or give every member:")
+	SetPeerURLs      = advice.NewKind("Give the members their full names in both of these settings:")
+	SkipAddressCheck = advice.NewKind("Or have etcd trust any certificate from its CA, whatever the address, with this setting on every member:")
+	AddInitContainer = advice.NewKind("Give the pods an init container, so that the address is reported before etcd starts:")
+	NamePods         = advice.NewKind("Give each pod a hostname of its own, and the Service as its subdomain:")
+	LabelPods        = advice.NewKind("Label the pods, and the template that they came from:")
+	MakeHeadless     = advice.NewKind("The peers need a headless Service, which has:")
+	PublishNotReady  = advice.NewKind("Have the Service publish members that are not ready:")
+	AddReverseZones  = advice.NewKind("Put this in place of the kubernetes plugin, with its block if it has one, %s:")
+	MoveForward      = advice.NewKind("If its server is needed for addresses that are no pods', put this before the other forward lines of the cluster domain's block, which must serve the zone too:")
+	AddFallthrough   = advice.NewKind("Remove any entry for a member from the hosts plugin, and see that its block, in braces, has this line:")
+)

@@ -1,0 +1,69 @@
+package clusterdns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/corefile"
+)
+
+type wrongAnswerError struct{ error }
+
+// IsWrongAnswer reports whether CheckAnswer got a reply that shows the replica to be of no use to clients.
+func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)) }
+
+// CheckAnswer has a replica of svc, whose Corefile is f, resolve a name that it can know only from the API server.
+func (r Replica) CheckAnswer(ctx context.Context, dial cmdutil.Dialer, svc *corev1.Service, f *corefile.File) error {
+	name := svc.Name + "." + svc.Namespace + ".svc." + f.Domain()
+	addr, _ := netip.ParseAddr(svc.Spec.ClusterIP)
+	switch {
+	case f.HidesServices(): // no Service is sure to have a name
+		return r.expect(ctx, dial, "dns-version."+f.Domain(), dns.TypeTXT, "")
+	case f.PassesOnTo() != nil: // it answers only reverse queries by itself
+		reverse, _ := dns.ReverseAddr(svc.Spec.ClusterIP)
+		return r.expect(ctx, dial, reverse, dns.TypePTR, name)
+	case addr.Is6():
+		return r.expect(ctx, dial, name, dns.TypeAAAA, svc.Spec.ClusterIP)
+	}
+	return r.expect(ctx, dial, name, dns.TypeA, svc.Spec.ClusterIP)
+}
+
+// CheckPassingOn has a standalone's replica, whose Corefile is f, resolve a name that it must get from
+// cluster DNS. It passes if f has no need of cluster DNS, and if that has no pod to ask.
+func (d *Describer) CheckPassingOn(ctx context.Context, r Replica, f *corefile.File) error {
+	theirs := d.Cluster.Corefile()
+	if f.PassesOnTo() == nil || theirs == nil || len(d.Cluster.Ready()) == 0 {
+		return nil
+	}
+	if err := r.CheckAnswer(ctx, d.cluster.Dial, d.Cluster.Service, theirs.File); err != nil {
+		return fmt.Errorf("%w, so its queries do not seem to reach cluster DNS at %s", err, d.Cluster.Address())
+	}
+	return nil
+}
+
+// expect fails unless the answer has the value want or, if that is empty, any record.
+func (r Replica) expect(ctx context.Context, dial cmdutil.Dialer, name string, qtype uint16, want string) error {
+	client := r.DNS(dial)
+	defer client.Close()
+	reply, err := client.Ask(ctx, name, qtype)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool { return want == "" || dns.Field(rr, 1) == want }) {
+		return nil
+	}
+	err = fmt.Errorf("pod %s does not resolve %s to %s: it answers %s with %d records",
+		r.Pod.Name, name, cmp.Or(want, "a record"), dns.RcodeToString[reply.Rcode], len(reply.Answer))
+	if reply.Rcode == dns.RcodeRefused { // an acl may shut out loopback, from where a port-forward asks
+		return err
+	}
+	return wrongAnswerError{err}
+}

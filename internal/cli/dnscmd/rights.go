@@ -1,0 +1,118 @@
+package dnscmd
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/cli/access"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
+)
+
+// This file has the rights that each command needs to take all its steps, and to undo them.
+// Users have roles with just these, so a new one needs an upgrade step. docs/commands.md lists them.
+
+const clusterRoles = "clusterroles.rbac.authorization.k8s.io"
+
+var (
+	toRemove = []access.Permission{
+		{Verbs: "get", Resource: "services"},
+		{Verbs: "get list delete", Resource: "configmaps"},
+		{Verbs: "get list patch delete", Resource: "deployments.apps"},
+		{Verbs: "list", Resource: "replicasets.apps"},
+		{Verbs: "list delete", Resource: "pods"},
+		{Verbs: "create", Resource: "pods/portforward"},
+	}
+	toDeploy = slices.Concat(toRemove, []access.Permission{
+		{Verbs: "create update", Resource: "configmaps"},
+		{Verbs: "create update", Resource: "deployments.apps"},
+		{Verbs: "get create", Resource: "pods"},
+	})
+	toListPods       = []access.Permission{{Verbs: "list", Resource: "pods", Everywhere: true}}
+	toLockStandalone = []access.Permission{{Verbs: "list patch", Resource: "services"}}
+
+	// Kubernetes lets a user grant only what they have, unless they may escalate and bind.
+	toGrant = []access.Permission{
+		{Verbs: "list watch", Resource: "pods", Everywhere: true},
+		{Verbs: "list watch", Resource: "services", Everywhere: true},
+		{Verbs: "list watch", Resource: "namespaces", Everywhere: true},
+		{Verbs: "list watch", Resource: "endpointslices.discovery.k8s.io", Everywhere: true},
+	}
+	toEscalate = []access.Permission{{Verbs: "escalate bind", Resource: clusterRoles, Everywhere: true}}
+)
+
+// toSupport leaves out the priority, which a standalone can do without.
+func toSupport(verbs string) []access.Permission {
+	return []access.Permission{
+		{Verbs: verbs, Resource: clusterRoles, Everywhere: true},
+		{Verbs: verbs, Resource: "clusterrolebindings.rbac.authorization.k8s.io", Everywhere: true},
+		{Verbs: verbs, Resource: "serviceaccounts"},
+		{Verbs: verbs, Resource: "services"},
+		{Verbs: verbs, Resource: "poddisruptionbudgets.policy"},
+		{Verbs: verbs, Resource: "networkpolicies.networking.k8s.io"},
+	}
+}
+
+// MayInstall returns an error that lists the rights that the user lacks to replace cluster DNS.
+func (c *Cluster) MayInstall(ctx context.Context, d *clusterdns.DNS) error {
+	return c.check(ctx, d.Cluster, toDeploy, toListPods, []access.Permission{{Verbs: "list", Resource: "horizontalpodautoscalers.autoscaling"}})
+}
+
+// MayInstallStandalone is like MayInstall. It needs no right to read cluster DNS if the user has given the domain.
+func (c *Cluster) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, hasDomain bool) error {
+	rights := slices.Concat(toDeploy, toLockStandalone, toListPods, toSupport("get create delete"), []access.Permission{
+		{Verbs: "get create", Resource: "namespaces", Everywhere: true},
+		{Verbs: "list", Resource: "services", Everywhere: true},
+	})
+	if !hasDomain && d.Standalone == nil {
+		rights = append(rights, access.Permission{Verbs: "get", Resource: "configmaps", Namespace: c.namespaceOf(d.Cluster)})
+	}
+	if _, err := c.Client.RbacV1().ClusterRoleBindings().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{}); err != nil { // the role is still to be granted
+		if lacking, err := access.UserLacks(ctx, c.Client, "", toEscalate); err != nil || len(lacking) > 0 {
+			rights = append(rights, toGrant...)
+		}
+	}
+	return access.CheckUser(ctx, c.Client, clusterdns.StandaloneName, rights)
+}
+
+// MayConfigure is like MayInstall, for the options of s, which is nil if it was not found.
+func (c *Cluster) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
+	switch {
+	case s == nil || !s.IsStandalone():
+		return c.check(ctx, s, toDeploy)
+	case s.MadeByInstall():
+		return c.check(ctx, s, toDeploy, toLockStandalone)
+	}
+	return nil // it is left to whatever has made it
+}
+
+// MayUninstall is like MayConfigure.
+func (c *Cluster) MayUninstall(ctx context.Context, s *clusterdns.Server) error {
+	switch {
+	case s == nil || !s.IsStandalone():
+		return c.check(ctx, s, toRemove)
+	case !s.MadeByInstall():
+		return nil
+	}
+	var toFindUsers []access.Permission
+	for _, resource := range clusterdns.WorkloadResources {
+		if !c.Force {
+			toFindUsers = append(toFindUsers, access.Permission{Verbs: "list", Resource: resource, Everywhere: true})
+		}
+	}
+	return c.check(ctx, s, toRemove, toLockStandalone, toListPods, toSupport("get delete"), toFindUsers)
+}
+
+func (c *Cluster) check(ctx context.Context, s *clusterdns.Server, rights ...[]access.Permission) error {
+	return access.CheckUser(ctx, c.Client, c.namespaceOf(s), slices.Concat(rights...))
+}
+
+// namespaceOf guesses if s is nil, since a user who may not even find the Service is better served by the whole list.
+func (c *Cluster) namespaceOf(s *clusterdns.Server) string {
+	if s != nil {
+		return s.Service.Namespace
+	}
+	return cmp.Or(c.Where.Namespace, metav1.NamespaceSystem)
+}
