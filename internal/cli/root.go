@@ -21,7 +21,11 @@ import (
 
 // Run executes a command line and returns the exit code: an error's own if it has one, or else 1.
 func Run(args []string, streams genericiooptions.IOStreams) int {
-	root := newRoot(streams)
+	return run(args, streams, cmdutil.ConnectorFor)
+}
+
+func run(args []string, streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) cmdutil.Connector) int {
+	root := newRoot(streams, connectorFor)
 	root.SetArgs(args)
 	err := root.Execute()
 	if err == nil {
@@ -37,7 +41,7 @@ func Run(args []string, streams genericiooptions.IOStreams) int {
 	return 1
 }
 
-func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
+func newRoot(streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) cmdutil.Connector) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-podptr",
 		Short: "Manage podptr, the CoreDNS plugin that names a pod in reverse DNS from its first packet",
@@ -57,7 +61,7 @@ func newRoot(streams genericiooptions.IOStreams) *cobra.Command {
 
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.AddFlags(root.PersistentFlags())
-	connector := cmdutil.ConnectorFor(flags)
+	connector := connectorFor(flags)
 	root.AddCommand(
 		check.NewCommand(connector, streams),
 		jointest.NewCommand(connector, streams),

@@ -59,14 +59,8 @@ func (d Judge) namespacesWithoutPodptr() (namespaces []string) {
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
 }
 
-// Connect returns the step of the direct route, and says that the other exists if it is open.
-func (d Judge) Connect() []Step {
-	steps := []Step{d.NameInDNSConfig("")}
-	if d.Pods != nil && d.RefuseForward() == nil {
-		steps = append(steps, Say("If the pods cannot be changed, install --standalone --route forward prints how to have cluster DNS forward their reverse zones instead."))
-	}
-	return steps
-}
+// ForwardExists is for where the forwarded route is seen to be open.
+var ForwardExists = Say("If the pods cannot be changed, install --standalone --route forward prints how to have cluster DNS forward their reverse zones instead.")
 
 // unforwarded returns the pods' samples whose queries the Corefile of cluster DNS does not give to any podptr.
 func (d Judge) unforwarded() []netip.Addr {

@@ -36,7 +36,7 @@ func (d Judge) RefuseInstall() (refusals []Problem) {
 	}
 	plan, err := manifests.NewPlan(s)
 	switch {
-	case s.HasPodptr() && !s.MadeByInstall():
+	case err != nil && s.HasPodptr() && !s.MadeByInstall():
 		return refusal("cluster DNS has podptr built in already, and not from install")
 	case err != nil && o.Original == nil && o.Installed():
 		return refusal(err.Error(), Say(`Restore that Deployment first, as "Break glass" in docs/install.md says.`))
@@ -146,13 +146,17 @@ func (d Judge) refuseEdits(p *manifests.Plan) *Problem {
 func (d Judge) WayIn() []Step {
 	switch refusals := d.RefuseInstall(); {
 	case d.isForbidden():
-		return []Step{Look("Have somebody who may read cluster DNS run this, which says how to install podptr there:", d.PluginCommand("status"))}
+		return []Step{d.askStatus()}
 	case d.hasNoClusterDNS():
 		return append([]Step{Say("The cluster has no DNS pods to replace.")}, d.beside()...)
 	case len(refusals) > 0:
 		return refusals[0].Explained()
 	}
 	return []Step{d.installStep(d.Cluster, "puts podptr in place of cluster DNS", "")}
+}
+
+func (d Judge) askStatus() Step {
+	return Look("Have somebody who may read cluster DNS run this, which says how to install podptr there:", d.PluginCommand("status"))
 }
 
 // NotInstalled is the problem of a cluster that has no podptr.

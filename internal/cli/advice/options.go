@@ -57,6 +57,7 @@ func (d Judge) RefuseConfigure(s *clusterdns.Server, edits corefile.Edits) []Pro
 // unfinished returns why the Corefile of what install has made cannot be edited.
 func (d Judge) unfinished(s *clusterdns.Server) []Problem {
 	switch o, live := s.Objects, s.OwnSource; {
+	case o == nil: // a tenant cannot tell
 	case o.ConfigMap == nil || clusterdns.Replicas(o.Deployment) == 0:
 		return refusal("the installation is unfinished", d.reinstall(s, "finishes it")...)
 	case live.Err != nil:
@@ -86,7 +87,7 @@ func (d Judge) Change(s *clusterdns.Server, edits corefile.Edits) []Step {
 	switch {
 	case edited == nil || len(edits.Set)+len(edits.Unset) == 0:
 		return []Step{Say("Correct podptr's stanza " + d.InCorefile(s) + describe(edits) + ".")}
-	case s.MadeByInstall() && s.ObjectsErr == nil && m.Kind != clusterdns.GitOps:
+	case s.MadeByInstall() && m.Kind != clusterdns.GitOps:
 		if unfinished := d.unfinished(s); unfinished != nil {
 			return unfinished[0].Explained()
 		}

@@ -1,11 +1,13 @@
 package advice
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/stanza"
 )
@@ -60,6 +62,11 @@ func (d Judge) Follow(nameserver string, addr netip.Addr) Route {
 	return r
 }
 
+// UnknownRoute is that of a pod whose DNS was not read.
+func UnknownRoute(c cmdutil.CommandLine) Route {
+	return Route{Judge: Judge{&clusterdns.DNS{CommandLine: c, ClusterErr: errors.New("cluster DNS was not read")}}, Kind: Unknown}
+}
+
 // PodptrServer returns the server on the route that has podptr, or nil.
 func (r Route) PodptrServer() *clusterdns.Server {
 	switch r.Kind {
@@ -104,6 +111,8 @@ func (r Route) Reach(namespace string) []Step {
 	switch {
 	case r.Standalone != nil:
 		return []Step{r.NameInDNSConfig(namespace)}
+	case r.Cluster == nil && !r.hasNoClusterDNS():
+		return []Step{r.askStatus()}
 	case r.Asked != r.Cluster:
 		return append([]Step{Say("The pods ask a server of their own choice, which a podptr in cluster DNS would not change.")}, r.beside()...)
 	}

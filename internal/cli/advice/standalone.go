@@ -29,8 +29,9 @@ var AllowQueries = NewKind("Let queries reach podptr's pods:")
 type Trace struct {
 	Err   error // why the pods could not be listed
 	Zones []clusterdns.Zone
-	// NodesAskClusterDNS is known only where a zone is forwarded.
+	// NodesAskClusterDNS says that forwarding loops, or would. LoopErr is why that is unknown.
 	NodesAskClusterDNS bool
+	LoopErr            error
 }
 
 // Forwarded reports whether cluster DNS forwards some zone to the standalone, by its Corefile or by the queries that have arrived.
@@ -44,7 +45,7 @@ func (d Judge) RouteToStandalone(t Trace) (route RouteKind, problems []Problem) 
 		problems = append(problems, problem(code, fix, format, args...))
 	}
 	if t.Err != nil {
-		add("route-unknown", append([]Step{Say("You need to list pods in all namespaces. If no query reaches it yet, this step remains.")}, d.Connect()...),
+		add("route-unknown", []Step{Say("You need to list pods in all namespaces. If no query reaches it yet, this step remains."), d.NameInDNSConfig("")},
 			"cannot tell whether queries reach podptr: %v", t.Err)
 		return Unknown, problems
 	}
@@ -86,7 +87,11 @@ func (d Judge) RouteToStandalone(t Trace) (route RouteKind, problems []Problem) 
 		add("not-asked", []Step{d.NameInDNSConfig(listers[0].Namespace)}, "%d pods, among them %s, have podptr in their dnsConfig, but ask another server first", len(listers), listers[0])
 	}
 	if route == None && len(problems) == 0 {
-		add("no-route", d.Connect(), "no query reaches podptr: no pod names it in dnsConfig, and cluster DNS forwards no zone to it")
+		fix := []Step{d.NameInDNSConfig("")}
+		if d.RefuseForward() == nil && t.LoopErr == nil && !t.NodesAskClusterDNS {
+			fix = append(fix, ForwardExists)
+		}
+		add("no-route", fix, "no query reaches podptr: no pod names it in dnsConfig, and cluster DNS forwards no zone to it")
 	}
 	if forwarded && t.NodesAskClusterDNS {
 		add("loop", []Step{Say(`Have the standalone ask resolvers outside the cluster, as "Forwarding loops" in docs/install.md says.`)},
@@ -106,7 +111,7 @@ func (d Judge) redirect(zone corefile.Route) []Step {
 	if d.isOurs(zone.Origin) && d.RefuseForward() == nil {
 		return d.Forward()
 	}
-	return append(d.Connect(), Say("Or, if that was podptr's earlier address, put "+d.Standalone.Address()+" in its place."))
+	return []Step{d.NameInDNSConfig(""), Say("Or, if that was podptr's earlier address, put " + d.Standalone.Address() + " in its place.")}
 }
 
 func notListed(forwarder *clusterdns.Server) string {

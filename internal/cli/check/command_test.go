@@ -22,7 +22,7 @@ func TestTextIsAsInTheManual(t *testing.T) {
 	cert := w.issueFrom(ca, ca, "*.etcd.db.svc")
 	w.servePeers(serveTLS(cert, tls.RequireAnyClientCert))
 	w.flags("--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc:2380")
-	w.installed = true
+	w.installed, w.forbid = true, []string{"deployments"}
 	w.logUntil(refusalOf(addr1, "*.etcd.db.svc"), 0)
 	out, message, code := w.run()
 	if code != 1 || message != "" {
@@ -55,6 +55,7 @@ func TestJSON(t *testing.T) {
 	if err := json.Unmarshal([]byte(`{
 		"members": [{"name": "etcd-0", "address": "10.244.0.10", "ptrs": ["`+name0+`"], "san": "`+wildcard+`", "verdict": "accepted"}],
 		"state": "unknown",
+		"announcedBy": "",
 		"findings": [],
 		"refusals": [{"address": "10.244.0.10", "count": 1, "source": "member", "name": "etcd-0"}]
 	}`), &want); err != nil {

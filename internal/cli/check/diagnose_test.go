@@ -183,16 +183,19 @@ func TestDNSFindings(t *testing.T) {
 			findings: "error:no-ptr", verdicts: secondRefused, says: "NXDOMAIN from coredns-1\n"},
 		{name: "no PTR, but exact names", spoil: func(w *world) { w.issue(name0, name1); w.setPTR(addr1) }, findings: "warning:no-ptr", verdicts: bothAccepted},
 		{name: "hostAliases", spoil: func(w *world) {
-			w.pods[1].Spec.HostAliases = []corev1.HostAlias{{IP: addr1, Hostnames: []string{"db"}}}
+			w.pods[0].Spec.HostAliases = []corev1.HostAlias{{IP: addr1, Hostnames: []string{"db"}}}
 		}, findings: "error:foreign-ptr", verdicts: secondRefused, says: "hostAliases"},
-		{name: "a second Service", spoil: func(w *world) { w.setPTR(addr0, "10-244-0-10.client.db.svc.cluster.local", name0) },
-			findings: "warning:multiple-ptrs", verdicts: bothAccepted},
+		{name: "a second Service under podptr", spoil: func(w *world) { w.setPTR(addr0, name0, "10-244-0-10.client.db.svc.cluster.local", name0) }, verdicts: bothAccepted},
+		{name: "a second Service under stock", spoil: func(w *world) { w.stock(); w.setPTR(addr0, "10-244-0-10.client.db.svc.cluster.local", name0) },
+			findings: "warning:multiple-ptrs warning:podptr-missing", verdicts: bothAccepted},
 		{name: "not ready under stock", spoil: func(w *world) { w.stock(); w.unready(); w.setPTR(addr1) },
 			findings: "error:no-ptr error:no-address warning:podptr-missing", verdicts: secondRefused,
 			says: `kubectl -n db patch service etcd -p '{"spec":{"publishNotReadyAddresses":true}}'`},
 		{name: "not ready under podptr", spoil: (*world).unready, findings: "error:no-address", verdicts: secondRefused, says: "  addresses all\n"},
-		{name: "unpublished, but ready for now", spoil: func(w *world) { w.service.Spec.PublishNotReadyAddresses = false },
-			findings: "warning:no-address", verdicts: bothAccepted},
+		{name: "unpublished, but ready for now", spoil: func(w *world) {
+			w.service.Spec.PublishNotReadyAddresses = false
+			w.editPods(func(pod *corev1.Pod) { pod.Spec.Containers[0].StartupProbe = &corev1.Probe{} })
+		}, findings: "warning:no-address", verdicts: bothAccepted},
 		{name: "unpublished, with addresses all", spoil: func(w *world) {
 			w.service.Spec.PublishNotReadyAddresses = false
 			w.corefile = strings.Replace(w.corefile, "podptr", "podptr {\n addresses all\n }", 1)

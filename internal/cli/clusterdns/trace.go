@@ -64,6 +64,9 @@ func (d *Describer) TraceZones(ctx context.Context) (zones []Zone) {
 // NodesAskClusterDNS reports whether the queries that a standalone's replica sends to its node's resolvers come
 // to cluster DNS. A zone that cluster DNS forwards to the standalone would then go round in a loop.
 func (d *Describer) NodesAskClusterDNS(ctx context.Context, r Replica) (bool, error) {
+	if len(d.Cluster.Ready()) == 0 {
+		return false, nil
+	}
 	noPods := netip.MustParseAddr("192.0.2.1") // so that the probe itself does not loop
 	arrived, err := d.probe(ctx, slices.Repeat([]Replica{r}, loopProbes), noPods, d.Cluster.Ready())
 	return arrived > 0, err

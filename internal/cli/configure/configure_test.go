@@ -87,7 +87,7 @@ func TestOptionsAreCheckedAgainstTheCluster(t *testing.T) {
 		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}}`)
 		w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "db", "name": "etcd"}}`)
 		w.OK(Run(ctx, w.Cluster, edits(w, []string{"podptr Cluster.Local.", "assume db/etcd db/etdc", "exclude bd/etcd"})))
-		const want = "Warning: podptr's option assume names Service db/etdc, which does not exist.\nWarning: podptr's option exclude names namespace bd, which does not exist.\n"
+		const want = "Warning: podptr's option assume names Service db/etdc, which does not exist\nWarning: podptr's option exclude names namespace bd, which does not exist\n"
 		if out := w.Output.String(); !strings.Contains(out, want) || strings.Count(out, "Warning") != 2 {
 			t.Errorf("got:\n%s\nwant:\n%s", out, want)
 		}

@@ -39,18 +39,18 @@ func TestRefusals(t *testing.T) {
 	}{
 		{"user", func(w *fakecluster.World) { w.Deny = "user delete configmaps" }, "you lack permission to:\n  delete configmaps in kube-system"},
 		{"service account", func(w *fakecluster.World) { w.Deny = "pod watch pods" }, "kube-system/coredns to be allowed to watch pods in all namespaces"},
-		{"proportional autoscaler", autoscaler(`"/cpa", "--target=Deployment/coredns"`), "start it with --target=deployment/coredns-podptr"},
+		{"proportional autoscaler", autoscaler(`"/cpa", "--target=Deployment/coredns"`), "first point the autoscaler at coredns-podptr"},
 		{"autoscaler of several", autoscaler(`"/cpa", "--target", "deployment/a,deployment/coredns"`), "the autoscaler scaler"},
 		{"autoscaler already moved", autoscaler(`"/cpa", "--target=deployment/coredns-podptr"`), ""},
 		{"HPA", func(w *fakecluster.World) {
 			w.Add(`{"apiVersion": "autoscaling/v1", "kind": "HorizontalPodAutoscaler", "metadata": {"namespace": "kube-system", "name": "dns"},
 				"spec": {"scaleTargetRef": {"kind": "Deployment", "name": "coredns"}}}`)
-		}, "set its scaleTargetRef.name to coredns-podptr"},
+		}, "the autoscaler dns scales"},
 		{"add-on manager", label("addonmanager.kubernetes.io/mode", "Reconcile"), "install --standalone"},
 		{"add-on manager that only creates", label("addonmanager.kubernetes.io/mode", "EnsureExists"), ""},
 		{"EKS", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},
-		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "HelmChartConfig"},
+		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "RKE2 manages Deployment kube-system/coredns and would scale it back up\nRun podptr beside"},
 		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "the Helm release dns manages"},
 		{"k0s", label("k0s.k0sproject.io/stack", "coredns"), "k0s manages"},
 		{"Talos", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},
@@ -67,7 +67,7 @@ func TestRefusals(t *testing.T) {
 		}), "DNS default manages"},
 		{"not CoreDNS", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Args = nil }), "no container is started with CoreDNS's -conf flag"},
 		{"no Deployment", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Labels = nil }), "no Deployment runs the pods"},
-		{"other namespace", func(w *fakecluster.World) { w.Namespace = "default" }, "name it with --service"},
+		{"other namespace", func(w *fakecluster.World) { w.Where.Namespace = "default" }, "none serves port 53 in namespace default"},
 		{"broken Corefile", func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "}") }, "ConfigMap kube-system/coredns: line 8"},
 		{"name taken", func(w *fakecluster.World) {
 			w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "coredns-podptr"}}`)

@@ -51,13 +51,15 @@ func Standalone(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 		return err
 	}
 
-	passesOn := func(trial clusterdns.Replica) error { return dns.CheckPassingOn(ctx, trial, target.Corefile) }
-	noLoop := func(trial clusterdns.Replica) error { return refuseLoop(ctx, c, dns, o, trial) }
+	tests := []func(clusterdns.Replica) error{func(trial clusterdns.Replica) error { return dns.CheckPassingOn(ctx, trial, target.Corefile) }}
+	if o.Forward {
+		tests = append(tests, func(trial clusterdns.Replica) error { return refuseLoop(ctx, c, dns, trial) })
+	}
 	err = c.Transact(ctx, objects, "install", func(j *installation.Journal) error {
 		if err := j.Support(ctx, target); err != nil {
 			return err
 		}
-		return j.Deploy(ctx, target, passesOn, noLoop)
+		return j.Deploy(ctx, target, tests...)
 	})
 	if err != nil {
 		c.TellOfNamespace(ctx)
@@ -98,11 +100,8 @@ func refuseForward(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Descr
 	return c.Guard(advice.For(dns).RefuseForward())
 }
 
-// refuseLoop returns a permanent error if the forwarded route is wanted, and would loop through a replica of the standalone.
-func refuseLoop(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer, o Options, r clusterdns.Replica) error {
-	if !o.Forward {
-		return nil
-	}
+// refuseLoop returns a permanent error if the forwarded route would loop through a replica of the standalone.
+func refuseLoop(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer, r clusterdns.Replica) error {
 	loops, err := dns.NodesAskClusterDNS(ctx, r)
 	switch {
 	case err != nil:
@@ -126,7 +125,7 @@ func printStep(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	switch {
 	case o.Forward:
 		if !dns.Standalone.MadeByInstall() { // and so has had no trial
-			if err := cmp.Or(c.Guard(judge.RefuseForward()), refuseLoop(ctx, c, dns, o, dns.Standalone.Ready()[0].Replica)); err != nil {
+			if err := cmp.Or(c.Guard(judge.RefuseForward()), refuseLoop(ctx, c, dns, dns.Standalone.Ready()[0].Replica)); err != nil {
 				return err
 			}
 		}
@@ -142,7 +141,11 @@ func printStep(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	case len(dns.Pods.Clients) > 0:
 		c.Logf("%d pods name it in their dnsConfig.", len(dns.Pods.Clients))
 	default:
-		c.Logf("No query reaches it yet.\n\n%s\n", advice.Text(judge.Connect()...))
+		steps := []advice.Step{judge.NameInDNSConfig("")}
+		if judge.RefuseForward() == nil && refuseLoop(ctx, c, dns, dns.Standalone.Ready()[0].Replica) == nil {
+			steps = append(steps, advice.ForwardExists)
+		}
+		c.Logf("No query reaches it yet.\n\n%s\n", advice.Text(steps...))
 		c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
 		c.Logf("To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
 		return nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -19,11 +18,13 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
+	"github.com/podptr/podptr/internal/testing/steptest"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -47,6 +48,7 @@ func TestStandaloneMakesWhatTheManifestsHave(t *testing.T) {
 		fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 			w.Delete("services/kube-dns") // which the manifests know nothing of
 			w.Add(manifests(ctx, w))
+			w.OK(w.API.CoreV1().Namespaces().Delete(ctx, "podptr", metav1.DeleteOptions{})) // which a dump has only if it is not install's
 			text, err := yaml.JSONToYAML([]byte(w.Dump()))
 			w.OK(err)
 			for line := range strings.Lines(regexp.MustCompile(`podptr-[a-z0-9]{10}\b`).ReplaceAllString(string(text), "podptr")) { // the generated ConfigMap's name
@@ -98,13 +100,15 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 		w.AddPod("etcd-0", []string{"10.244.0.2"}, fakecluster.StandaloneIP)
 		w.WantError(uninstall.Run(w.Context(), w.Again()), "among them db/etcd-0")
 		w.OK(w.API.CoreV1().Pods("db").Delete(w.Context(), "etcd-0", metav1.DeleteOptions{}))
-		w.WantError(uninstall.Run(w.Context(), w.Again()), `patch configmap coredns-custom --type=merge -p '{"data": {"podptr.server": null}}'`)
+		w.WantError(uninstall.Run(w.Context(), w.Again()), `patch configmap coredns-custom --type=merge --field-manager=podptr -p '{"data":{"podptr.server":null}}'`)
 		_, err = status.Inspect(w.Context(), w.Again()) // after which the pods have loaded that
 		w.OK(err)
 		w.SetCustom("other.server", "")
 		w.NotReloaded = true
 		w.WantError(uninstall.Run(w.Context(), w.Again()), "still forwards queries about 10.244.0.0/16")
-		w.NotReloaded = false
+		w.NotReloaded, w.Traffic = false, true
+		w.WantError(uninstall.Run(w.Context(), w.Again()), "queries have arrived at podptr")
+		w.Traffic = false
 		w.OK(uninstall.Run(w.Context(), w.Again()))
 		w.WantDump(before)
 		if patches := locksAndScales(); patches != "" {
@@ -115,29 +119,45 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 
 func TestTheStepThatRemains(t *testing.T) {
 	const block = "10.244.0.0/16:53 {\n        errors\n        forward . " + fakecluster.StandaloneIP + "\n    }"
+	edit := func(old, replacement string) func(*fakecluster.World) {
+		return func(w *fakecluster.World) { w.EditCorefile("coredns", old, replacement) }
+	}
 	for name, tc := range map[string]struct {
 		arrange func(*fakecluster.World)
-		says    []string
+		// What --route forward says, or else why it refuses.
+		says, refusal string
 	}{
-		"AKS":      {(*fakecluster.World).LikeAKS, []string{"--from-literal='podptr.server=" + block, "depend on podptr"}},
-		"nobody's": {func(*fakecluster.World) {}, []string{"kubectl -n kube-system edit configmap coredns", block}},
-		"EKS":      {editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), []string{"which is the whole file", block}},
-		"k0s":      {label("k0s.k0sproject.io/stack", "coredns"), []string{"searches: [NAMESPACE.svc.cluster.local, ", "kubectl podptr test --dns " + fakecluster.StandaloneIP}},
-		"a wider zone": {func(w *fakecluster.World) {
-			w.EditCorefile("coredns", ".:53", "10.in-addr.arpa {\nforward . 192.0.2.1\n}\n.:53")
-		}, []string{"Warning: cluster DNS forwards 10.in-addr.arpa. to 192.0.2.1", block}},
-		"the same zone": {func(w *fakecluster.World) {
-			w.EditCorefile("coredns", ".:53", "244.10.in-addr.arpa {\nforward . 192.0.2.1\n}\n.:53")
-		}, []string{"in place of its own forward", "Warning"}},
-		"another upstream": {func(w *fakecluster.World) { w.EditCorefile("coredns", "/etc/resolv.conf", "192.0.2.1") }, []string{"Warning: cluster DNS forwards . to 192.0.2.1"}},
+		"AKS":              {arrange: (*fakecluster.World).LikeAKS, says: "create configmap coredns-custom --field-manager=podptr\n    kubectl -n kube-system patch configmap"},
+		"AKS, lived in":    {arrange: func(w *fakecluster.World) { w.LikeAKS(); w.SetCustom("own.server", "") }, says: "minutes:\n    kubectl -n kube-system patch configmap"},
+		"nobody's":         {arrange: func(*fakecluster.World) {}, says: "edit configmap coredns):\n    " + block},
+		"a wider zone":     {arrange: edit(".:53", "10.in-addr.arpa {\nforward . 192.0.2.1\n}\n.:53"), says: "Warning: the forward to 192.0.2.1 in cluster DNS"},
+		"another upstream": {arrange: edit("/etc/resolv.conf", "192.0.2.1"), says: "Warning: the forward to 192.0.2.1"},
+		"hosts":            {arrange: edit("errors", "hosts {\n10.244.9.9 vm.example.org\nfallthrough\n}"), says: "Warning: the hosts plugin"},
+		"other hosts":      {arrange: edit("errors", "hosts {\n192.0.2.9 vm.example.org\nfallthrough\n}"), says: block},
+		"pods' names":      {arrange: edit("fallthrough", "endpoint_pod_names\nfallthrough"), says: "Warning: the kubernetes plugin's endpoint_pod_names"},
+		"EKS":              {arrange: editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), refusal: "the EKS add-on manages"},
+		"RKE2":             {arrange: annotate("meta.helm.sh/release-name", "rke2-coredns"), refusal: "RKE2 manages"},
+		"Helm":             {arrange: annotate("meta.helm.sh/release-name", "dns"), refusal: "the Helm release dns manages"},
+		"the same zone":    {arrange: edit(".:53", "244.10.in-addr.arpa {\nforward . 192.0.2.1\n}\n.:53"), refusal: "takes the reverse zone"},
+		"kubespray":        {arrange: func(w *fakecluster.World) { w.NodesAskClusterDNS = true }, refusal: "in a loop"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
+			fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				w.OK(Standalone(ctx, w.Cluster, first))
-				out := w.Output.String()
-				if slices.ContainsFunc(tc.says, func(s string) bool { return !strings.Contains(out, s) }) || strings.Contains(out, "Warning") != strings.Contains(fmt.Sprint(tc.says), "Warning") {
+				before := w.Dump()
+				err := Standalone(w.Context(), w.Cluster, Options{Image: fakecluster.FirstImage, Forward: true})
+				if out := w.Output.String(); tc.refusal != "" {
+					w.WantError(err, tc.refusal)
+					w.WantError(err, "Use the direct route")
+					w.WantDump(before)
+				} else if w.OK(err); !strings.Contains(out, tc.says) || strings.Contains(out, "Warning") != strings.Contains(tc.says, "Warning") {
 					t.Errorf("want %q in:\n%s", tc.says, out)
+				}
+
+				w.OK(Standalone(w.Context(), w.Again(), first))
+				out := w.Output.String()
+				if !steptest.Has(out, advice.NameInDNSConfig) || strings.Contains(out, "Warning") || strings.Contains(out, "--route forward") != (tc.refusal == "") {
+					t.Errorf("without --route, got:\n%s", out)
 				}
 			})
 		})
@@ -162,8 +182,10 @@ func TestStandaloneRefusesBeforeItMakesAnything(t *testing.T) {
 	}{
 		"give --image":                       {func(*fakecluster.World) {}, Options{}},
 		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, Options{Image: "x", Domain: "corp.example"}},
-		"give it with --cluster-domain":      {func(w *fakecluster.World) { w.Scale("coredns", 0) }, first},
+		"give it with --cluster-domain":      {func(w *fakecluster.World) { w.Delete("services/kube-dns") }, first},
 		"create clusterroles":                {func(w *fakecluster.World) { w.Deny = "user create clusterroles" }, first},
+		"watch endpointslices":               {func(w *fakecluster.World) { w.Deny = "user escalate clusterroles, user watch endpointslices" }, first},
+		"the pod's own container is called":  {func(*fakecluster.World) {}, Options{Image: "x", Overrides: `{"spec": {"containers": [{"name": "podptr"}]}}`}},
 		"from manifests":                     {func(w *fakecluster.World) { w.Add(kustomized(t)) }, first},
 		"ClusterRole podptr was not made": {func(w *fakecluster.World) {
 			w.Add(`{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "podptr"}}`)
@@ -190,7 +212,7 @@ func TestCommandsLeaveWhatTheyDidNotInstall(t *testing.T) {
 			annotate("meta.helm.sh/release-name", "dns")(w)
 			w.SetImage("coredns", fakecluster.FirstImage)
 			w.EditCorefile("coredns", "errors", "podptr")
-		}, "values of the Helm release dns", "take out its stanza in the servers among the values of the Helm release dns"},
+		}, "values of the Helm release dns", "take out its stanza in the values of the Helm release dns"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {

@@ -42,7 +42,7 @@ func TestAGuardHoldsOnEveryPath(t *testing.T) {
 		"upgrade, ConfigMap under Argo":   {configMapUnderArgo, upgrading, "install --dry-run"},
 		"upgrade, stub zone":              {withStubZone, upgrading, "-corp.example.org {"},
 		"configure, stock under Flux":     {underFlux("coredns"), configuring, ""},
-		"configure, podptr under Flux":    {underFlux(clusterdns.Name), configuring, "commit the change"},
+		"configure, podptr under Flux":    {underFlux(clusterdns.Name), configuring, "in the Corefile in the repository of Flux"},
 		"configure, stub zone":            {withStubZone, configuring, ""},
 		"uninstall, stock under Flux":     {underFlux("coredns"), uninstall.Run, "commit 3 replicas for Deployment coredns"},
 		"uninstall, ConfigMap under Argo": {configMapUnderArgo, uninstall.Run, "Argo CD manages"},

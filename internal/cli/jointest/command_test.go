@@ -62,7 +62,7 @@ func TestJSONTellsWhyItCouldNotTest(t *testing.T) {
 	stdout, _ := execute("-ojson")
 	var got bytes.Buffer
 	must(t, json.Compact(&got, []byte(stdout)))
-	const want = `{"namespace":"","seedNode":"","podptr":null,"route":"unknown","patienceSeconds":null,"limitIsMinimum":false,"joins":[],"findings":[],"warnings":[],"error":"no cluster"}`
+	const want = `{"namespace":"","seedNode":"","podptr":null,"route":"unknown","announcedBy":"","patienceSeconds":null,"limitIsMinimum":false,"joins":[],"findings":[],"warnings":[],"error":"no cluster"}`
 	if got.String() != want {
 		t.Errorf("got %s, want %s", &got, want)
 	}

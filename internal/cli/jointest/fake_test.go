@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
+	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 )
 
@@ -110,6 +111,7 @@ func (c *fakeCluster) newJoinTest(namespace string) (*joinTest, *bytes.Buffer) {
 		options:   options{image: defaultImage, nodes: 3},
 		cluster:   cmdutil.Cluster{Client: c, Dial: noPortForward, Namespace: namespace, NamespaceGiven: namespace != ""},
 		progress:  progress,
+		route:     advice.UnknownRoute(cmdutil.CommandLine{}),
 		report:    newReport(),
 		workspace: newWorkspace(c, namespace),
 	}, progress

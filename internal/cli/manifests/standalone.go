@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -98,7 +99,7 @@ func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, erro
 	var present *corefile.File
 	cm := s.ConfigMap.DeepCopy()
 	if cm == nil {
-		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: config.ConfigMap}, Data: map[string]string{}}
+		cm = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: config.ConfigMap, Labels: maps.Clone(d.Spec.Selector.MatchLabels)}, Data: map[string]string{}}
 		markStandalone(cm)
 	} else if present, err = config.Parse(cm, standalonePort); err != nil {
 		return nil, err

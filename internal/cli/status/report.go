@@ -70,7 +70,7 @@ func (r *Report) warn(warnings ...advice.Problem) {
 func (r *Report) Err() error {
 	var errs []error
 	for _, p := range r.Problems {
-		errs = append(errs, fmt.Errorf("%s\n  Remedy: %s", p.Cause, p.Remedy))
+		errs = append(errs, errors.New(cmdutil.EscapeLines(p.Cause+"\n  Remedy: "+p.Remedy)))
 	}
 	return errors.Join(errs...)
 }

@@ -69,8 +69,9 @@ func inspectRoute(ctx context.Context, dns *clusterdns.Describer, report *Report
 	if trace.Err == nil {
 		trace.Zones = dns.TraceZones(ctx)
 	}
-	if ready := dns.Standalone.Ready(); len(ready) > 0 && judge.Forwarded(trace) {
-		trace.NodesAskClusterDNS, _ = dns.NodesAskClusterDNS(ctx, ready[0].Replica) // TraceZones has had the same error
+	// The direct route does not depend on the nodes' resolver.
+	if ready := dns.Standalone.Ready(); len(ready) > 0 && trace.Err == nil && (judge.Forwarded(trace) || len(dns.Pods.Clients) == 0) {
+		trace.NodesAskClusterDNS, trace.LoopErr = dns.NodesAskClusterDNS(ctx, ready[0].Replica)
 	}
 	route, problems := judge.RouteToStandalone(trace)
 	report.Route = route

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -50,7 +51,12 @@ func TestInspect(t *testing.T) {
 	)
 	image := func(image string) func(*world) { return func(w *world) { w.SetImage(clusterdns.Name, image) } }
 	edit := func(configMap, old, replacement string) func(*world) {
-		return func(w *world) { w.EditCorefile(configMap, old, replacement) }
+		return func(w *world) {
+			w.EditCorefile(configMap, old, replacement)
+			if configMap == clusterdns.Name { // as if its pods had loaded that
+				w.EditDeployment(configMap, func(d *appsv1.Deployment) { d.Spec.Template.Annotations = nil })
+			}
+		}
 	}
 	for _, tc := range []struct {
 		name, fixture string
@@ -60,7 +66,7 @@ func TestInspect(t *testing.T) {
 		{"well", installed, func(*world) {}, "", "coredns-podptr-2   true    v1.15.0-podptr.9   synced   7         member=4   node1   example.org/podptr:1\n\nOptions: alias svc db\nThe Corefile is in step"},
 		{"not installed", stock, func(*world) {}, "not-installed", "coredns-0   true    1.12.1    absent   -"},
 		{"drift", installed, edit("coredns", "errors", "log"), "drift", "-    errors\n+    log\n"},
-		{"stock is back", installed, func(w *world) { w.Scale("coredns", 1) }, "podptr-absent stock-running", "kubectl podptr install scales it to 0"},
+		{"stock is back", installed, func(w *world) { w.Scale("coredns", 1) }, "podptr-absent stock-running", "scales it to 0:\n    kubectl podptr install\n"},
 		{"stock is gone", installed, func(w *world) { w.Delete("deployments/coredns") }, "cannot-compare", "no longer exists"},
 		{"unsynced", installed, image(fakecluster.UnsyncedImage), "not-synced", "syncing"},
 		{"deaf", installed, image(fakecluster.DeafImage), "no-dns wrong-answer", "it answers SERVFAIL"},
@@ -81,17 +87,22 @@ func TestInspect(t *testing.T) {
 		{"podptr in stock's Corefile", stock, edit("coredns", "errors", "podptr"), "corefile-invalid podptr-absent", "Take podptr out of it again"},
 
 		{"ConfigMap deleted", installed, func(w *world) { w.Delete("configmaps/coredns-podptr") }, "corefile-invalid unfinished", "no such ConfigMap"},
-		{"Deployment deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr") }, "no-dns unfinished", "uninstall brings"},
-		{"both deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr") }, "no-dns not-installed", "kubectl podptr uninstall scales it up"},
+		{"Deployment deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr") }, "no-dns unfinished", "finishes it:\n    kubectl podptr install --image"},
+		{"both deleted", installed, func(w *world) { w.Delete("deployments/coredns-podptr", "configmaps/coredns-podptr") }, "no-dns not-installed", "CoreDNS back:\n    kubectl podptr uninstall"},
 
 		{"Helm", stock, byHelm("podptr"), "", "was not put there by install"},
-		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "values or manifests"},
+		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "in place of podptr's stanza"},
 		{"reload failed, in JSON", installed, reloads(jsonComplete + jsonFailed), "corefile-invalid", "plugin/cache: bad TTL"},
 		{"reload mended, in JSON", installed, reloads(jsonFailed + jsonComplete), "", ""},
-		{"wrong domain", installed, edit(clusterdns.Name, "podptr {", "podptr svc.cluster.local {"), "wrong-domain", "configure --set 'podptr cluster.local'"},
+		{"wrong domain", installed, edit(clusterdns.Name, "podptr {", "podptr 10.244.0.0/16 svc.cluster.local {"), "wrong-domain", "configure --set 'podptr 10.244.0.0/16 cluster.local'"},
 		{"misspelt option", installed, edit(clusterdns.Name, "alias svc db", "assume bd/etcd"), "", "Warning: podptr's option assume names namespace bd"},
 		{"stock is newer", installed, func(w *world) { w.SetImage("coredns", "example.org/coredns:v1.15.1") }, "", "has CoreDNS 1.15.1, and podptr's image only 1.15.0"},
-		{"edits that install would refuse", installed, edit(clusterdns.Name, "errors", "log"), "drift", "give them up with kubectl podptr install --force"},
+		{"edits that install would refuse", installed, edit(clusterdns.Name, "errors", "log"), "drift", "gives those edits up:\n    kubectl podptr install --force"},
+		{"an edit that nothing reloads", installed, func(w *world) { w.EditCorefile(clusterdns.Name, "alias svc db", "wait 2s") }, "not-loaded", "has no reload"},
+		{"a pattern", installed, edit(clusterdns.Name, "alias svc db", "assume hcp-*/etcd"), "", "Options: assume hcp-*/etcd\nThe Corefile is in step with ConfigMap coredns.\n<nil>"},
+		{"a log that commands the terminal", installed, func(w *world) { w.FailedReloads, w.PodLog = 1, failed[:len(failed)-1]+"\x1b[2J\n" }, "corefile-invalid", `bad TTL\x1b[2J`},
+		{"no DNS Service", stock, func(w *world) { w.Delete("services/kube-dns") }, "not-installed", "install --standalone --image"},
+		{"a cloud's DNS", stock, func(w *world) { w.LikeAKS(); w.Scale("coredns", 0) }, "not-installed", "no DNS pods to replace"},
 		{"managed", stock, (*world).LikeAKS, "not-installed", "kubectl podptr install --standalone --image"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

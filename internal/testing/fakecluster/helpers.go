@@ -59,6 +59,18 @@ func (w *World) Add(manifests string) {
 	w.reconcile()
 }
 
+// Apply creates the objects of manifests, or puts them in place of those that exist. A Service stays as it is.
+func (w *World) Apply(manifests string) {
+	for _, object := range decode(manifests) {
+		resource, _ := meta.UnsafeGuessKindToResource(untyped(object).GroupVersionKind())
+		if m := object.(metav1.Object); resource.Resource != "services" {
+			_ = w.API.Tracker().Delete(resource, m.GetNamespace(), m.GetName()) // it may not exist
+			must(0, w.API.Tracker().Add(w.versions.stamp(object)))
+		}
+	}
+	w.reconcile()
+}
+
 // SetImage changes a Deployment's image, and so how its pods behave.
 func (w *World) SetImage(deployment, image string) {
 	w.EditDeployment(deployment, func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Image = image })

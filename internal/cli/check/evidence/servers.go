@@ -30,7 +30,7 @@ func (g *gatherer) addServer(s *Server, dial dialer) {
 
 func (g *gatherer) findServers(ctx context.Context) error {
 	c, address := g.cluster, g.Given.DNS
-	if g.Route.DNS, g.Route.Kind = (&clusterdns.DNS{CommandLine: c.CommandLine}), advice.Unknown; address != "" {
+	if g.Route = advice.UnknownRoute(c.CommandLine); address != "" {
 		g.addServer(&Server{Name: address}, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		})

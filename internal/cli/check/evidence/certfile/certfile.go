@@ -123,7 +123,7 @@ func identify(text string) error {
 		return errors.New("it is empty")
 	}
 	if block := otherPEM.FindStringSubmatch(text); block != nil {
-		return fmt.Errorf("it holds a PEM block of the type %s, and no certificate", block[1])
+		return fmt.Errorf("it holds a %s and no certificate", strings.ToLower(block[1]))
 	}
 	return errUnknown
 }
