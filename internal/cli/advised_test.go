@@ -7,8 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/shlex"
+	"github.com/flynn/go-shlex"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -23,6 +24,13 @@ import (
 )
 
 type world = fakecluster.World
+
+func TestMain(m *testing.M) {
+	// The first call starts goroutines for good, which must not be those of a test's fake clock.
+	_, stop := cmdutil.InterruptContext(context.Background(), time.Hour)
+	stop()
+	m.Run()
+}
 
 // podptr runs a command line, as the shell would.
 func podptr(w *world, line string) (stdout, stderr string, code int) {

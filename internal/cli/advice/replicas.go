@@ -143,7 +143,7 @@ func (d Judge) podProblem(s *clusterdns.Server, o *clusterdns.Observation) []Pro
 	case !s.MeantToHavePodptr():
 	case o.MetricsErr != nil:
 		return one("metrics-unreadable", o.MetricsErr.Error(), Say("The Corefile needs the prometheus plugin, and you need to be able to port-forward."))
-	case !m.Podptr && s.Objects.Installed() && !clusterdns.MadeByInstall(o.Pod):
+	case !m.Podptr && s.Objects.Installed() && clusterdns.Replicas(s.Objects.Original) > 0 && !clusterdns.MadeByInstall(o.Pod):
 		return one("podptr-absent", "pod "+pod+" runs without podptr", d.reinstall(s, "leaves only podptr's pods")...)
 	case !m.Podptr:
 		return one("podptr-absent", "pod "+pod+" runs without podptr", Say("Give every pod of the Service podptr's image, and podptr in its Corefile."))

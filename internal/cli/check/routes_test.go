@@ -58,7 +58,7 @@ func TestRoutes(t *testing.T) {
 		{name: "a rewrite", spoil: func(w *world) { w.addPlugin("rewrite name suffix .local .example"); w.setHost(name1); w.flags(fullURL) },
 			findings: "error:no-address", verdicts: secondRefused, says: "whether rewrite changes"},
 		{name: "podptr excludes the Service", spoil: func(w *world) { w.corefile = strings.Replace(w.corefile, "podptr", "podptr {\n exclude db\n }", 1) },
-			findings: "warning:podptr-missing", verdicts: bothAccepted, says: `"exclude" leaves out namespace db`},
+			findings: "warning:podptr-missing", verdicts: bothAccepted, says: `"exclude" leaves out Service db/etcd`},
 	})
 }
 

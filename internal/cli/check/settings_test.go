@@ -148,9 +148,10 @@ func TestRisks(t *testing.T) {
 		return func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "example.org/etcd:" + tag }
 	}
 	testDiagnoses(t, []diagnosisCase{
-		{name: "a second container", spoil: func(w *world) { w.installed = true; w.editPods(add("backup")) },
+		{name: "a second container", spoil: func(w *world) { w.installed, w.forbid = true, []string{"deployments"}; w.editPods(add("backup")) },
 			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  kubectl podptr configure --set 'assume db/etcd'\n"},
 		{name: "a hook", spoil: func(w *world) {
+			w.editPods(func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"/bin/etcd"} })
 			w.pods[1].Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: new(corev1.LifecycleHandler)}
 		},
 			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  initContainers:\n"},

@@ -188,7 +188,7 @@ func TestGivenLog(t *testing.T) {
 		{name: "a member since replaced", spoil: func(w *world) { w.stock(); w.logRefusal("10.244.3.9") },
 			findings: "warning:podptr-missing", verdicts: bothAccepted, says: "has been replaced", omits: "skip-client-san"},
 		{name: "a member refused although podptr runs", spoil: func(w *world) { w.logRefusal(addr1) },
-			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  assume db/etcd\n"},
+			findings: "warning:late-address", verdicts: bothAccepted, says: " assume db/etcd\n"},
 		{name: "a member refused just now", spoil: func(w *world) { w.giveLog(time.Now().Format(time.RFC3339) + " " + refusalOf(addr1, wildcard)) },
 			findings: "error:unexplained", verdicts: secondRefused, says: addr1},
 		{name: "SANs that only the log has", spoil: func(w *world) { w.hideSettings(); w.giveLog(refusalOf(addr1, "*.etcd.db.svc")) },

@@ -253,7 +253,7 @@ func (w *world) connect() (cmdutil.Cluster, error) {
 	})
 	w.t.Cleanup(func() {
 		for _, action := range client.Actions() {
-			if verb := action.GetVerb(); verb != "get" && verb != "list" {
+			if verb := action.GetVerb(); verb != "get" && verb != "list" && action.GetResource().Resource != "subjectaccessreviews" {
 				w.t.Errorf("check must change nothing, but did %s on %s", verb, action.GetResource().Resource)
 			}
 		}

@@ -60,6 +60,7 @@ func Describe(ctx context.Context, cluster cmdutil.Cluster, where Where) *Descri
 	if d.ClusterErr = err; err == nil {
 		d.Cluster, d.ClusterErr = d.describe(ctx, svc)
 	}
+	d.readAccount(ctx, d.Cluster)
 	return d
 }
 

@@ -31,14 +31,20 @@ var toRunPodptr = []access.Permission{
 	{Verbs: "list watch", Resource: "services", Everywhere: true},
 }
 
-// ReadForChange adds to cluster DNS what it takes to replace that: more pods' addresses, and the rights of its ServiceAccount.
-func (d *Describer) ReadForChange(ctx context.Context) error {
+// readAccount adds the rights that the ServiceAccount of s would lack for podptr.
+func (d *Describer) readAccount(ctx context.Context, s *Server) {
+	if s != nil && s.Deployment != nil {
+		account := cmp.Or(s.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+		s.AccountLacks, s.AccountErr = access.AccountLacks(ctx, d.cluster.Client, s.Service.Namespace, account, toRunPodptr)
+	}
+}
+
+// SamplePods adds more pods' addresses to cluster DNS, for a Corefile that is to serve their reverse zones.
+func (d *Describer) SamplePods(ctx context.Context) error {
 	s := d.Cluster
 	if s == nil || s.Deployment == nil {
 		return nil
 	}
-	account := cmp.Or(s.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
-	s.AccountLacks, s.AccountErr = access.AccountLacks(ctx, d.cluster.Client, s.Service.Namespace, account, toRunPodptr)
 	page, err := d.cluster.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: sampleSize})
 	if apierrors.IsForbidden(err) { // a user who may only uninstall
 		return nil

@@ -34,9 +34,9 @@ type Server struct {
 	// Autoscaler scales the original Deployment, unless it is zero.
 	Autoscaler    Autoscaler
 	AutoscalerErr error
-	// Addresses are some pods': the replicas', and more after [Describer.ReadForChange].
+	// Addresses are some pods': the replicas', and more after [Describer.SamplePods].
 	Addresses []netip.Addr
-	// AccountLacks lists the rights that podptr needs, and that its ServiceAccount lacks. It is set by [Describer.ReadForChange].
+	// AccountLacks lists the rights that podptr needs, and that its ServiceAccount lacks.
 	AccountLacks []string
 	AccountErr   error
 	// Policies are those of its namespace. They are set by [Describer.Examine].

@@ -46,7 +46,7 @@ func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 			return err
 		}
 	}
-	if err := dns.ReadForChange(ctx); err != nil {
+	if err := dns.SamplePods(ctx); err != nil {
 		return err
 	}
 	refusals := judge.RefuseInstall()

@@ -30,7 +30,7 @@ func TestPrepare(t *testing.T) {
 		{name: "listed namespace", stanza: "podptr {\nnamespaces db\n}", namespace: "db"},
 		{name: "other Service excluded", stanza: "podptr {\nexclude db/etcd\n}", namespace: "db"},
 		{name: "unlisted namespace", stanza: "podptr {\nnamespaces db\n}", err: `"namespaces" leaves out namespace podptr-test-`},
-		{name: "excluded namespace", stanza: "podptr {\nexclude db\n}", namespace: "db", err: `"exclude" leaves out namespace db`},
+		{name: "excluded namespace", stanza: "podptr {\nexclude db\n}", namespace: "db", err: `"exclude" leaves out Service db/podptr-test-`},
 		{name: "no namespaces", denied: "namespaces", err: "-n names none: you lack permission"},
 		{name: "no namespaces, but -n", denied: "namespaces", namespace: "db"},
 		{name: "no secrets", denied: "secrets", namespace: "db", err: "create, delete secrets in db"},
@@ -196,7 +196,7 @@ func TestWhichServerThePodsAsk(t *testing.T) {
 		Spec:       corev1.ServiceSpec{ClusterIP: address, Selector: map[string]string{"app": "podptr"}, Ports: []corev1.ServicePort{{Port: 53}}},
 	}
 	clientIn := func(namespace string) runtime.Object {
-		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "etcd-0"}, Spec: corev1.PodSpec{DNSConfig: &corev1.PodDNSConfig{Nameservers: []string{address}}}}
+		return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "etcd-0"}, Spec: corev1.PodSpec{DNSPolicy: corev1.DNSNone, DNSConfig: &corev1.PodDNSConfig{Nameservers: []string{address}}}}
 	}
 	for name, tc := range map[string]struct {
 		spec corev1.PodSpec

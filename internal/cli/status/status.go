@@ -21,7 +21,7 @@ func Inspect(ctx context.Context, c *dnscmd.Cluster) (*Report, error) {
 		report.add(judge.NotInstalled())
 		return report, nil
 	}
-	if err := cmp.Or(c.Guard(judge.Unreadable(s)), dns.ReadForChange(ctx)); err != nil {
+	if err := cmp.Or(c.Guard(judge.Unreadable(s)), dns.SamplePods(ctx)); err != nil {
 		return nil, err
 	}
 	if dns.Cluster != nil {

@@ -27,7 +27,7 @@ func Run(ctx context.Context, c *dnscmd.Cluster) error {
 	if server != nil && server.IsStandalone() {
 		return removeStandalone(ctx, c, dns)
 	}
-	if err := dns.ReadForChange(ctx); err != nil {
+	if err := dns.SamplePods(ctx); err != nil {
 		return err
 	}
 	refusals := judge.RefuseUninstall()

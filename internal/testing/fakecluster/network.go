@@ -74,8 +74,7 @@ func (w *World) forwardsToStandalone(pod *corev1.Pod, name string) bool {
 		addr, _ := arpa.ParseAddr(name)
 		source := clusterdns.ReadSource(context.Background(), w.API, &corev1.Service{ObjectMeta: pod.ObjectMeta}, &pod.Spec)
 		source.ReadImports(context.Background(), mounts.NewReader(w.API.CoreV1(), pod.Namespace))
-		f := source.Whole
-		w.forwards[name] = slices.Contains(f.ReverseRoute(addr).Upstreams, StandaloneIP)
+		w.forwards[name] = source.Whole != nil && slices.Contains(source.Whole.ReverseRoute(addr).Upstreams, StandaloneIP)
 	}
 	return w.forwards[name]
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/check/evidence"
 	"github.com/podptr/podptr/internal/cli/check/evidence/etcdpod"
+	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/testing/certtest"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -29,7 +30,7 @@ func working(t *testing.T) facts {
 	t.Helper()
 	server := &evidence.Server{Name: "dns", Podptr: true}
 	f := facts{&evidence.Facts{
-		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local", Servers: []*evidence.Server{server}, Route: advice.Route{Kind: advice.Unknown},
+		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local", Servers: []*evidence.Server{server}, Route: advice.UnknownRoute(cmdutil.CommandLine{}),
 	}, t}
 	for i, addr := range []string{"10.244.0.10", "10.244.0.11"} {
 		m := &member{Pod: fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr), Addrs: []netip.Addr{netip.MustParseAddr(addr)}, Security: etcdpod.MutualTLS}
