@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"time"
 
@@ -31,10 +32,11 @@ const (
 	group  = "root:x:0:\nnonroot:x:65532:\n"
 )
 
-// A build is everything but the binary that an image depends on.
+// A build is everything but the binaries that a release's files depend on.
 type build struct {
 	version, revision string
 	created           time.Time
+	source            fs.FS // the checkout
 }
 
 func (b build) index(binaries []string) (v1.ImageIndex, error) {

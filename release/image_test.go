@@ -4,13 +4,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"crypto/x509"
-	"debug/elf"
 	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"io"
-	"log"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,12 +17,9 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/google/go-containerregistry/pkg/v1/validate"
 )
 
 // command runs a program in dir and returns its standard output.
@@ -126,33 +120,6 @@ func TestMakeImage(t *testing.T) {
 			t.Error("the two archives differ")
 		}
 	})
-}
-
-func TestPush(t *testing.T) {
-	t.Setenv("DOCKER_CONFIG", t.TempDir())
-	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
-	defer server.Close()
-	repository := server.Listener.Addr().String() + "/podptr"
-	args := []string{"-version", "v1", "-image", repository, "-push", smallProgram(t, "linux", "amd64"), smallProgram(t, "linux", "arm64")}
-
-	var first, second strings.Builder
-	if err := errors.Join(run(t.Context(), args, &first), run(t.Context(), args, &second)); err != nil {
-		t.Fatal(err)
-	}
-	ref := must(name.NewTag(repository + ":v1"))
-	index := must(remote.Index(ref))
-	if err := validate.Index(index); err != nil {
-		t.Error(err)
-	}
-	if want := "\nkubectl podptr install --image " + repository + ":v1@" + must(index.Digest()).String() + "\n"; !strings.HasSuffix(first.String(), want) || second.String() != first.String() {
-		t.Errorf("two pushes printed %q and %q, want %q", &first, &second, want)
-	}
-	for arch, want := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
-		_, program := extract(t, must(remote.Image(ref, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))), "coredns")
-		if got := must(elf.NewFile(bytes.NewReader(program))).Machine; got != want {
-			t.Errorf("linux/%s holds a program for %s", arch, got)
-		}
-	}
 }
 
 func TestBadInputWritesNothing(t *testing.T) {

@@ -1,5 +1,5 @@
-// Command release packs CoreDNS binaries into a container image, without a
-// container engine. "make image" and "make push" run it.
+// Command release packs binaries into a container image and archives, and packages the chart, without
+// a container engine or Helm. "make image", "make push" and "make dist" run it from its own directory.
 package main
 
 import (
@@ -13,9 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
@@ -27,11 +25,14 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, out io.Writer) error {
-	var b build
+	b := build{source: os.DirFS("..")}
 	flags := flag.NewFlagSet("release", flag.ContinueOnError)
 	image := flags.String("image", "", "the image's `name`; its tag defaults to -version")
 	archive := flags.String("o", "", "write the image of one binary to this `file`")
-	push := flags.Bool("push", false, "publish the images of all the binaries under one name")
+	push := flags.Bool("push", false, "publish the images of all the binaries under one name, and the chart")
+	chartRepository := flags.String("chart", "", "the `repository` that -push gives the chart, or \"none\"; the default is charts/podptr beside the image")
+	dist := flags.String("dist", "", "write archives of the binaries, the Krew manifest and the chart to this `directory`")
+	url := flags.String("url", "", "where the files of -dist will be served, for the Krew manifest")
 	created := flags.Int64("created", 0, "the image's date, in `seconds` since 1970")
 	flags.StringVar(&b.version, "version", "", "the release's `tag`")
 	flags.StringVar(&b.revision, "revision", "", "the Git `commit`")
@@ -44,12 +45,14 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	switch {
 	case err != nil:
 		return err
-	case *push && *archive == "" && flags.NArg() > 0:
-		return b.push(ctx, tag, flags.Args(), out)
-	case !*push && *archive != "" && flags.NArg() == 1:
+	case *push && flags.NArg() > 0:
+		return b.push(ctx, tag, *chartRepository, flags.Args(), out)
+	case *dist != "" && flags.NArg() > 0:
+		return b.dist(tag, flags.Args(), *dist, *url)
+	case *archive != "" && flags.NArg() == 1:
 		return b.save(tag, flags.Arg(0), *archive, out)
 	}
-	return errors.New("give -o FILE with one binary, or -push with one or more")
+	return errors.New("give -o FILE with one binary, or -push or -dist DIRECTORY with one or more")
 }
 
 func parseTag(image, version string) (name.Tag, error) {
@@ -85,21 +88,5 @@ func (b build) save(tag name.Tag, binary, file string, out io.Writer) error {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "Wrote %s to %s\nImage ID %s\n", tag, file, id)
-	return err
-}
-
-func (b build) push(ctx context.Context, tag name.Tag, binaries []string, out io.Writer) error {
-	index, err := b.index(binaries)
-	if err != nil {
-		return err
-	}
-	digest, err := index.Digest()
-	if err != nil {
-		return err
-	}
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
-		return fmt.Errorf("pushing %s: %w", tag, err)
-	}
-	_, err = fmt.Fprintf(out, "Pushed %[1]s. To install it by its digest, which no node can have an older image for:\nkubectl podptr install --image %[1]s@%[2]s\n", tag, digest)
 	return err
 }

@@ -2,10 +2,14 @@
 
 TAG := $(shell sed -n 's/^const Tag = "\(.*\)"$$/\1/p' internal/version/version.go)
 DIST ?= dist
+# Where the files of "make dist" will be served, for the Krew manifest.
+DIST_URL ?= https://downloads.example.org/podptr/$(TAG)
 IMAGE_ARCHS := amd64 arm64
 KUBECTL_PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64.exe
 
 ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+KREW_VERSION := v0.4.3
+KREW := $(CURDIR)/bin/krew-$(KREW_VERSION)/krew
 GOVULNCHECK := golang.org/x/vuln/cmd/govulncheck@v1.10.0
 
 # An image's only date is its commit's, so that building the commit again gives the same digest.
@@ -30,12 +34,12 @@ $(DIST)/kubectl-podptr-%: FORCE
 image: $(DIST)/coredns-linux-$(shell go env GOHOSTARCH) ## dist/podptr-image.tar, named IMAGE
 	@$(PACK) -image '$(or $(IMAGE),localhost/podptr)' -o $(abspath $(DIST)/podptr-image.tar) $(abspath $^)
 
-push: $(if $(IMAGE),$(COREDNS_BINARIES)) ## publish every architecture as IMAGE
+push: $(if $(IMAGE),$(COREDNS_BINARIES)) ## publish every architecture as IMAGE, and the chart as CHART
 	$(if $(IMAGE),,$(error name the image, as in: make push IMAGE=registry.example.org/podptr))
-	@$(PACK) -image '$(IMAGE)' -push $(abspath $^)
+	@$(PACK) -image '$(IMAGE)' -chart '$(CHART)' -push $(abspath $^)
 
-dist: $(COREDNS_BINARIES) $(KUBECTL_BINARIES) ## both commands for each platform, and SHA256SUMS
-	cd $(DIST) && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) $(notdir $^) >SHA256SUMS
+dist: $(COREDNS_BINARIES) $(KUBECTL_BINARIES) ## both commands for each platform, their archives, the Krew manifest and the chart
+	$(PACK) -image '$(or $(IMAGE),registry.example.org/podptr)' -url '$(DIST_URL)' -dist $(abspath $(DIST) $^)
 
 tag: ## print the release's Git and image tag
 	@echo $(TAG)
@@ -46,6 +50,9 @@ lint-workflows:
 vulncheck: ## needs the Go vulnerability database
 	go run $(GOVULNCHECK) ./...
 
+$(KREW):
+	GOBIN=$(@D) go install sigs.k8s.io/krew/cmd/krew@$(KREW_VERSION)
+
 # The tests build this checkout in other processes, which Go's test cache cannot see.
-test-release: ## the image, the plugin.cfg route and "go install"
-	go -C release test -count=1 -timeout 45m ./...
+test-release: $(HELM) $(KREW) ## the image, the archives, the pushed chart, the plugin.cfg route and "go install"
+	PATH="$(dir $(HELM)):$(dir $(KREW)):$$PATH" go -C release test -count=1 -timeout 45m ./...

@@ -34,7 +34,7 @@ jobs:
             echo "::error::The Git tag is $GITHUB_REF_NAME, but internal/version says $(make --silent tag)"
             exit 1
           fi
-      - run: make dist
+      - run: make dist DIST_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - name: Push the image, if the repository variable IMAGE names one
         if: env.IMAGE != ''
         env:
