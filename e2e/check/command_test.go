@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
 // A report is what one run of the command gave.
@@ -75,24 +77,30 @@ func check(t *testing.T, namespace, want string, args ...string) report {
 	}
 }
 
-// paste returns the nth block of lines to paste in the first finding's fix.
-func (r report) paste(n int) []string {
-	var blocks [][]string
-	inBlock := false
-	for line := range strings.SplitSeq(r.Findings[0].Fix, "\n") {
-		text, indented := strings.CutPrefix(line, "  ")
-		if indented && !inBlock {
-			blocks = append(blocks, nil)
-		}
-		if inBlock = indented; inBlock {
-			blocks[len(blocks)-1] = append(blocks[len(blocks)-1], text)
-		}
-	}
-	return blocks[n]
+// take returns what the first finding's step of a kind has for pasting, as [steptest.Take] does.
+func (r report) take(t *testing.T, kind advice.Kind, values ...string) string {
+	t.Helper()
+	return steptest.Take(t, r.Findings[0].Fix, kind, values...)
 }
 
-// text is paste as one string.
-func (r report) text(n int) string { return strings.Join(r.paste(n), "\n") }
+// words are those of take: SANs, or flags.
+func (r report) words(t *testing.T, kind advice.Kind, values ...string) []string {
+	t.Helper()
+	return strings.Fields(r.take(t, kind, values...))
+}
+
+// shell runs a step's commands.
+func (r report) shell(t *testing.T, kind advice.Kind) {
+	t.Helper()
+	_, err := lab.Run(t.Context(), "sh", "-ec", r.take(t, kind))
+	must(t, err)
+}
+
+// withStanza returns a Corefile with the stanza that the fix gives.
+func (r report) withStanza(t *testing.T) string {
+	t.Helper()
+	return corefile(r.take(t, advice.ReplaceStanza), kubernetesPlugin)
+}
 
 func (r report) mustSay(t *testing.T, text string) {
 	t.Helper()

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 )
 
 const noPodptr = "warning:podptr-missing"
@@ -19,25 +20,29 @@ func TestFaultsOfDNS(t *testing.T) {
 		files         map[string]string
 		spoil         func(*pair)
 		symptom, want string
-		mend          func(report) string
+		mend          func(*testing.T, report) string
 		left          string // the warnings that stay
 	}{
 		"no-zones": {
 			files: only(corefile(narrow)), symptom: refusal, want: "error:no-ptr " + noPodptr, left: noPodptr,
-			mend: func(r report) string { return corefile(r.text(0)) },
+			mend: func(t *testing.T, r report) string { return corefile(r.take(t, diagnose.AddReverseZones)) },
 		},
 		"hosts": {
 			files: only(corefile(hosts+"}", kubernetesPlugin)), symptom: "lookup etcd-", want: "error:no-address " + noPodptr, left: noPodptr,
-			mend: func(r report) string { return corefile(hosts+r.text(0)+"\n}", kubernetesPlugin) },
+			mend: func(t *testing.T, r report) string {
+				return corefile(hosts+r.take(t, diagnose.AddFallthrough)+"\n}", kubernetesPlugin)
+			},
 		},
 		"imported": {
 			files:   map[string]string{"Corefile": withOptions(), "corp.server": "10.in-addr.arpa {\nforward . " + lab.UpstreamIP + "\n}"},
 			symptom: refusal, want: "error:no-ptr",
-			mend: func(r report) string { return corefile("podptr", kubernetesPlugin, r.text(0)) },
+			mend: func(t *testing.T, r report) string {
+				return corefile("podptr", kubernetesPlugin, r.take(t, diagnose.MoveForward))
+			},
 		},
 		"alias": {
 			files: only(withOptions()), spoil: (*pair).useShortWildcard, symptom: refusal, want: "error:short-wildcard",
-			mend: func(r report) string { return withOptions(r.text(1)) },
+			mend: func(t *testing.T, r report) string { return r.withStanza(t) },
 		},
 		"unready": {
 			files: only(withOptions()), symptom: "no such host", want: "error:no-address",
@@ -45,7 +50,7 @@ func TestFaultsOfDNS(t *testing.T) {
 				p.service.Spec.PublishNotReadyAddresses = false
 				p.etcd().ReadinessProbe = httpProbe("/health", 2381)
 			},
-			mend: func(r report) string { return withOptions(r.text(1)) },
+			mend: func(t *testing.T, r report) string { return r.withStanza(t) },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -55,7 +60,7 @@ func TestFaultsOfDNS(t *testing.T) {
 				tt.spoil(p)
 			}
 			p.start()
-			p.dns.restart(only(tt.mend(p.mustFail(tt.symptom, tt.want))))
+			p.dns.restart(only(tt.mend(t, p.mustFail(tt.symptom, tt.want))))
 			p.mustWork(tt.left)
 		})
 	}
@@ -66,8 +71,8 @@ func TestGivenServerAndLog(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, "one-line", startDNS(t, "one-line", only(corefile("kubernetes cluster.local"))))
 	p.start()
-	fix := p.mustFail(refusal, "error:no-ptr "+noPodptr).text(0)
-	if other := check(t, p.namespace, "error:no-ptr", "--dns", p.dns.addr).text(0); other != fix {
+	fix := p.mustFail(refusal, "error:no-ptr "+noPodptr).take(t, diagnose.AddReverseZones)
+	if other := check(t, p.namespace, "error:no-ptr", "--dns", p.dns.addr).take(t, diagnose.AddReverseZones); other != fix {
 		t.Errorf("with --dns the fix is %q, and without %q", other, fix)
 	}
 	log, err := p.log(t.Context())

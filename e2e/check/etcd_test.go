@@ -5,13 +5,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 	"github.com/podptr/podptr/internal/pki"
+	"github.com/podptr/podptr/internal/testing/certtest"
 )
 
-func reissue(p *pair, r report) { p.issue(r.paste(0)...) }
+func reissue(p *pair, r report) { p.issue(r.words(p.t, diagnose.Reissue)...) }
 
 // Each case has etcd's own settings or certificate at fault, under a sound DNS.
 func TestFaultsOfEtcd(t *testing.T) {
@@ -29,7 +32,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.useScript("")
 		}, refusal, "error:short-wildcard", func(p *pair, r report) {
 			r.mustSay(p.t, "the certificate on the peer port has the SANs")
-			p.issue(append(r.paste(0), "*.etcd.script.svc")...)
+			p.issue(append(r.words(p.t, diagnose.Reissue), "*.etcd.script.svc")...)
 		}},
 		"config-file": {func(p *pair) { useConfigFile(p, "listen-peer-urls: https://0.0.0.0:2380", "  allowed-cn: [member]") }, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
 			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
@@ -38,7 +41,22 @@ func TestFaultsOfEtcd(t *testing.T) {
 			must(p.t, err)
 		}},
 		"allowed-hostname": {func(p *pair) { p.setFlags("--peer-cert-allowed-hostname=peer.example.org") }, "authentication failed", "error:cert-not-allowed",
-			func(p *pair, r report) { p.issue(append(r.paste(0), "*.etcd.allowed-hostname.svc.cluster.local")...) }},
+			func(p *pair, r report) {
+				p.issue(append(r.words(p.t, diagnose.Reissue), "*.etcd.allowed-hostname.svc.cluster.local")...)
+			}},
+		"allowed-cn": {func(p *pair) { p.setFlags("--peer-cert-allowed-cn=member") }, "authentication failed", "error:cert-not-allowed",
+			func(p *pair, r report) { p.setFlags(r.words(p.t, diagnose.AllowCommonNames)...) }},
+		// Another certificate from that CA would change nothing.
+		"expired-ca": {func(p *pair) {
+			expired := *certtest.CA(p.t).Certificate
+			expired.NotAfter, expired.PublicKey = time.Now().Add(-time.Hour), nil
+			var err error
+			p.tls, err = certtest.Sign(p.t, &expired, nil).SecretData("etcd", "*.etcd.expired-ca.svc.cluster.local")
+			must(p.t, err)
+		}, "expired", "error:untrusted", func(p *pair, r report) {
+			r.mustSay(p.t, "Replace the expired CA CN=ca")
+			p.issue("*.etcd.expired-ca.svc.cluster.local")
+		}},
 		"new-ca": {func(p *pair) {
 			other, err := pki.NewCA("other")
 			must(p.t, err)
@@ -56,8 +74,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.issue("*.etcd.chart-domain.svc.cluster.local", "*.etcd.chart-domain.svc.corp.example")
 			p.replaceInFlags("cluster.local", "corp.example")
 		}, "no such host", "error:no-address", func(p *pair, r report) {
-			p.setFlags(r.paste(0)...)
-			p.replaceInFlags("HOSTNAME", "$(POD)")
+			p.setFlags(r.words(p.t, diagnose.SetPeerURLs, "HOSTNAME", "$(POD)")...)
 		}},
 		// etcd 3.7 has dropped this name of the skip flag, and only warns of the variable.
 		"stale-skip": {func(p *pair) {
@@ -69,13 +86,13 @@ func TestFaultsOfEtcd(t *testing.T) {
 			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
 			r.mustSay(p.t, "has the sidecar istio-proxy")
-			p.setFlags(r.paste(1)...)
+			p.setFlags(r.words(p.t, diagnose.SkipAddressCheck)...)
 		}},
 		"config-file-sidecar": {func(p *pair) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380\npeer-skip-client-san-verification: true", "")
 			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
-			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", r.paste(1)[1])
+			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", strings.Split(r.take(p.t, diagnose.SkipAddressCheck), "\n")[1])
 		}},
 		"skip-in-a-comment": {func(p *pair) {
 			p.useShortWildcard()
@@ -89,7 +106,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 				exec etcd ` + strings.Join(p.etcd().Args, " ")}
 			p.etcd().Args = nil
 		}, "any IP SANs", "error:member-not-covered", func(p *pair, r report) {
-			p.etcd().Command[2] += " " + strings.ReplaceAll(strings.Join(r.paste(0), " "), "HOSTNAME", "$POD")
+			p.etcd().Command[2] += " " + strings.Join(r.words(p.t, diagnose.SetPeerURLs, "HOSTNAME", "$POD"), " ")
 		}},
 		"no-way-to-dns": {func(p *pair) {
 			p.pod.Spec.InitContainers = []corev1.Container{{
@@ -97,6 +114,11 @@ func TestFaultsOfEtcd(t *testing.T) {
 				SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}},
 			}}
 		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { p.pod.Spec.InitContainers = nil }},
+		"no-such-nameserver": {func(p *pair) { p.pod.Spec.DNSConfig.Nameservers = []string{"10.96.0.99"} }, "lookup etcd-", "error:dns-unreachable " + noPodptr,
+			func(p *pair, r report) {
+				r.mustSay(p.t, "names 10.96.0.99, which is no Service's address")
+				p.pod.Spec.DNSConfig.Nameservers = []string{p.dns.addr}
+			}},
 		"scheme": {func(p *pair) { p.setFlags("--listen-peer-urls=http://0.0.0.0:2380") }, "prober detected", "error:scheme-mismatch",
 			func(p *pair, _ report) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2380") }},
 		"wrong-port": {func(p *pair) { p.setFlags("--listen-peer-urls=https://0.0.0.0:2390") }, "connection refused", "error:unexplained",

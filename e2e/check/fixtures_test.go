@@ -128,6 +128,8 @@ type pair struct {
 	service   *corev1.Service
 	tls       map[string][]byte
 	pod       corev1.Pod // of which each member is a copy; $(POD) is its name
+	// editMember, if set, changes each copy.
+	editMember func(*corev1.Pod)
 }
 
 func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
@@ -196,8 +198,8 @@ func (p *pair) mount(files map[string]string) {
 	}
 }
 
-// start runs the members anew, without data.
-func (p *pair) start() {
+// prepare removes the members, and applies the Secret and the Service.
+func (p *pair) prepare() {
 	p.t.Helper()
 	must(p.t, deletePods(p.t.Context(), p.namespace, ""))
 	// Under a new name, since the kubelet may have the old Secret in its cache.
@@ -206,10 +208,19 @@ func (p *pair) start() {
 	must(p.t, err)
 	p.pod.Spec.Volumes[0].Secret.SecretName = secret.Name
 	apply(p.t, "Service", p.service)
+}
+
+// start runs the members anew, with no data but what a volume of the node's has.
+func (p *pair) start() {
+	p.t.Helper()
+	p.prepare()
 	for _, name := range p.members {
 		pod := p.pod.DeepCopy()
 		if pod.Name = name; pod.Spec.Subdomain != "" {
 			pod.Spec.Hostname = name
+		}
+		if p.editMember != nil {
+			p.editMember(pod)
 		}
 		_, err := cluster.Client.CoreV1().Pods(p.namespace).Create(p.t.Context(), pod, metav1.CreateOptions{})
 		must(p.t, err)
@@ -255,7 +266,9 @@ func (p *pair) mustFail(symptom, want string, args ...string) report {
 	p.t.Helper()
 	must(p.t, p.awaitLog(symptom))
 	r := check(p.t, p.namespace, want, args...)
-	if p.hasLeader(p.t.Context()) == nil {
+	ctx, cancel := context.WithTimeout(p.t.Context(), 10*time.Second) // a member may not have been made
+	defer cancel()
+	if p.hasLeader(ctx) == nil {
 		p.t.Fatal("etcd works, and should be broken")
 	}
 	return r

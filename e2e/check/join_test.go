@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 )
 
 func startSeed(t *testing.T, options lab.EtcdOptions) *lab.Etcd {
@@ -41,6 +42,39 @@ func mustJoin(t *testing.T, etcd *lab.Etcd) {
 	}
 }
 
+// delayAddress has the kubelet report a pod's address only after a hook of so many seconds.
+func delayAddress(pod *corev1.PodSpec, seconds string) {
+	pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", seconds}}}}
+}
+
+// The first run counts, since the miss that has killed the member is still cached then.
+func TestJoinerThatHasJustLostTheRace(t *testing.T) {
+	t.Parallel()
+	const namespace = "just-lost"
+	failJoin(t, startSeed(t, lab.EtcdOptions{Namespace: namespace, EditPod: func(pod *corev1.PodSpec) { delayAddress(pod, "2") }}), namespace)
+	r := run(t.Context(), "", lab.EtcdService, "-n", namespace)
+	if r.exitCode != 1 || r.Findings[0].Code != "podptr-missing" || !strings.Contains(r.Findings[0].Fix, "again. It never restarts") {
+		t.Errorf("want podptr-missing first, with a fix that has the pod made again:\n%s", r.output)
+	}
+}
+
+// The wildcard is short, so a member passes only once the Service's own name resolves to it.
+func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
+	t.Parallel()
+	dns := startDNS(t, "service-name", only(withOptions()))
+	options := func(namespace string, sans ...string) lab.EtcdOptions {
+		domain := "etcd." + namespace + ".svc"
+		return lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, Domain: domain, SANs: append(sans, domain, "*."+domain), EditPod: func(pod *corev1.PodSpec) {
+			if pod.Hostname != lab.EtcdSeed {
+				delayAddress(pod, "1")
+			}
+		}}
+	}
+	failJoin(t, startSeed(t, options("service-name")), "service-name")
+	sans := check(t, "service-name", "error:short-wildcard").take(t, diagnose.Reissue)
+	mustJoin(t, startSeed(t, options("reissued", strings.Fields(strings.ReplaceAll(sans, "service-name", "reissued"))...)))
+}
+
 // A hook delays the joiner's address beyond a wait that is cut short, so that the test is quick.
 func TestLateAddress(t *testing.T) {
 	t.Parallel()
@@ -52,7 +86,7 @@ func TestLateAddress(t *testing.T) {
 			var pasted string
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, EditPod: func(pod *corev1.PodSpec) {
 				if pod.Hostname != lab.EtcdSeed {
-					pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", "8"}}}}
+					delayAddress(pod, "8")
 					must(t, yaml.Unmarshal([]byte(pasted), pod))
 				}
 			}})
@@ -60,9 +94,9 @@ func TestLateAddress(t *testing.T) {
 			r := check(t, namespace, "error:late-address")
 
 			if namespace == "assume" {
-				dns.restart(only(withOptions(shortWait, r.text(1))))
+				dns.restart(only(r.withStanza(t)))
 			} else {
-				pasted = r.text(0)
+				pasted = r.take(t, diagnose.AddInitContainer)
 				dns.restart(only(withOptions()))
 			}
 			mustJoin(t, etcd)

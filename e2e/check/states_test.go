@@ -45,6 +45,20 @@ func TestEtcdThatWorks(t *testing.T) {
 			})
 		}},
 		"client-service": {target: "client", says: "Service etcd, which was checked in its place", change: (*pair).addClientService},
+		// Without a probe a pod is ready as soon as it runs, so the Service need not publish others.
+		"exact-names": {target: "etcd", says: "etcd works", change: func(p *pair) {
+			p.issue("etcd-0.etcd.exact-names.svc.cluster.local", "etcd-1.etcd.exact-names.svc.cluster.local")
+			p.service.Spec.PublishNotReadyAddresses = false
+			p.addClientService()
+		}},
+		// The peers do not have a member's own aliases.
+		"own-name-on-loopback": {target: "etcd", says: "etcd works", change: func(p *pair) {
+			p.issue("*.etcd.own-name-on-loopback.svc.cluster.local", "*.etcd")
+			p.replaceInFlags(".own-name-on-loopback.svc.cluster.local", "")
+			p.editMember = func(pod *corev1.Pod) {
+				pod.Spec.HostAliases = []corev1.HostAlias{{IP: "127.0.0.1", Hostnames: []string{pod.Name + ".etcd"}}}
+			}
+		}},
 		"cluster-of-one": {target: "etcd", says: "etcd works", change: func(p *pair) {
 			p.members, p.service.Spec.ClusterIP, p.pod.Spec.Subdomain = []string{"only"}, "", ""
 			p.etcd().Env = append(p.etcd().Env, fieldVariable("IP", "status.podIP"))
@@ -130,7 +144,7 @@ func (p *pair) mustBlame(words string) {
 	p.t.Helper()
 	must(p.t, p.awaitLog(words))
 	must(p.t, lab.Await(p.t.Context(), "the last words", timeout, func(context.Context) error {
-		if r := check(p.t, p.namespace, "error:unexplained"); !strings.Contains(r.output, words) || r.text(0) != "kubectl -n "+p.namespace+" logs etcd-1 -c etcd" {
+		if r := check(p.t, p.namespace, "error:unexplained"); !strings.Contains(r.output, words) || !strings.HasSuffix(r.Findings[0].Fix, "kubectl -n "+p.namespace+" logs etcd-1 -c etcd") {
 			return fmt.Errorf("got:\n%s", r.output)
 		}
 		return nil

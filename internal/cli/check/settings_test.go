@@ -155,6 +155,21 @@ func TestRisks(t *testing.T) {
 			w.pods[1].Spec.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: new(corev1.LifecycleHandler)}
 		},
 			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  initContainers:\n"},
+		{name: "an image that may have no other program", spoil: func(w *world) {
+			w.editPods(add("backup"))
+			w.editPods(func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"/keeper"} })
+		}, findings: "warning:late-address", verdicts: bothAccepted, says: "any that exits at once", omits: "command:"},
+		{name: "on a network that announces addresses", spoil: func(w *world) {
+			w.editPods(add("backup"))
+			w.service.Spec.Ports = []corev1.ServicePort{{Port: 2380}}
+			w.editPods(func(pod *corev1.Pod) {
+				pod.Annotations = map[string]string{"cni.projectcalico.org/podIPs": pod.Status.PodIP + "/32"}
+			})
+		}, verdicts: bothAccepted, says: "(Calico) announces addresses", omits: "assume"},
+		{name: "with assume for a pattern", spoil: func(w *world) {
+			w.editPods(add("backup"))
+			w.corefile = strings.Replace(w.corefile, "podptr", "podptr {\n assume */etcd\n }", 1)
+		}, verdicts: bothAccepted},
 		{name: "with an init container", spoil: func(w *world) { w.editPods(add("backup")); w.editPods(addInit("init")) }, verdicts: bothAccepted},
 		{name: "with assume", spoil: func(w *world) {
 			w.editPods(add("backup"))

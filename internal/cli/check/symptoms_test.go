@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -95,6 +96,18 @@ func TestFailuresThatGoOn(t *testing.T) {
 			w.hasLogged(`{"level":"panic","msg":"tocommit(14) is out of range"}`)
 			w.hasLogged("goroutine 1 [running]:")
 		}, findings: "error:unexplained", verdicts: bothAccepted, says: "tocommit(14) is out of range", omits: "goroutine"},
+		{name: "a removed member, which also lost the race", spoil: func(w *world) {
+			w.stock()
+			w.setStatus(0, crashLoop)
+			w.hasLogged(refusalOf(addr0, wildcard))
+			w.hasLogged(`{"level":"warn","msg":"server error","error":"the member has been permanently removed from the cluster"}`)
+		}, findings: "error:unexplained warning:podptr-missing", verdicts: bothAccepted, says: "permanently removed"},
+		{name: "a policy around the DNS pods", spoil: func(w *world) {
+			w.others = append(w.others, &networkingv1.NetworkPolicy{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "deny"}, Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}},
+			})
+			w.keepsLogging(prober("dial tcp: lookup etcd-1.etcd: i/o timeout"))
+		}, findings: "error:dns-unreachable", verdicts: bothAccepted, says: "NetworkPolicy deny in namespace kube-system", omits: "-n db get networkpolicies"},
 		{name: "a script that exits", spoil: func(w *world) { w.setStatus(0, crashLoop); w.hasLogged("Error: etcdserver: member not found") },
 			findings: "error:unexplained", verdicts: bothAccepted, says: "\nError: etcdserver: member not found\n"},
 		{name: "a crash loop, without logs", spoil: func(w *world) { w.setStatus(0, crashLoop) },

@@ -17,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	k8stesting "k8s.io/client-go/testing"
 
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
 func TestPrepare(t *testing.T) {
@@ -176,9 +178,40 @@ func seedSpec(t *testing.T, dns string, objects ...runtime.Object) (spec corev1.
 		return true, nil, errors.New("far enough")
 	})
 	test, _ := c.newJoinTest("db")
-	test.options.dns = dns
+	test.options.dns, test.options.overrides = dns, `{"spec": {"containers": [{"name": "etcd", "imagePullPolicy": "Never"}]}}`
 	wantError(t, test.run(t.Context()), "far enough")
 	return spec
+}
+
+func TestPodsHaveProbesAndOverrides(t *testing.T) {
+	etcd := seedSpec(t, "").Containers[0]
+	if etcd.ReadinessProbe == nil || etcd.LivenessProbe == nil || etcd.ImagePullPolicy != corev1.PullNever || etcd.Image != defaultImage {
+		t.Errorf("got %+v", etcd)
+	}
+}
+
+func TestAMarginDisprovesALateAddress(t *testing.T) {
+	for margin, want := range map[float64]diagnose.Code{0: "late-address", 10: "unexplained"} {
+		r := report{Joins: []join{{Result: resultRefused, Margin: &margin}}, Findings: []diagnose.Finding{{Code: "late-address", Fix: "assume"}}}
+		if r.dropDisprovedFindings(); r.Findings[0].Code != want || strings.Contains(r.Findings[0].Fix, "assume") != (margin == 0) {
+			t.Errorf("with %v s left: got %+v, want %s", margin, r.Findings[0], want)
+		}
+	}
+}
+
+func TestOpenShiftGivesTheRangeLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "db"}}
+		c := newFakeCluster(namespace)
+		time.AfterFunc(time.Second, func() {
+			namespace.Annotations = map[string]string{"openshift.io/sa.scc.uid-range": "1000650000/10000"}
+			_, err := c.CoreV1().Namespaces().Update(t.Context(), namespace, metav1.UpdateOptions{})
+			must(t, err)
+		})
+		if !newWorkspace(c, "db").assignsUserIDs(t.Context(), true) {
+			t.Error("it has not waited for the range")
+		}
+	})
 }
 
 func TestOpenShiftChoosesTheUser(t *testing.T) {
@@ -205,7 +238,10 @@ func TestWhichServerThePodsAsk(t *testing.T) {
 		"--dns":                          {seedSpec(t, "192.0.2.53"), "192.0.2.53"},
 		"a standalone that nobody names": {seedSpec(t, "", standalone), ""},
 		"named in this namespace":        {seedSpec(t, "", standalone, clientIn("db")), address},
-		"named in another":               {seedSpec(t, "", standalone, clientIn("web")), ""},
+		"a member's own, whatever it is": {seedSpec(t, "", fixture.With(fixture.Member("db", "etcd", "etcd-0", "10.244.0.9"), func(pod *corev1.Pod) {
+			pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"10.96.0.99"}}
+		})), "10.96.0.99"},
+		"named in another": {seedSpec(t, "", standalone, clientIn("web")), ""},
 	} {
 		if got := clusterdns.Nameserver(&tc.spec); got != tc.want || got != "" && tc.spec.DNSConfig.Searches[0] != "db.svc.corp.example" {
 			t.Errorf("%s: got %+v, want the nameserver %q", name, tc.spec.DNSConfig, tc.want)

@@ -1,0 +1,94 @@
+package check
+
+import (
+	"context"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
+)
+
+// In each of these, half of the fix or a likely-looking one would leave etcd broken. The first report must have all of it.
+func TestAFixIsWhole(t *testing.T) {
+	t.Parallel()
+	dns := startDNS(t, "whole", only(withOptions()))
+	for name, test := range map[string]func(*pair){
+		"no-members":   podsWithoutNamesBehindAClusterIP,
+		"unlabelled":   podsThatTheServiceDoesNotSelect,
+		"ordered":      orderedStartThatNeedsQuorum,
+		"stored-names": namesThatOnlyTheDataHas,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newPair(t, name, dns))
+		})
+	}
+}
+
+func podsWithoutNamesBehindAClusterIP(p *pair) {
+	t := p.t
+	p.pod.Spec.Subdomain, p.service.Spec.ClusterIP = "", ""
+	p.start()
+	r := p.mustFail("no such host", "error:not-a-member")
+
+	p.editMember = func(pod *corev1.Pod) {
+		must(t, yaml.UnmarshalStrict([]byte(r.take(t, diagnose.NamePods, "HOSTNAME", pod.Name)), &pod.Spec))
+	}
+	must(t, yaml.UnmarshalStrict([]byte(r.take(t, diagnose.MakeHeadless)), &p.service.Spec))
+	kubectl(t, "--namespace="+p.namespace, "delete", "service", p.service.Name)
+	p.start()
+	p.mustWork("")
+}
+
+func podsThatTheServiceDoesNotSelect(p *pair) {
+	p.service.Spec.Selector["role"] = "peer"
+	p.start()
+	p.mustFail("no such host", "error:not-a-member").shell(p.t, diagnose.LabelPods)
+	p.mustWork("")
+}
+
+func orderedStartThatNeedsQuorum(p *pair) {
+	t, sets := p.t, cluster.Client.AppsV1().StatefulSets(p.namespace)
+	p.service.Spec.PublishNotReadyAddresses = false
+	p.etcd().ReadinessProbe = httpProbe("/health", 2381)
+	p.prepare()
+	create := func(policy appsv1.PodManagementPolicyType) {
+		_, err := sets.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "etcd"}, Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(2)), ServiceName: p.service.Name, PodManagementPolicy: policy, Selector: &metav1.LabelSelector{MatchLabels: p.pod.Labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: p.pod.Labels}, Spec: p.pod.Spec},
+		}}, metav1.CreateOptions{})
+		must(t, err)
+	}
+	create(appsv1.OrderedReadyPodManagement)
+	t.Cleanup(func() { must(t, sets.Delete(context.Background(), "etcd", metav1.DeleteOptions{})) })
+	r := p.mustFail("no such host", "error:no-address")
+
+	r.shell(t, diagnose.PublishNotReady)
+	r.mustSay(t, "podManagementPolicy: Parallel. That field cannot be changed")
+	kubectl(t, "--namespace="+p.namespace, "delete", "statefulset/etcd", "--cascade=foreground")
+	create(appsv1.ParallelPodManagement)
+	p.mustWork("")
+}
+
+// A cluster that has formed goes on dialling the URLs in its data, whatever its flags say later.
+func namesThatOnlyTheDataHas(p *pair) {
+	t, short := p.t, ".etcd."+p.namespace+".svc"
+	p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}})
+	p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/data"})
+	p.setFlags("--data-dir=/data/$(POD)")
+	p.replaceInFlags(short+".cluster.local", short)
+	p.issue("*"+short, "*"+short+".cluster.local")
+	p.start()
+	p.mustWork("")
+
+	p.replaceInFlags(short, short+".cluster.local")
+	p.issue("*" + short + ".cluster.local")
+	p.start()
+	reissue(p, p.mustFail("certificate is valid for", "error:member-not-covered"))
+	p.start()
+	p.mustWork("")
+}
