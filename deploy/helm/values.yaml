@@ -1,8 +1,8 @@
-# Values that put podptr into the official CoreDNS chart (https://github.com/coredns/helm).
-# Apply them only once podptr's image runs, as "With Helm" in docs/install.md says.
-
-# Helm replaces a list whole, so this is the entire Corefile: the chart's default, and podptr.
-# If your release has servers of its own, add podptr to those and leave these out.
+# Values for a new release of the official CoreDNS chart (https://github.com/coredns/helm) that runs podptr's image:
+# the chart's default Corefile, and podptr.
+#
+# Helm replaces a list whole, so on an existing release these would drop its own servers and env.
+# For that, follow "With the CoreDNS chart" in docs/helm.md.
 servers:
   - zones:
       - zone: .
@@ -33,7 +33,7 @@ servers:
       - name: reload
       - name: loadbalance
 
-# Has Go collect garbage before the memory limit is reached. This list too replaces your own.
+# Has Go collect garbage before the memory limit is reached.
 env:
   - name: GOMEMLIMIT
     valueFrom:

@@ -104,8 +104,8 @@ func TestLateAddress(t *testing.T) {
 			// The refused member is gone, and its address is nobody's.
 			log := kubectl(t, "logs", "--namespace="+namespace, lab.EtcdSeed)
 			r = run(t.Context(), log, "etcd", "-n", namespace, "--log=-")
-			if r.mustSay(t, "a member's that has been replaced"); r.exitCode != 0 || strings.Contains(r.output, "skip-client-san") {
-				t.Errorf("want exit code 0, and no advice to skip the check:\n%s", r.output)
+			if r.exitCode != 0 || len(r.Refusals) != 1 || strings.Contains(r.output, "skip-client-san") {
+				t.Errorf("want the refusal, exit code 0, and no advice to skip the check:\n%s", r.output)
 			}
 		})
 	}

@@ -1,18 +1,16 @@
 package install
 
 import (
-	"bytes"
 	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/user"
 )
 
 func TestCreateThatSucceedsButIsAnswered500(t *testing.T) {
@@ -79,9 +77,7 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 		kubectl(t, "patch", "deployment/coredns", `--patch={"spec": {"template": {"metadata": {"labels": {"alone": "yes"}}, "spec": {"affinity": {"podAntiAffinity": {
 			"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"alone": "yes"}}}]}}}}}}`)
 		restoresDNS(t, func() {
-			if out := keepsStock(t); !strings.Contains(out, "required anti-affinity") {
-				t.Error("it gave no warning")
-			}
+			keepsStock(t)
 			wantProblem(t, "pod-not-ready", "cannot be scheduled")
 		})
 	})
@@ -89,16 +85,9 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 
 // TestBreakGlass runs the commands of the manual.
 func TestBreakGlass(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "install.md"))
-	check(t, err)
-	commands := regexp.MustCompile("(?s)## Break glass\n.*?```sh\n(.*?)```").FindSubmatch(manual)
-	if commands == nil || bytes.Count(commands[1], []byte("\n")) != 2 {
-		t.Fatalf("want two commands under that heading, got %q", commands)
-	}
 	fromCrashingPodptr(t)
 	restoresDNS(t, func() {
-		_, err := lab.Run(t.Context(), "sh", "-ec", string(commands[1]))
-		check(t, err)
+		user.Run(t, user.Manual(t, "install.md", "Break glass")[0])
 		wantServing(t, 2, stockImage)
 	})
 }

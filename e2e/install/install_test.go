@@ -90,7 +90,7 @@ func TestUpgrade(t *testing.T) {
 			t.Errorf("the Corefile lacks the options or the stub domain:\n%s", got)
 		}
 		succeeds(t, "status")
-		wantGoMemoryLimit(t, "kube-system")
+		wantGoMemoryLimit(t)
 		setCorefile(t, "coredns", stockCorefile)
 	})
 	step(t, "uninstall", func(t *testing.T) {

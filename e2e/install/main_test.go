@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	// image has the name that deploy/standalone uses, so that it applies unchanged.
 	image     = "registry.example.org/podptr:" + version.Tag
 	nextImage = "registry.example.org/podptr:next"
 	// earlierImage is the name in testdata/installed-*.yaml.
@@ -42,9 +41,7 @@ func build() error {
 }
 
 func start(ctx context.Context) (*lab.Cluster, error) {
-	c, err := lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: []string{
-		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-	}})
+	c, err := lab.Start(ctx, lab.Options{Node: true, KubeProxy: true})
 	if err != nil {
 		return nil, err
 	}

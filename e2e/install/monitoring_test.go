@@ -19,10 +19,10 @@ import (
 	"github.com/podptr/podptr/internal/scrape"
 )
 
-// metricsOf scrapes one of the DNS pods in namespace.
-func metricsOf(t *testing.T, namespace string) scrape.Page {
+// metricsOf scrapes one of the DNS pods.
+func metricsOf(t *testing.T) scrape.Page {
 	t.Helper()
-	address := kubectl(t, "--namespace="+namespace, "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
+	address := kubectl(t, "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
 	page, err := scrape.Fetch(t.Context(), func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address, "9153"))
 	})
@@ -30,10 +30,10 @@ func metricsOf(t *testing.T, namespace string) scrape.Page {
 	return page
 }
 
-func wantGoMemoryLimit(t *testing.T, namespace string) {
+func wantGoMemoryLimit(t *testing.T) {
 	t.Helper()
-	limit := resource.MustParse(kubectl(t, "--namespace="+namespace, "get", "pods", "--output=jsonpath={.items[0].spec.containers[0].resources.limits.memory}"))
-	if got, err := metricsOf(t, namespace).Value("go_gc_gomemlimit_bytes"); err != nil || int64(got) != limit.Value() {
+	limit := resource.MustParse(kubectl(t, "get", "pods", "--output=jsonpath={.items[0].spec.containers[0].resources.limits.memory}"))
+	if got, err := metricsOf(t).Value("go_gc_gomemlimit_bytes"); err != nil || int64(got) != limit.Value() {
 		t.Errorf("Go's memory limit is %v, with error %v; want the container's %s", got, err, &limit)
 	}
 }
@@ -54,7 +54,7 @@ func checkMonitoring(t *testing.T) {
 	for doc := range strings.SplitSeq(kubectl(t, "kustomize", filepath.Join(lab.Root(), "deploy", "monitoring")), "\n---\n") {
 		queries = append(queries, queriesIn(t, doc)...)
 	}
-	page := metricsOf(t, "kube-system")
+	page := metricsOf(t)
 	for _, query := range queries {
 		if err := checkQuery(query, page); err != nil {
 			t.Errorf("%s: %v", query, err)

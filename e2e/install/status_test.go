@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/user"
 )
 
 func TestTroubleAndItsRemedy(t *testing.T) {
@@ -52,7 +53,13 @@ func TestStatusSeesAFailedReload(t *testing.T) {
 
 	reloadUntil := func(text string, ok func(status string) bool) {
 		setCorefile(t, "coredns-podptr", text)
-		afterReload(t, func(out string, _ error) bool { return ok(out) }, "status", "--output=json")
+		check(t, lab.Await(t.Context(), "cluster DNS to reload", 3*time.Minute, func(ctx context.Context) error {
+			user.RefreshVolumes(t)
+			if out, err := lab.Run(ctx, "kubectl", "podptr", "status", "--output=json"); !ok(out) {
+				return errors.Join(errors.New(out), err)
+			}
+			return nil
+		}))
 	}
 	lab.WithLookups(t, func() {
 		reloadUntil(strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1), func(status string) bool {

@@ -38,6 +38,9 @@ const (
 	controlDir = runDir + "/control-plane"
 )
 
+// AdmissionPolicyFlags, as [Options.APIServerFlags], turn on MutatingAdmissionPolicy in its version v1beta1.
+var AdmissionPolicyFlags = []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
+
 // Family selects the address families of pods and Services.
 type Family int
 

@@ -55,7 +55,7 @@ func (v EtcdVersion) binary() string {
 // debianPackages are pinned by the host's release: its archive keeps one version of each.
 var debianPackages = []string{
 	"bind9-dnsutils", "busybox-static", "containerd", "containernetworking-plugins",
-	"dnsperf", "iproute2", "nftables", "runc",
+	"dnsperf", "iproute2", "jq", "nftables", "runc",
 }
 
 func cacheDir() string { return os.Getenv(cacheEnv) }
@@ -71,6 +71,19 @@ func PostgresDir() string { return unpackedDir(postgresPackages) }
 
 // ProvidePostgres fills [PostgresDir]. It is for [Needs.Prepare].
 func ProvidePostgres() error { return installDebian(postgresPackages) }
+
+// ProvideHelm puts Helm on PATH, with its files in the cluster's temporary directory. It is for [Needs.Prepare].
+func ProvideHelm() error {
+	const version = "4.2.0"
+	errs := []error{
+		installConda("helm-"+version, "kubernetes-helm="+version),
+		os.Setenv("PATH", filepath.Join(cacheDir(), "helm-"+version, "bin")+":"+os.Getenv("PATH")),
+	}
+	for _, name := range []string{"HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"} {
+		errs = append(errs, os.Setenv(name, filepath.Join(runDir, "helm")))
+	}
+	return errors.Join(errs...)
+}
 
 func unpackedDir(packages []string) string {
 	sum := sha256.Sum256([]byte(strings.Join(packages, " ")))

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 func start(ctx context.Context) (*lab.Cluster, error) {
 	c, err := lab.Start(ctx, lab.Options{
 		Node: true, ExtraNodes: 2, KubeProxy: true,
-		APIServerFlags: []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"},
+		APIServerFlags: lab.AdmissionPolicyFlags,
 	})
 	if err != nil {
 		return nil, err

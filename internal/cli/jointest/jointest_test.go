@@ -201,14 +201,16 @@ func TestAMarginDisprovesALateAddress(t *testing.T) {
 
 func TestOpenShiftGivesTheRangeLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "db"}}
-		c := newFakeCluster(namespace)
+		c := newFakeCluster()
+		workspace := newWorkspace(c, "")
+		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: workspace.namespace}}
+		must(t, c.Tracker().Add(namespace))
 		time.AfterFunc(time.Second, func() {
 			namespace.Annotations = map[string]string{"openshift.io/sa.scc.uid-range": "1000650000/10000"}
 			_, err := c.CoreV1().Namespaces().Update(t.Context(), namespace, metav1.UpdateOptions{})
 			must(t, err)
 		})
-		if !newWorkspace(c, "db").assignsUserIDs(t.Context(), true) {
+		if !workspace.assignsUserIDs(t.Context(), true) {
 			t.Error("it has not waited for the range")
 		}
 	})

@@ -1,4 +1,4 @@
-package install
+package standalone
 
 import (
 	"context"
@@ -22,9 +22,9 @@ func wantTrueLimit(t *testing.T, test []string, nameserver string) {
 		args = append(args, "--dns="+nameserver)
 	}
 	out, err := lab.Run(t.Context(), "kubectl", args...)
-	check(t, err)
+	rig.Check(t, err)
 	var report struct{ PatienceSeconds *float64 }
-	if check(t, json.Unmarshal([]byte(out), &report)); report.PatienceSeconds == nil {
+	if rig.Check(t, json.Unmarshal([]byte(out), &report)); report.PatienceSeconds == nil {
 		t.Fatalf("it measured no limit:\n%s", out)
 	}
 	limit := time.Duration(*report.PatienceSeconds * float64(time.Second))
@@ -38,12 +38,12 @@ func wantTrueLimit(t *testing.T, test []string, nameserver string) {
 			case <-ctx.Done():
 			}
 		})})
-	check(t, err)
-	defer func() { check(t, etcd.Close()) }()
+	rig.Check(t, err)
+	defer func() { rig.Check(t, etcd.Close()) }()
 	for _, delay := range []time.Duration{limit - time.Second, limit + time.Second} {
 		delays <- delay
 		result, err := etcd.Join(t.Context())
-		if check(t, err); result.Joined != (delay < limit) {
+		if rig.Check(t, err); result.Joined != (delay < limit) {
 			t.Errorf("with an address that is %s late, a member joined: %t", delay, result.Joined)
 		}
 	}
