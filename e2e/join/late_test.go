@@ -2,6 +2,7 @@ package join
 
 import (
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 	"time"
@@ -92,4 +93,10 @@ func onPaths(t *testing.T, paths map[string]path, test func(*testing.T, path)) {
 		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, via) }) })
 	}
 	all.Wait()
+}
+
+// slowImage returns a new name for the lab's busybox image, whose first pull takes delay.
+func slowImage(t *testing.T, delay time.Duration) string {
+	stall := sync.OnceFunc(func() { time.Sleep(delay) })
+	return rig.Publish(t, lab.BusyboxImage, func(http.ResponseWriter, *http.Request) bool { stall(); return true })
 }

@@ -11,19 +11,25 @@ import (
 	"github.com/miekg/dns"
 )
 
-// WithLookups runs steps while a client asks the kube-dns Service for a name, 50 times a second.
-// Like a stub resolver it tries each lookup twice, and one that fails both times fails the test.
+// WithLookups is [WithLookupsAt] the kube-dns Service.
 func WithLookups(t *testing.T, steps func()) {
+	t.Helper()
+	WithLookupsAt(t, KubeDNSIP, steps)
+}
+
+// WithLookupsAt runs steps while a client asks a server for a name, 50 times a second.
+// Like a stub resolver it tries each lookup twice, and one that fails both times fails the test.
+func WithLookupsAt(t *testing.T, server string, steps func()) {
 	t.Helper()
 	var total, retried, failed atomic.Int64
 	start := time.Now()
 	lookUpTwice := func() {
 		total.Add(1)
-		if LookUpAPIServer() == nil {
+		if lookUpAPIServer(server) == nil {
 			return
 		}
 		retried.Add(1)
-		if err := LookUpAPIServer(); err != nil && failed.Add(1) == 1 {
+		if err := lookUpAPIServer(server); err != nil && failed.Add(1) == 1 {
 			t.Errorf("first failed lookup, after %s: %v", time.Since(start).Round(time.Millisecond), err)
 		}
 	}
@@ -61,9 +67,11 @@ func AwaitSteadyDNS(ctx context.Context) error {
 }
 
 // LookUpAPIServer asks the kube-dns Service for the API server's address, once, from a new port.
-func LookUpAPIServer() error {
+func LookUpAPIServer() error { return lookUpAPIServer(KubeDNSIP) }
+
+func lookUpAPIServer(server string) error {
 	client := dns.Client{Timeout: 2 * time.Second}
-	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), KubeDNSIP+":53")
+	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), server+":53")
 	if err == nil && (len(reply.Answer) != 1 || dns.Field(reply.Answer[0], 1) != "10.96.0.1") {
 		return fmt.Errorf("wrong reply: %v", reply)
 	}

@@ -1,0 +1,45 @@
+// Package helm runs real Helm as a platform team would. The cluster's only node is tainted, and its DNS is
+// a release with settings of its own.
+package helm
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"testing"
+
+	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/probe"
+	"github.com/podptr/podptr/e2e/rig"
+	"github.com/podptr/podptr/e2e/user"
+)
+
+const (
+	testdata   = "e2e/helm/testdata/"
+	toleration = "tolerations: [{key: dedicated, operator: Exists}]"
+)
+
+var (
+	cluster   *lab.Cluster
+	etcdImage string
+)
+
+func TestMain(m *testing.M) {
+	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: lab.ProvideHelm})
+	ctx := context.Background()
+	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags}))
+	etcdImage = lab.Must(cluster.EtcdImage(ctx, lab.Etcd37))
+	lab.Must(0, cluster.TagImage(ctx, lab.Must(cluster.CoreDNSImage(ctx)), user.Image))
+	lab.Must(cluster.Kubectl(ctx, "taint", "nodes", "--all", "dedicated=platform:NoSchedule"))
+	lab.Must(lab.Run(ctx, "helm", "install", "coredns", filepath.Join(lab.Root(), testdata, "coredns"), "--namespace=kube-system", "--values="+filepath.Join(lab.Root(), testdata, "own-values.yaml")))
+	lab.Must(0, errors.Join(cluster.AwaitRollout(ctx, "kube-system", "deployment/coredns"), lab.AwaitSteadyDNS(ctx)))
+	m.Run()
+}
+
+// wantTheUsersAnswers asks a server for the release's stub zone, its hosts entry, which needs its env, and its rewrite.
+func wantTheUsersAnswers(t *testing.T, server string) {
+	t.Helper()
+	for name, want := range map[string]string{"git.corp.example.": "192.0.2.8", "vm.example.org.": "192.0.2.7", "api.example.org.": "10.96.0.1"} {
+		rig.Check(t, probe.Client{Server: server}.Expect(probe.A(name), want))
+	}
+}
