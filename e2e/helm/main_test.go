@@ -25,9 +25,10 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: lab.ProvideHelm})
+	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: func() error { return errors.Join(lab.ProvideHelm(), lab.ProvideStock()) }})
 	ctx := context.Background()
 	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags}))
+	lab.Must(cluster.StockImage(ctx))
 	etcdImage = lab.Must(cluster.EtcdImage(ctx, lab.Etcd37))
 	lab.Must(0, cluster.TagImage(ctx, lab.Must(cluster.CoreDNSImage(ctx)), user.Image))
 	lab.Must(cluster.Kubectl(ctx, "taint", "nodes", "--all", "dedicated=platform:NoSchedule"))

@@ -55,7 +55,7 @@ func TestInstall(t *testing.T) {
 	})
 	step(t, "kubeadm addon", func(t *testing.T) {
 		out, err := lab.Run(t.Context(), "kubeadm", "init", "phase", "addon", "coredns", "--kubeconfig="+lab.AdminKubeconfig,
-			"--image-repository=lab.invalid", "--kubernetes-version="+string(lab.Kubernetes134), "--service-cidr="+lab.ServiceCIDRv4)
+			"--image-repository=lab.invalid/stock", "--kubernetes-version="+string(lab.Kubernetes134), "--service-cidr="+lab.ServiceCIDRv4)
 		check(t, err)
 		t.Log(out)
 		wantServing(t, 2, image)

@@ -18,8 +18,7 @@ const (
 	nextImage = "registry.example.org/podptr:next"
 	// earlierImage is the name in testdata/installed-*.yaml.
 	earlierImage = "registry.example.org/podptr:earlier"
-	// stockImage has no podptr. Its name is the one kubeadm 1.34 gives with --image-repository=lab.invalid.
-	stockImage   = "lab.invalid/coredns:v1.12.1"
+	stockImage   = lab.StockImageName
 	missingImage = "lab.invalid/missing:1"
 )
 
@@ -36,8 +35,7 @@ func build() error {
 	if _, err := lab.Run(ctx, "make", "-C", lab.Root(), "image", "IMAGE="+image, "DIST="+lab.Binary("dist")); err != nil {
 		return err
 	}
-	_, err := lab.Run(ctx, "go", "-C", lab.Root(), "build", "-ldflags=-s -w", "-o", lab.Binary("coredns-stock"), "github.com/coredns/coredns")
-	return err
+	return lab.ProvideStock()
 }
 
 func start(ctx context.Context) (*lab.Cluster, error) {
@@ -49,11 +47,10 @@ func start(ctx context.Context) (*lab.Cluster, error) {
 		c.ImportImage(ctx, filepath.Join(lab.Binary("dist"), "podptr-image.tar")),
 		c.TagImage(ctx, image, nextImage),
 		c.TagImage(ctx, image, earlierImage),
-		c.MakeImage(ctx, lab.Image{
-			Name: stockImage, Files: map[string]string{"/coredns": lab.Binary("coredns-stock")},
-			Entrypoint: []string{"/coredns"}, User: "65532:65532", BindLowPorts: true,
-		}),
 	); err != nil {
+		return nil, err
+	}
+	if _, err := c.StockImage(ctx); err != nil {
 		return nil, err
 	}
 	if err := c.ApplyKubeadmCoreDNS(ctx, stockImage); err != nil {

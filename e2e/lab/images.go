@@ -100,6 +100,22 @@ func (c *Cluster) CoreDNSImage(ctx context.Context) (string, error) {
 	})
 }
 
+// ProvideStock builds CoreDNS without podptr, for [Cluster.StockImage]. It is for [Needs.Prepare].
+func ProvideStock() error {
+	return build(Root(), "github.com/coredns/coredns", Binary("coredns-stock"))
+}
+
+// StockImageName is that of [Cluster.StockImage].
+const StockImageName = "lab.invalid/stock/coredns:v1.12.1"
+
+// StockImage gives every node an image of CoreDNS without podptr. It needs [ProvideStock].
+func (c *Cluster) StockImage(ctx context.Context) (string, error) {
+	return c.images.ensure(ctx, c, Image{
+		Name: StockImageName, Files: map[string]string{"/coredns": Binary("coredns-stock")},
+		Entrypoint: []string{"/coredns"}, User: "65532:65532", BindLowPorts: true,
+	})
+}
+
 // imageSet remembers the images already made.
 type imageSet struct {
 	mu    sync.Mutex

@@ -15,7 +15,6 @@ import (
 	"github.com/podptr/podptr/internal/version"
 )
 
-// Stock and podptr are one binary here, under two names; only the Corefile differs.
 const (
 	podptrImage = "registry.example.org/podptr:" + version.Tag
 	// etcdImage is the test command's default. Nothing can be pulled here, so the lab's build of
@@ -26,7 +25,7 @@ const (
 var cluster *lab.Cluster
 
 func TestMain(m *testing.M) {
-	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd34, lab.Etcd36}})
+	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd34, lab.Etcd36}, Prepare: lab.ProvideStock})
 	cluster = lab.Must(start(context.Background()))
 	m.Run()
 }
@@ -39,7 +38,11 @@ func start(ctx context.Context) (*lab.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	stock, err := c.CoreDNSImage(ctx)
+	stock, err := c.StockImage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	own, err := c.CoreDNSImage(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +50,7 @@ func start(ctx context.Context) (*lab.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, errors.Join(c.TagImage(ctx, stock, podptrImage), c.TagImage(ctx, etcd, etcdImage), c.ApplyKubeadmCoreDNS(ctx, stock))
+	return c, errors.Join(c.TagImage(ctx, own, podptrImage), c.TagImage(ctx, etcd, etcdImage), c.ApplyKubeadmCoreDNS(ctx, stock))
 }
 
 func must(t *testing.T, err error) {

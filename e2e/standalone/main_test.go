@@ -18,18 +18,15 @@ const (
 	install      = "kubectl podptr install --standalone --image " + user.Image
 )
 
-var (
-	cluster *lab.Cluster
-	// dnsImage and podptr's are one binary here; only the Corefile differs.
-	dnsImage string
-)
+var cluster *lab.Cluster
 
 func TestMain(m *testing.M) {
-	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}})
+	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: lab.ProvideStock})
 	ctx := context.Background()
 	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags}))
-	dnsImage = lab.Must(cluster.CoreDNSImage(ctx))
-	lab.Must(0, errors.Join(cluster.TagImage(ctx, dnsImage, user.Image), cluster.TagImage(ctx, dnsImage, earlierImage)))
+	lab.Must(cluster.StockImage(ctx))
+	image := lab.Must(cluster.CoreDNSImage(ctx))
+	lab.Must(0, errors.Join(cluster.TagImage(ctx, image, user.Image), cluster.TagImage(ctx, image, earlierImage)))
 	m.Run()
 }
 

@@ -42,7 +42,7 @@ var (
 // run gives the cluster this DNS until the test ends, and removes any standalone then.
 func (s shape) run(t *testing.T) {
 	t.Helper()
-	s.Image, s.StubServer = dnsImage, rig.NewAddress(t)
+	s.Image, s.StubServer = lab.StockImageName, rig.NewAddress(t)
 	rig.Serve(t, "stub", s.StubServer, "corp.example {\n bind "+s.StubServer+"\n hosts {\n 192.0.2.8 git.corp.example\n }\n}\n")
 	var manifests strings.Builder
 	rig.Check(t, template.Must(template.ParseFiles(testdata("cluster-dns.yaml"))).Execute(&manifests, s), cluster.CreateNamespace(t.Context(), s.Namespace))

@@ -1,5 +1,5 @@
 # A release of the CoreDNS chart that has servers and env of its own.
-image: {repository: lab.invalid/coredns, tag: v1.12.1}
+image: {repository: lab.invalid/stock/coredns, tag: v1.12.1}
 service: {clusterIP: 10.96.0.10}
 tolerations: [{key: dedicated, operator: Exists}]
 env: [{name: VM_ADDRESS, value: 192.0.2.7}]
