@@ -7,6 +7,7 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
 	"github.com/podptr/podptr/e2e/probe"
@@ -41,6 +42,7 @@ func TestMain(m *testing.M) {
 func wantTheUsersAnswers(t *testing.T, server string) {
 	t.Helper()
 	for name, want := range map[string]string{"git.corp.example.": "192.0.2.8", "vm.example.org.": "192.0.2.7", "api.example.org.": "10.96.0.1"} {
-		rig.Check(t, probe.Client{Server: server}.Expect(probe.A(name), want))
+		// kube-proxy follows a new Service's pods a moment after they are ready.
+		rig.Check(t, lab.Await(t.Context(), name, 10*time.Second, func(context.Context) error { return probe.Client{Server: server}.Expect(probe.A(name), want) }))
 	}
 }

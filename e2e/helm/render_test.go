@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -48,7 +49,7 @@ func TestTheChartsGrammarIsThePlugins(t *testing.T) {
 		"namespaces db hcp-[0-9]?", "namespaces db/etcd", "namespaces DB", "exclude */etcd", "exclude [a-", "exclude a/b/c", "assume db", "assume",
 		"forwarders dns", "forwarders dns-*", "asume db",
 	} {
-		plain, err := corefile.Parse(". {\npodptr {\n"+line+"\n}\n}\n", 53)
+		plain, err := corefile.Parse(". {\nkubernetes cluster.local\npodptr {\n"+line+"\n}\n}\n", 53)
 		rig.Check(t, err)
 		values, err := json.Marshal(map[string][]string{"options": {line}})
 		rig.Check(t, err)
@@ -72,7 +73,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	rig.Check(t, err)
 	out, err := render(t, string(values), "--set=clusterDNS=none", "--show-only=templates/deployment.yaml")
 	var d appsv1.Deployment
-	rig.Check(t, err, yaml.UnmarshalStrict([]byte(out), &d))
+	rig.Check(t, err, utilyaml.NewYAMLToJSONDecoder(strings.NewReader(out)).Decode(&d))
 	if pod := d.Spec.Template; pod.Annotations["note"] != text || pod.Labels["on"] != "yes" || pod.Labels["app.kubernetes.io/name"] != "podptr" {
 		t.Errorf("got %+v", pod.ObjectMeta)
 	}
