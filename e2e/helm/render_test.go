@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/e2e/lab"
@@ -60,7 +59,7 @@ func TestTheChartsGrammarIsThePlugins(t *testing.T) {
 			var config corev1.ConfigMap
 			rig.Check(t, yaml.Unmarshal([]byte(text), &config))
 			rendered, err := corefile.Parse(config.Data["Corefile"], 53)
-			if rig.Check(t, err); !slices.Contains(rendered.OptionLines(), plain.OptionLines()[0]) {
+			if rig.Check(t, err); !slices.Contains(rendered.OptionLines(), strings.Join(strings.Fields(line), " ")) {
 				t.Errorf("%q: got the options %q", line, rendered.OptionLines())
 			}
 		}
@@ -73,7 +72,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	rig.Check(t, err)
 	out, err := render(t, string(values), "--set=clusterDNS=none", "--show-only=templates/deployment.yaml")
 	var d appsv1.Deployment
-	rig.Check(t, err, utilyaml.NewYAMLToJSONDecoder(strings.NewReader(out)).Decode(&d))
+	rig.Check(t, err, yaml.UnmarshalStrict([]byte(out[max(0, strings.Index(out, "apiVersion: apps/v1")):]), &d)) // it comes last
 	if pod := d.Spec.Template; pod.Annotations["note"] != text || pod.Labels["on"] != "yes" || pod.Labels["app.kubernetes.io/name"] != "podptr" {
 		t.Errorf("got %+v", pod.ObjectMeta)
 	}

@@ -97,8 +97,10 @@ var record = regexp.MustCompile(`(?m)^Address: [\d.]+$|name = \S+|NXDOMAIN`)
 // wantTheUsersAnswers has a new pod, with more YAML in its spec, ask for the user's stub domain, hosts entry and rewrite.
 func wantTheUsersAnswers(t *testing.T, spec string) {
 	t.Helper()
+	// The init container has the address reported. Until then the standalone takes the pod for a forwarder.
 	const lookups = "for name in git.corp.example. vm.example.org. api.example.org. none.example.org.; do nslookup -type=a $name; done; nslookup 192.0.2.7; true"
 	rig.Check(t, cluster.Apply(t.Context(), "apiVersion: v1\nkind: Pod\nmetadata: {namespace: default, name: client}\nspec:\n  restartPolicy: Never\n"+
+		"  initContainers: [{name: wait, image: "+lab.BusyboxImage+", command: [sleep, '2']}]\n"+
 		"  containers: [{name: client, image: "+lab.BusyboxImage+", command: [sh, -c, '"+lookups+"']}]\n  "+strings.ReplaceAll(spec, "\n", "\n  ")))
 	out := user.Run(t, `kubectl wait pod/client --for=jsonpath={.status.phase}=Succeeded --timeout=2m; kubectl logs client; kubectl delete pod/client`)
 	const want = "Address: 192.0.2.8, Address: 192.0.2.7, Address: 10.96.0.1, NXDOMAIN, name = vm.example.org"
