@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/lab"
-	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/user"
 	"github.com/podptr/podptr/internal/cli/advice"
 )
@@ -36,7 +35,7 @@ func TestWithTheCoreDNSChart(t *testing.T) {
 		}
 		etcd := user.StartEtcd(t, cluster, "built-in", toleration, user.LateAddress)
 		etcd.MustJoin()
-		rig.Check(t, etcd.Close())
+		etcd.Remove()
 
 		user.Run(t, shell+blocks[3])
 	})

@@ -28,7 +28,9 @@ func TestOverridesThatInstallPrints(t *testing.T) {
 		kubectl -n podptr create quota cpu --hard=limits.cpu=8
 		kubectl -n podptr wait quota/cpu --for='jsonpath={.status.used.limits\.cpu}=0' --timeout=1m
 		kubectl -n podptr create secret docker-registry login --docker-username=podptr --docker-password=example --docker-server=`+registry)
-	t.Cleanup(func() { user.Run(t, "kubectl podptr uninstall --force; kubectl delete namespace podptr") })
+	t.Cleanup(func() {
+		user.Run(t, "kubectl podptr uninstall --force; kubectl -n podptr delete pods --all --force; kubectl delete namespace podptr")
+	})
 
 	var flag string
 	for _, obstacle := range []string{"must specify limits.cpu", "untolerated taint", "cannot get the image"} {

@@ -261,7 +261,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		"--controllers="+strings.Join([]string{
 			"endpointslice", "endpointslicemirroring", "deployment", "replicaset", "statefulset", "daemonset", "job",
 			"disruption", "garbagecollector", "namespace", "serviceaccount", "root-ca-cert-publisher", "clusterrole-aggregation",
-			"resourcequota",
+			"resourcequota", "pvc-protection",
 		}, ","))
 	if err != nil {
 		return err

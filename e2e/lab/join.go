@@ -81,6 +81,17 @@ func (e *Etcd) Close() error {
 	return e.etcdBase.Close()
 }
 
+// Clear kills the members and deletes their Service and Secret, so that the namespace can have another etcd at once.
+func (e *Etcd) Clear() error {
+	e.members.Close()
+	ctx, core, namespace := context.Background(), e.cluster.Client.CoreV1(), e.options.Namespace
+	return errors.Join(
+		core.Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}),
+		core.Services(namespace).Delete(ctx, EtcdService, metav1.DeleteOptions{}),
+		core.Secrets(namespace).Delete(ctx, EtcdSecret, metav1.DeleteOptions{}),
+	)
+}
+
 // Join starts a new member, once, and reports how that went; the error is for faults of the lab.
 // It first removes the member of the previous call. New members are learners, except in etcd 3.2,
 // which has none: there a failed join costs the quorum, and no other can follow.

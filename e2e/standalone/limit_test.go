@@ -39,7 +39,7 @@ func wantTrueLimit(t *testing.T, test []string, nameserver string) {
 			}
 		})})
 	rig.Check(t, err)
-	defer func() { rig.Check(t, etcd.Close()) }()
+	defer func() { rig.Check(t, etcd.Clear()) }()
 	for _, delay := range []time.Duration{limit - time.Second, limit + time.Second} {
 		delays <- delay
 		result, err := etcd.Join(t.Context())

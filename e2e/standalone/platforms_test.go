@@ -42,12 +42,11 @@ func TestPlatformsThatImportNothing(t *testing.T) {
 			lab.WithLookups(t, func() {
 				user.Fail(t, install+" --route forward", "cannot be forwarded", "Use the direct route")
 				_, etcd := fromRefusalToJoin(t)
-				rig.Check(t, etcd.Close())
+				etcd.Remove()
 			})
 			if now := s.versions(t); now != untouched {
 				t.Errorf("the platform's objects were written: from %s to %s", untouched, now)
 			}
-			user.Run(t, "kubectl wait namespace/db --for=delete --timeout=2m")
 		})
 	}
 }
@@ -90,7 +89,7 @@ func TestAClusterLikeAKS(t *testing.T) {
 		user.AwaitRoute(t, advice.Forwarded)
 		wantTheUsersAnswers(t, "")
 		etcd := user.StartEtcd(t, cluster, "forwarded")
-		defer func() { rig.Check(t, etcd.Close()) }()
+		defer etcd.Remove()
 		for range 3 {
 			etcd.MustJoin()
 		}

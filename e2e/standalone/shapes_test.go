@@ -52,12 +52,11 @@ func (s shape) run(t *testing.T) {
 	user.Run(t, "kubectl apply -f "+file)
 	t.Cleanup(func() {
 		user.Run(t, "kubectl delete --ignore-not-found -f "+file+`
-			kubectl delete namespace podptr --ignore-not-found --wait=false
 			kubectl delete clusterroles,clusterrolebindings,priorityclasses -l app.kubernetes.io/name=podptr
-			kubectl -n podptr delete deployments --all
-			kubectl delete pods -A -l k8s-app=kube-dns --grace-period=1
-			kubectl -n podptr delete pods --all --grace-period=1
-			kubectl wait namespace/podptr --for=delete --timeout=2m`)
+			kubectl -n podptr delete deployments,replicasets --all
+			kubectl delete pods -A -l k8s-app=kube-dns --force
+			kubectl -n podptr delete pods --all --force
+			kubectl delete namespace podptr --ignore-not-found --timeout=2m`)
 	})
 	rig.Check(t, cluster.AwaitRollout(t.Context(), s.Namespace, s.Kind+"/"+s.Name), lab.AwaitSteadyDNS(t.Context()))
 }

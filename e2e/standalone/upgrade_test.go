@@ -56,7 +56,7 @@ func TestUpgrade(t *testing.T) {
 		wantKept(t)
 		awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
 		etcd := user.StartEtcd(t, cluster, "upgraded")
-		defer func() { rig.Check(t, etcd.Close()) }()
+		defer etcd.Remove()
 		etcd.MustJoin()
 	})
 	step(t, "an unedited one gives way", func(t *testing.T) {

@@ -54,9 +54,8 @@ func (e Etcd) MustBeRefused() {
 	Run(e.t, "kubectl -n "+e.namespace+" wait pod/"+result.Member+" --for=jsonpath={.status.phase}=Failed --timeout=1m")
 }
 
-// Remove deletes the namespace, and waits until it has gone.
+// Remove deletes the etcd, and leaves its namespace.
 func (e Etcd) Remove() {
 	e.t.Helper()
-	rig.Check(e.t, e.Close())
-	Run(e.t, "kubectl wait namespace/"+e.namespace+" --for=delete --timeout=2m")
+	rig.Check(e.t, e.Clear())
 }
