@@ -31,8 +31,9 @@ func Try(t *testing.T, lines string) (string, error) {
 	t.Helper()
 	cmd := exec.CommandContext(context.WithoutCancel(t.Context()), "sh", "-ec", lines)
 	cmd.Dir = lab.Root()
+	start := time.Now()
 	out, err := cmd.CombinedOutput()
-	t.Logf("$ %s\n%s", lines, out)
+	t.Logf("$ %s\n%s(%.0f s)", lines, out, time.Since(start).Seconds())
 	return string(out), err
 }
 
