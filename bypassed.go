@@ -2,6 +2,7 @@ package podptr
 
 import (
 	"context"
+	"slices"
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/dnssec"
@@ -56,8 +57,8 @@ func runCopies(ctx context.Context, q *clientQuery, plugins []plugin.Handler, la
 		last(w)
 		return dns.RcodeSuccess, nil
 	})
-	for i := len(plugins) - 1; i >= 0; i-- {
-		next = withNext(plugins[i], next)
+	for _, p := range slices.Backward(plugins) {
+		next = withNext(p, next)
 	}
 	w := nonwriter.New(q.w)
 	_, _ = next.ServeDNS(ctx, w, q.msg.Copy()) // a failure leaves no reply, and the chain then reports it

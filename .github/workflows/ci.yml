@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint lint-workflows, test demo, test-race, test-release]
+        targets: [lint lint-workflows, test demo, test-race, test-chart test-release]
     steps:
       - uses: actions/checkout@v5
         with:
@@ -27,6 +27,10 @@ jobs:
           go-version: 1.26.x
           check-latest: true
           cache-dependency-path: "**/go.sum"
+      - uses: mamba-org/setup-micromamba@v3 # for Helm
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: make ${{ matrix.targets }}
 
   alerts:

@@ -27,7 +27,7 @@ func TestValuesThatAreRefused(t *testing.T) {
 		`{"clusterDNS": "10.96.0.10 {"}`: "set it to the address of cluster DNS",
 		`{"clusterDNS": "10.96.0.10", "service": {"clusterIP": "10.96.0.10"}}`: "would ask itself",
 		`{"clusterDNS": "none", "replicas": 3}`:                                "'replicas' not allowed",
-		`{"clusterDNS": "none", "image": {"respository": "a"}}`:                "'respository' not allowed",
+		`{"clusterDNS": "none", "image": {"repo": "a"}}`:                       "'repo' not allowed",
 		`{"clusterDNS": "none", "replicaCount": "two"}`:                        "replicaCount",
 		`{"clusterDNS": "none", "clusterDomain": "a {\n}"}`:                    "clusterDomain",
 		`{"clusterDNS": "none", "zones": ["db"]}`:                              "want a CIDR",
@@ -46,7 +46,7 @@ func TestTheChartsGrammarIsThePlugins(t *testing.T) {
 		"wait 0", "wait 1500ms", "wait 4.5s", "wait 5s", "wait 5.1s", "wait 5001ms", "wait 2", "ttl 0", "ttl 3600", "ttl 3601", "ttl -1",
 		"addresses all", "addresses some", "startup_timeout 1m30s", "startup_timeout -1s", "alias  svc\tdb/etcd hcp-*", "alias svc", "alias pod db",
 		"namespaces db hcp-[0-9]?", "namespaces db/etcd", "namespaces DB", "exclude */etcd", "exclude [a-", "exclude a/b/c", "assume db", "assume",
-		"forwarders dns", "forwarders dns-*", "asume db",
+		"forwarders dns", "forwarders dns-*", "guess db",
 	} {
 		plain, err := corefile.Parse(". {\nkubernetes cluster.local\npodptr {\n"+line+"\n}\n}\n", 53)
 		rig.Check(t, err)

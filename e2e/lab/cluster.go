@@ -38,7 +38,7 @@ const (
 	controlDir = runDir + "/control-plane"
 )
 
-// AdmissionPolicyFlags, as [Options.APIServerFlags], turn on MutatingAdmissionPolicy in its version v1beta1.
+// AdmissionPolicyFlags are the [Options.APIServerFlags] that turn on MutatingAdmissionPolicy in its version v1beta1.
 var AdmissionPolicyFlags = []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"}
 
 // Family selects the address families of pods and Services.

@@ -37,10 +37,10 @@ func (o *Obstacle) Unwrap() error { return o.error }
 // UnknownTaint stands for the key of a taint that could not be seen.
 const UnknownTaint = "TAINT_KEY"
 
-var wantsCredentials = regexp.MustCompile(`(?i)\b40[13]\b|unauthorized|authoriz|authenticat|denied|credentials`)
+var registryRefusal = regexp.MustCompile(`(?i)\b40[13]\b|unauthorized|authoriz|authenticat|denied|credentials`)
 
 func pullFailure(err error) error {
-	if wantsCredentials.MatchString(err.Error()) {
+	if registryRefusal.MatchString(err.Error()) {
 		return &Obstacle{error: err, PullSecret: true}
 	}
 	return err
@@ -66,8 +66,8 @@ func NotCreated(err error) error {
 const (
 	// scaleUpTime is how long a node autoscaler takes to say that it adds a node for a pod.
 	scaleUpTime = 12 * time.Second
-	// passingTaints are Kubernetes' own, for a node that starts, drains or is unwell.
-	passingTaints = "node.kubernetes.io/"
+	// transientTaints are Kubernetes' own, for a node that starts, drains or is unwell.
+	transientTaints = "node.kubernetes.io/"
 )
 
 var taintedNodes = regexp.MustCompile(`(\d+) node\(s\) had untolerated taint`)
@@ -87,8 +87,8 @@ func unschedulable(ctx context.Context, client kubernetes.Interface, pod *corev1
 	if len(missing) == 0 {
 		return err
 	}
-	// A patch replaces the whole list. Admission adds those for passing taints by itself.
-	own := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return strings.HasPrefix(t.Key, passingTaints) })
+	// A patch replaces the whole list. Admission adds those for transient taints by itself.
+	own := slices.DeleteFunc(slices.Clone(pod.Spec.Tolerations), func(t corev1.Toleration) bool { return strings.HasPrefix(t.Key, transientTaints) })
 	return poll.Permanent(&Obstacle{error: err, Tolerations: append(own, missing...)})
 }
 
@@ -99,7 +99,7 @@ func nodeIsComing(ctx context.Context, client kubernetes.Interface, pod *corev1.
 }
 
 // missingTolerations returns the fewest that open a node to the pod, preferring one outside the control plane.
-// There are none if a node has only passing taints.
+// There are none if a node has only transient taints.
 func missingTolerations(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) []corev1.Toleration {
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: labels.Set(pod.Spec.NodeSelector).String()})
 	if err != nil || len(nodes.Items) == 0 {
@@ -110,7 +110,7 @@ func missingTolerations(ctx context.Context, client kubernetes.Interface, pod *c
 		var missing []corev1.Toleration
 		for _, taint := range node.Spec.Taints {
 			tolerated := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
-			if !tolerated && taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, passingTaints) {
+			if !tolerated && taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, transientTaints) {
 				missing = append(missing, corev1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 			}
 		}

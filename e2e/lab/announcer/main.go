@@ -113,13 +113,13 @@ func (c config) patch(resource string, patch []byte) error {
 		Timeout:   time.Minute,
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}},
 	}
-	request, err := http.NewRequest(http.MethodPatch, c.Server+resource, bytes.NewReader(patch)) //nolint:gosec // the lab's own API server
+	request, err := http.NewRequest(http.MethodPatch, c.Server+resource, bytes.NewReader(patch))
 	if err != nil {
 		return err
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Token)
 	request.Header.Set("Content-Type", "application/merge-patch+json")
-	response, err := client.Do(request) //nolint:gosec // the lab's own API server
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func (o Overrides) Apply(meta *metav1.ObjectMeta, spec *corev1.PodSpec) error {
 	}
 	// A patch puts the containers that it names first, but the commands know the pod's own by their places.
 	place := func(c corev1.Container) uint {
-		return uint(slices.IndexFunc(spec.Containers, func(own corev1.Container) bool { return own.Name == c.Name })) //nolint:gosec // -1, for a new one, comes last
+		return uint(slices.IndexFunc(spec.Containers, func(own corev1.Container) bool { return own.Name == c.Name })) // -1, for a new one, comes last
 	}
 	slices.SortStableFunc(pod.Spec.Containers, func(a, b corev1.Container) int { return cmp.Compare(place(a), place(b)) })
 	if len(pod.Spec.Containers) < len(spec.Containers) || pod.Spec.Containers[len(spec.Containers)-1].Name != spec.Containers[len(spec.Containers)-1].Name {

@@ -16,11 +16,11 @@ var explained = regexp.MustCompile(`Replace\s+([A-Z_]{3,})\s+with\s`)
 // Take returns the lines that output has for pasting under its first step of a kind, without their indentation.
 // values are pairs of a placeholder and what the user puts in its place. The test fails if there is no such
 // step, if a placeholder that the output explains stays unfilled, or if one is filled that it does not explain.
-func Take(t testing.TB, output string, kind advice.Kind, values ...string) string {
-	t.Helper()
+func Take(tb testing.TB, output string, kind advice.Kind, values ...string) string {
+	tb.Helper()
 	at := pattern(kind).FindStringIndex(output)
 	if at == nil {
-		t.Fatalf("no step %q in:\n%s", kind.Format(), output)
+		tb.Fatalf("no step %q in:\n%s", kind.Format(), output)
 	}
 	rest := strings.Split(output[at[1]:], "\n")
 	indent := indentation(rest[0])
@@ -32,7 +32,7 @@ func Take(t testing.TB, output string, kind advice.Kind, values ...string) strin
 		lines = append(lines, strings.TrimPrefix(line, indent))
 	}
 	if len(lines) == 0 {
-		t.Fatalf("step %q has nothing to paste in:\n%s", kind.Format(), output)
+		tb.Fatalf("step %q has nothing to paste in:\n%s", kind.Format(), output)
 	}
 	text := strings.Join(lines, "\n")
 	given := map[string]string{}
@@ -42,13 +42,13 @@ func Take(t testing.TB, output string, kind advice.Kind, values ...string) strin
 	for _, match := range explained.FindAllStringSubmatch(output[at[1]:], -1) {
 		value, ok := given[match[1]]
 		if !ok && strings.Contains(text, match[1]) {
-			t.Fatalf("the test has no value for %s in:\n%s", match[1], text)
+			tb.Fatalf("the test has no value for %s in:\n%s", match[1], text)
 		}
 		text = strings.ReplaceAll(text, match[1], value)
 	}
 	for word := range given {
 		if strings.Contains(text, word) {
-			t.Fatalf("nothing explains %s in:\n%s", word, output)
+			tb.Fatalf("nothing explains %s in:\n%s", word, output)
 		}
 	}
 	return text
