@@ -101,12 +101,22 @@ func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg, addr netip.Addr) [
 		return nil
 	}
 	// Asking the plugin adds a fifth to the cost of a query, so the usual cases are read from its index.
-	switch endpoints := k.endpointsAt(make([]endpoint, 0, 4), addr); {
-	case len(endpoints) == 0:
-		return nil
-	case len(endpoints) == 1 && endpoints[0].Hostname != "" && len(k.Namespaces) == 0:
-		return []string{endpoints[0].Hostname + "." + endpoints[0].slice.Index + k.suffix}
+	endpoints := k.endpointsAt(make([]endpoint, 0, 4), addr)
+	names := make([]string, len(endpoints))
+	for i, e := range endpoints {
+		switch {
+		case len(k.Namespaces) > 0, e.Hostname == "" && (k.podNames || !addr.Is4()):
+			return k.askForPointerNames(ctx, r)
+		case e.Hostname == "":
+			names[i] = strings.ReplaceAll(e.IP, ".", "-") + "." + e.slice.Index + k.suffix
+		default:
+			names[i] = e.Hostname + "." + e.slice.Index + k.suffix
+		}
 	}
+	return names
+}
+
+func (k Plugin) askForPointerNames(ctx context.Context, r *dns.Msg) []string {
 	var names []string
 	services, _ := k.Reverse(ctx, request.Request{Req: r}, false, plugin.Options{}) // the error says that there are none
 	for _, s := range services {

@@ -22,6 +22,8 @@ type Plugin struct {
 	domains []string       // its forward zones
 	suffix  string         // what follows HOSTNAME.SERVICE.NAMESPACE in its PTRs
 	reverse []netip.Prefix // the addresses of its reverse zones
+	// podNames is endpoint_pod_names. It is also set where a CoreDNS release has moved that, which is only slower.
+	podNames bool
 }
 
 // In returns the block's kubernetes plugin, or an unconfigured one if it has none.
@@ -34,7 +36,8 @@ func In(block *dnsserver.Config) Plugin {
 
 // Of wraps a configured plugin.
 func Of(k *kubernetes.Kubernetes) Plugin {
-	p := Plugin{Kubernetes: k}
+	podNames := reflect.ValueOf(k).Elem().FieldByName("endpointNameMode")
+	p := Plugin{Kubernetes: k, podNames: !podNames.IsValid() || !podNames.IsZero()}
 	for _, zone := range k.Zones {
 		if prefix, ok := arpa.ParseZone(zone); ok {
 			p.reverse = append(p.reverse, prefix)
