@@ -1,4 +1,4 @@
-// Package configure is the command that changes podptr's options in an dnscmd.
+// Package configure is the command that changes podptr's options in an installation.
 package configure
 
 import (
