@@ -29,7 +29,7 @@ func TestOverridesThatInstallPrints(t *testing.T) {
 		kubectl -n podptr wait quota/cpu --for='jsonpath={.status.used.limits\.cpu}=0' --timeout=1m
 		kubectl -n podptr create secret docker-registry login --docker-username=podptr --docker-password=example --docker-server=`+registry)
 	t.Cleanup(func() {
-		user.Run(t, "kubectl podptr uninstall --force; kubectl -n podptr delete pods --all --force; kubectl delete namespace podptr")
+		user.Run(t, "kubectl podptr uninstall --force; kubectl -n podptr delete pods --all --now; kubectl delete namespace podptr")
 	})
 
 	var flag string

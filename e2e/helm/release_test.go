@@ -81,7 +81,7 @@ func TestTheManualsInstall(t *testing.T) {
 	// This cluster's DNS Service has another name, and its node a taint.
 	lines := strings.Replace(strings.TrimSpace(user.Manual(t, "helm.md", "The standalone's chart")[0]), "kube-dns", "coredns", 1)
 	t.Cleanup(func() {
-		user.Run(t, "helm -n podptr uninstall podptr --wait; kubectl -n podptr delete pods --all --force; kubectl delete namespace podptr")
+		user.Run(t, "helm -n podptr uninstall podptr --wait; kubectl -n podptr delete pods --all --now; kubectl delete namespace podptr")
 	})
 	notes := user.Run(t, lines+" --set 'tolerations[0].operator=Exists'")
 	wantTheUsersAnswers(t, user.Run(t, regexp.MustCompile(`kubectl .* get service .*`).FindString(notes)))

@@ -81,12 +81,13 @@ func (e *Etcd) Close() error {
 	return e.etcdBase.Close()
 }
 
-// Clear kills the members and deletes their Service and Secret, so that the namespace can have another etcd at once.
+// Clear deletes the members with their Service and Secret, so that the namespace can have another etcd. It waits
+// until they have stopped: after a forced deletion they would go on asking DNS for a few seconds.
 func (e *Etcd) Clear() error {
 	e.members.Close()
 	ctx, core, namespace := context.Background(), e.cluster.Client.CoreV1(), e.options.Namespace
-	return errors.Join(
-		core.Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{}),
+	_, err := e.cluster.Kubectl(ctx, "--namespace="+namespace, "delete", "pods", "--all", "--now", "--timeout=2m")
+	return errors.Join(err,
 		core.Services(namespace).Delete(ctx, EtcdService, metav1.DeleteOptions{}),
 		core.Secrets(namespace).Delete(ctx, EtcdSecret, metav1.DeleteOptions{}),
 	)

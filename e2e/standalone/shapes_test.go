@@ -54,8 +54,8 @@ func (s shape) run(t *testing.T) {
 		user.Run(t, "kubectl delete --ignore-not-found -f "+file+`
 			kubectl delete clusterroles,clusterrolebindings,priorityclasses -l app.kubernetes.io/name=podptr
 			kubectl -n podptr delete deployments,replicasets --all
-			kubectl delete pods -A -l k8s-app=kube-dns --force
-			kubectl -n podptr delete pods --all --force
+			kubectl delete pods -A -l k8s-app=kube-dns --now
+			kubectl -n podptr delete pods --all --now
 			kubectl delete namespace podptr --ignore-not-found --timeout=2m`)
 	})
 	rig.Check(t, cluster.AwaitRollout(t.Context(), s.Namespace, s.Kind+"/"+s.Name), lab.AwaitSteadyDNS(t.Context()))
