@@ -46,7 +46,7 @@ func (p *podPTR) addressRecords(q *clientQuery, m podindex.Member, addrs []netip
 	}
 	own := addrs
 	for _, e := range p.kubernetes.EndpointsOf(m) {
-		if !unwanted(e.Addr) && !slices.Contains(addrs, e.Addr) && !p.hasMoved(e, own) {
+		if !unwanted(e.Addr) && !slices.Contains(addrs, e.Addr) && !p.hasMoved(m, e, own) {
 			addrs = append(addrs, e.Addr)
 		}
 	}
@@ -60,9 +60,9 @@ func (p *podPTR) addressRecords(q *clientQuery, m podindex.Member, addrs []netip
 	return records
 }
 
-// hasMoved reports whether an endpoint's pod is known to have one of addrs by now.
-func (p *podPTR) hasMoved(e kubeplugin.Endpoint, addrs []netip.Addr) bool {
+// hasMoved reports whether the pod of one of m's endpoints is known to have one of addrs by now.
+func (p *podPTR) hasMoved(m podindex.Member, e kubeplugin.Endpoint, addrs []netip.Addr) bool {
 	return p.shared.index.Healthy() && slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
-		return slices.ContainsFunc(p.claimants(addr), func(c podindex.Claimant) bool { return c.Pod == e.Pod })
+		return slices.ContainsFunc(p.claimants(addr), func(c podindex.Claimant) bool { return c.Name == m.Name && c.Pod == e.Pod })
 	})
 }

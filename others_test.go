@@ -35,6 +35,9 @@ func TestOtherPluginsAnswers(t *testing.T) {
 	handMade.Name, handMade.Endpoints[0].TargetRef = "hand-made", nil
 	lost := fixture.With(member.DeepCopy(), fixture.OnLostNode)
 	older := fixture.With(fixture.Pod("web", "older", peer), func(p *corev1.Pod) { p.CreationTimestamp.Time = time.Unix(1, 0) })
+	// The member shares its name with another, whose pod has a namesake elsewhere that still shows the member's address.
+	twin := fixture.With(fixture.Member("db", "etcd", "twin", free), func(p *corev1.Pod) { p.Spec.Hostname = "etcd-0" })
+	namesake := fixture.With(fixture.Member("web", "etcd", "twin", peer), func(p *corev1.Pod) { p.CreationTimestamp.Time = time.Unix(1, 0) })
 	named := func(name string, delay time.Duration) upstream { return upstream{map[string]string{peer: name}, delay} }
 	type objects = []fakeapi.Object
 	for name, tc := range map[string]struct {
@@ -63,7 +66,10 @@ func TestOtherPluginsAnswers(t *testing.T) {
 		"a slow upstream":            {blockSpec{upstream: named(seed, 260*time.Millisecond)}, nil, peer, ptr, ptrTo(own)},
 		"kubernetes has the address": {blockSpec{upstream: named(seed, 0)}, objects{fixture.Slice(etcd, member)}, peer, ptr, ptrTo(own)},
 		"a hand-made endpoint":       {blockSpec{}, objects{handMade}, etcd0, a, "NOERROR aa 5 A " + peer + " 5 A 192.0.2.9 |"},
-		"header":                     {blockSpec{between: []string{"header {\n response set ra\n}"}}, nil, etcd0, a, "NOERROR aa ra 5 A " + peer + " |"},
+		"a pod's namesake": {
+			blockSpec{}, objects{fixture.Slice(etcd, member, twin), fixture.Headless("web", "etcd"), namesake}, etcd0, a, "NOERROR aa 5 A " + peer + " 5 A " + free + " |",
+		},
+		"header": {blockSpec{between: []string{"header {\n response set ra\n}"}}, nil, etcd0, a, "NOERROR aa ra 5 A " + peer + " |"},
 
 		"kubernetes has ttl 0":     {blockSpec{kubernetes: "ttl 0"}, nil, etcd0, a, "NOERROR aa 0 A " + peer + " |"},
 		"kubernetes has ttl 30":    {blockSpec{kubernetes: "ttl 30"}, nil, peer, ptr, ptrTo(own)},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // generated is a cluster and a server block. Its pools are small, so that names and addresses collide.
@@ -30,17 +31,20 @@ type generated struct {
 func (g *generated) oneIn(n int) bool           { return g.IntN(n) == 0 }
 func (g *generated) pick(from ...string) string { return from[g.IntN(len(from))] }
 
+// seededUID makes a run repeatable: of pods that show one address and are as old, the UID picks the likeliest.
+func (g *generated) seededUID(pod *corev1.Pod) { pod.UID = types.UID(fmt.Sprintf("%032x", g.Uint64())) }
+
 func generate(seed uint64) *generated {
 	g := &generated{Rand: rand.New(rand.NewPCG(seed, 0)), api: fakeapi.New(), members: map[string][]*corev1.Pod{}, etcd: map[string]bool{}}
 	for i := range 14 {
 		g.addrs = append(g.addrs, fmt.Sprint("10.244.0.", i+1))
 	}
 	for _, namespace := range []string{"db", "web"} {
-		g.api.Apply(fixture.Namespace(namespace), fixture.Pod(namespace, "plain", g.pick(g.addrs...)))
+		g.api.Apply(fixture.Namespace(namespace), fixture.With(fixture.Pod(namespace, "plain", g.pick(g.addrs...)), g.seededUID))
 		g.service(namespace, "etcd")
 		g.service(namespace, "app")
 	}
-	g.api.Apply(fixture.With(fixture.Pod("kube-system", "cache", g.pick(g.addrs...)), fixture.OnNode(otherNode)))
+	g.api.Apply(fixture.With(fixture.Pod("kube-system", "cache", g.pick(g.addrs...)), fixture.OnNode(otherNode), g.seededUID))
 	g.block()
 	return g
 }
@@ -53,7 +57,7 @@ func (g *generated) service(namespace, name string) {
 	}
 	var published, inSecond []*corev1.Pod
 	for i := range 3 {
-		pod := fixture.Member(namespace, name, fmt.Sprint(name, i), g.pick(g.addrs...))
+		pod := fixture.With(fixture.Member(namespace, name, fmt.Sprint(name, i), g.pick(g.addrs...)), g.seededUID)
 		pod.Spec.Hostname = g.pick("a", "b", "c")
 		ready := g.oneIn(2)
 		switch g.IntN(8) {
