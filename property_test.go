@@ -26,6 +26,8 @@ type generated struct {
 	addrs   []string
 	members map[string][]*corev1.Pod // by name
 	etcd    map[string]bool          // the addresses that members of etcd Services show
+
+	clusterIPs int // how many Services have one
 }
 
 func (g *generated) oneIn(n int) bool           { return g.IntN(n) == 0 }
@@ -52,6 +54,10 @@ func generate(seed uint64) *generated {
 // service adds a headless Service with its pods, and the slices that the controller and a user might make.
 func (g *generated) service(namespace, name string) {
 	svc, second := fixture.Headless(namespace, name), fixture.Headless(namespace, name+"-too")
+	if g.oneIn(2) { // the Services' addresses differ, but a stale pod may show one
+		g.clusterIPs++
+		second = fixture.Service(namespace, name+"-too", fmt.Sprint(g.pick("10.96.0.", "10.244.0."), g.clusterIPs))
+	}
 	if svc.Spec.PublishNotReadyAddresses = g.oneIn(2); name == "etcd" {
 		fixture.ForEtcd(svc)
 	}
@@ -95,7 +101,7 @@ func (g *generated) block() {
 	names := slices.Sorted(maps.Keys(g.members))
 	g.spec = blockSpec{
 		podptr:     "podptr " + g.pick("", "", "", "db", "10.244.0.0/29", "{ addresses all }", "{ assume */etcd }", "{ alias svc db }", "{ exclude web }"),
-		kubernetes: g.pick("", "ttl 30", "ttl 0", "noendpoints", "namespaces db", "endpoint_pod_names"),
+		kubernetes: g.pick("", "ttl 30", "ttl 0", "noendpoints", "namespaces db", "endpoint_pod_names", "pods verified", "ignore empty_service"),
 		upstream:   upstream{names: map[string]string{}, delay: time.Duration(g.IntN(200)) * time.Millisecond},
 	}
 	for _, directive := range []string{
@@ -157,7 +163,7 @@ func (g *generated) judge(subject string, ours, theirs *dns.Msg, took time.Durat
 
 func TestNobodyButEtcdLosesAnAnswer(t *testing.T) {
 	var changed, held int
-	for seed := range uint64(60) {
+	for seed := range uint64(200) {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
 			g := generate(seed)
 			stock := g.spec
@@ -170,10 +176,13 @@ func TestNobodyButEtcdLosesAnAnswer(t *testing.T) {
 				if _, err := netip.ParseAddr(subject); err == nil {
 					qtype = dns.TypePTR
 				}
-				if g.oneIn(8) {
-					qtype = dns.TypeAAAA
+				if g.oneIn(6) {
+					qtype = []uint16{dns.TypeAAAA, dns.TypeSRV, dns.TypeTXT, dns.TypeANY}[g.IntN(4)]
 				}
 				req := query(subject, qtype)
+				if g.oneIn(8) {
+					req.Question[0].Name = strings.ToUpper(req.Question[0].Name)
+				}
 				if g.oneIn(2) {
 					req.SetEdns0(1232, false)
 				}
