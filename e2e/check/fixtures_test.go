@@ -198,6 +198,19 @@ func (p *pair) mount(files map[string]string) {
 	}
 }
 
+// keepData has the members' data outlive their pods.
+func (p *pair) keepData() {
+	p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: p.t.TempDir()}}})
+	p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/data"})
+	p.setFlags("--data-dir=/data/$(POD)")
+}
+
+// addThirdMember lets the others keep their leader while one is away.
+func (p *pair) addThirdMember() {
+	p.members = append(p.members, "etcd-2")
+	p.replaceInFlags("--initial-cluster=", "--initial-cluster=etcd-2=https://etcd-2.etcd."+p.namespace+".svc.cluster.local:2380,")
+}
+
 // prepare removes the members, and applies the Secret and the Service.
 func (p *pair) prepare() {
 	p.t.Helper()
@@ -210,7 +223,7 @@ func (p *pair) prepare() {
 	apply(p.t, "Service", p.service)
 }
 
-// start runs the members anew, with no data but what a volume of the node's has.
+// start runs the members anew, with no data unless keepData was called.
 func (p *pair) start() {
 	p.t.Helper()
 	p.prepare()

@@ -109,14 +109,12 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 		p := newPair(t, "script-exits", dns)
 		p.useScript(`[ $POD = etcd-1 ] && { echo "Error: etcdserver: member not found"; exit 1; }`)
 		p.start()
-		p.mustBlame("member not found")
+		p.mustBlame("member not found", "error:unexplained")
 	})
 	t.Run("lost-data", func(t *testing.T) {
 		t.Parallel()
 		p := newPair(t, "lost-data", dns)
-		// With a third member the others keep their leader, who knows how far the log has come.
-		p.members = append(p.members, "etcd-2")
-		p.replaceInFlags("--initial-cluster=", "--initial-cluster=etcd-2=https://etcd-2.etcd.lost-data.svc.cluster.local:2380,")
+		p.addThirdMember() // the leader knows how far the log has come
 		p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, corev1.Volume{Name: "state"})
 		p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, corev1.VolumeMount{Name: "state", MountPath: "/state"})
 		// The container's data goes with it, and the pod's /state stays.
@@ -124,7 +122,23 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 			(until busybox wget -qO- localhost:2381/health; do sleep 1; done; busybox kill 1) &
 		elif [ $POD = etcd-1 ]; then export ETCD_INITIAL_CLUSTER_STATE=existing; fi`)
 		p.start()
-		p.mustBlame("is out of range")
+		p.mustBlame("is out of range", "error:unexplained")
+	})
+	// Without podptr the member's first connections are refused too, but podptr would not bring it back.
+	t.Run("removed", func(t *testing.T) {
+		t.Parallel()
+		p := newPair(t, "removed", startDNS(t, "removed", only(corefile(kubernetesPlugin))))
+		p.addThirdMember()
+		p.keepData()
+		p.setFlags("--strict-reconfig-check=false")
+		p.start()
+		must(t, lab.Await(t.Context(), "a leader", timeout, p.hasLeader))
+		kubectl(t, "--namespace=removed", "exec", "etcd-1", "--", "sh", "-ec", `
+			id=$(busybox wget -qO- --post-data {} http://127.0.0.1:2379/v3/maintenance/status | busybox sed 's/.*"member_id":"\([0-9]*\)".*/\1/')
+			echo "{\"ID\": \"$id\"}" >/data/removal`)
+		kubectl(t, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-", "--post-file=/data/removal", "http://127.0.0.1:2379/v3/cluster/member/remove")
+		p.start()
+		p.mustBlame("permanently removed", "error:unexplained "+noPodptr)
 	})
 	t.Run("script-waits", func(t *testing.T) {
 		t.Parallel()
@@ -139,12 +153,12 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 	})
 }
 
-// mustBlame has check quote the last words of etcd-1, and point at its log.
-func (p *pair) mustBlame(words string) {
+// mustBlame has check give the findings in want, quote the last words of etcd-1, and point at its log.
+func (p *pair) mustBlame(words, want string) {
 	p.t.Helper()
 	must(p.t, p.awaitLog(words))
 	must(p.t, lab.Await(p.t.Context(), "the last words", timeout, func(context.Context) error {
-		if r := check(p.t, p.namespace, "error:unexplained"); !strings.Contains(r.output, words) || !strings.HasSuffix(r.Findings[0].Fix, "kubectl -n "+p.namespace+" logs etcd-1 -c etcd") {
+		if r := check(p.t, p.namespace, want); !strings.Contains(r.output, words) || !strings.HasSuffix(r.Findings[0].Fix, "kubectl -n "+p.namespace+" logs etcd-1 -c etcd") {
 			return fmt.Errorf("got:\n%s", r.output)
 		}
 		return nil

@@ -76,10 +76,8 @@ func orderedStartThatNeedsQuorum(p *pair) {
 
 // A cluster that has formed goes on dialling the URLs in its data, whatever its flags say later.
 func namesThatOnlyTheDataHas(p *pair) {
-	t, short := p.t, ".etcd."+p.namespace+".svc"
-	p.pod.Spec.Volumes = append(p.pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}})
-	p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/data"})
-	p.setFlags("--data-dir=/data/$(POD)")
+	short := ".etcd."+p.namespace+".svc"
+	p.keepData()
 	p.replaceInFlags(short+".cluster.local", short)
 	p.issue("*"+short, "*"+short+".cluster.local")
 	p.start()

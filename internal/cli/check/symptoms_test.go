@@ -100,8 +100,17 @@ func TestFailuresThatGoOn(t *testing.T) {
 			w.stock()
 			w.setStatus(0, crashLoop)
 			w.hasLogged(refusalOf(addr0, wildcard))
+			w.hasLogged(prober("dial tcp: lookup etcd-1.etcd: no such host"))
 			w.hasLogged(`{"level":"warn","msg":"server error","error":"the member has been permanently removed from the cluster"}`)
-		}, findings: "error:unexplained warning:podptr-missing", verdicts: bothAccepted, says: "permanently removed"},
+			w.hasLogged(`{"level":"warn","msg":"failed to publish local member to cluster through raft","error":"context canceled"}`)
+			w.hasLogged(`{"level":"fatal","msg":"listener failed","error":"server is stopping"}`)
+		}, findings: "error:unexplained warning:podptr-missing", verdicts: bothAccepted, says: "server error: the member has been permanently removed", omits: "server is stopping"},
+		{name: "a crash for another reason than the one before", spoil: func(w *world) {
+			w.setStatus(0, crashLoop)
+			w.hasLogged(`{"level":"fatal","msg":"discovery failed","error":"no peers"}`)
+			w.hasLogged(`{"level":"info","msg":"starting an etcd server","etcd-version":"3.7.4"}`)
+			w.hasLogged(`{"level":"fatal","msg":"failed to open database","error":"no space left"}`)
+		}, findings: "error:unexplained", verdicts: bothAccepted, says: "no space left"},
 		{name: "a policy around the DNS pods", spoil: func(w *world) {
 			w.others = append(w.others, &networkingv1.NetworkPolicy{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "deny"}, Spec: networkingv1.NetworkPolicySpec{PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}},

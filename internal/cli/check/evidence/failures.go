@@ -47,7 +47,7 @@ type Log struct {
 	FromEtcd bool
 	// Restarted is set if etcd has started in the last seconds.
 	Restarted bool
-	// LastWords are etcd's last failures if it gave a reason to exit, and else the last lines.
+	// LastWords say why etcd exited if it gave a reason, and else are the last lines.
 	LastWords []string
 }
 
@@ -134,12 +134,8 @@ func (g *gatherer) learnFrom(m *Member, text logText) {
 	if release, err := version.ParseGeneric(head.Version); err == nil {
 		m.Release = release
 	}
-	var words []string
-	if history.Fatal {
-		for _, f := range history.Failures {
-			words = append(words, f.Text)
-		}
-	} else {
+	words := history.Exit
+	if words == nil {
 		for line := range strings.Lines(string(text.history)) {
 			if _, rest, _ := strings.Cut(strings.TrimSpace(line), " "); rest != "" { // after the kubelet's timestamp
 				words = append(words, fmt.Sprintf("%.300s", rest))

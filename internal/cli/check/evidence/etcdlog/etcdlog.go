@@ -62,8 +62,8 @@ type Summary struct {
 	HasText bool
 	// FromEtcd is set if etcd itself has written some of it, and not only a script that starts etcd.
 	FromEtcd bool
-	// Fatal is set if one of Failures is the reason why etcd exited.
-	Fatal bool
+	// Exit ends in the reason why etcd last exited, if it gave one. Before that it has any failures that led to it.
+	Exit []string
 	// Version is etcd's, if the log includes a start.
 	Version string
 	// Recovery is set if a peer connected or a leader was elected.
@@ -74,6 +74,8 @@ type Summary struct {
 	Overflow bool
 	// Failures has each text once, the latest last.
 	Failures []Failure
+
+	exiting bool // etcd has given its reason, so further failures are only its shutting down
 }
 
 // Read reads a log to its end in constant memory. The log may be compressed with gzip, and may be

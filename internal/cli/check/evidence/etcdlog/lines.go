@@ -33,7 +33,10 @@ var events = []struct {
 	event
 	messages []string
 }{
-	{fatal, []string{`"level":"fatal"`, `"level":"panic"`, "\tfatal\t", "\tpanic\t", " C | ", "panic: ", "flag provided but not defined", "error verifying flags", "failed to verify flags"}},
+	{fatal, []string{
+		`"level":"fatal"`, `"level":"panic"`, "\tfatal\t", "\tpanic\t", " C | ", "panic: ",
+		"flag provided but not defined", "error verifying flags", "failed to verify flags", "the member has been permanently removed",
+	}},
 	{irrelevant, []string{"rejected connection on client endpoint", "rejected client connection"}},
 	{rejection, []string{"rejected connection", "rejected peer connection"}},
 	{failure, []string{
@@ -50,6 +53,8 @@ var (
 	ownLine = regexp.MustCompile(`(?:etcdmain|etcdserver|embed|rafthttp|mvcc)/\w+\.go:\d|[A-Z] \| (?:etcdmain|etcdserver|embed|rafthttp|mvcc)\b`)
 	// betweenRecords matches the gap between two JSON objects, and the time that begins a record in text.
 	betweenRecords = regexp.MustCompile(`\}\W{0,4}\{|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6} [A-Z] \|`)
+	// noPeerReached matches the reasons for an exit that leave the cause to the failures before them.
+	noPeerReached = regexp.MustCompile(`discovery failed|cannot fetch cluster info|failed to resolve`)
 
 	// The groups are the address, the SANs and the resolver's error.
 	noDNSName = regexp.MustCompile(`tls: "+([^\s"]+)"+ does not match any of DNSNames(?: \[([^\]]*)\])?( \(lookup [^()]*)?`)
@@ -105,7 +110,6 @@ func (s *Summary) addRecord(record string, at time.Time) {
 	event, message := eventIn(record)
 	// Every failure between peers is etcd's own, also in a program that embeds it and has another format.
 	s.FromEtcd = s.FromEtcd || event == rejection || event == failure || event == recovery
-	s.Fatal = s.Fatal || event == fatal
 	refusals := noDNSName.FindAllStringSubmatch(record, -1)
 	for _, match := range refusals {
 		// A member that stops cancels its lookups, and logs each as a mismatch although DNS had no say.
@@ -116,7 +120,7 @@ func (s *Summary) addRecord(record string, at time.Time) {
 	// The details usually follow the message, but precede it where a collector has sorted the keys.
 	before, after, _ := strings.Cut(record, message)
 	details := after + `"` + before
-	cause := cmp.Or(dialError.FindString(details), firstGroup(errorField, details))
+	cause := cmp.Or(dialError.FindString(details), firstGroup(errorField, record))
 	switch msg := firstGroup(msgField, record); {
 	case len(refusals) > 0:
 	case event == rejection:
@@ -124,11 +128,11 @@ func (s *Summary) addRecord(record string, at time.Time) {
 	case event == failure:
 		s.addFailure(describe(message, cause), netip.Addr{}, at)
 	case event == fatal && msg != "":
-		s.addFailure(describe(msg, cause), netip.Addr{}, at)
+		s.addExit(describe(msg, cause), at)
 	case event == fatal:
-		s.addFailure(fmt.Sprintf("%.300s", strings.TrimPrefix(message, " C | ")+after), netip.Addr{}, at)
+		s.addExit(fmt.Sprintf("%.300s", strings.TrimPrefix(message, " C | ")+after), at)
 	case event == start:
-		s.Version = cmp.Or(firstGroup(release, after), s.Version)
+		s.Version, s.exiting = cmp.Or(firstGroup(release, after), s.Version), false
 	case event == recovery:
 		s.Recovery = true
 		for i := range s.Refusals {
@@ -136,6 +140,18 @@ func (s *Summary) addRecord(record string, at time.Time) {
 		}
 		for i := range s.Failures {
 			s.Failures[i].Recovered = true
+		}
+	}
+}
+
+func (s *Summary) addExit(reason string, at time.Time) {
+	if s.addFailure(reason, netip.Addr{}, at); s.exiting {
+		return
+	}
+	s.Exit, s.exiting = nil, true
+	for _, f := range s.Failures {
+		if f.Text == reason || noPeerReached.MatchString(reason) {
+			s.Exit = append(s.Exit, f.Text)
 		}
 	}
 }
