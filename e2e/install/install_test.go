@@ -84,8 +84,14 @@ func TestUpgrade(t *testing.T) {
 		setCorefile(t, "coredns", stockCorefile+stub)
 		fails(t, "+corp.example.org:53 {", "status")
 
-		succeeds(t, "install", "--image", nextImage)
+		succeeds(t, "install", "--image", nextImage, "--overrides", `{"spec": {"containers": [{"name": "coredns", "resources": {"limits": {"cpu": "700m"}}}]}}`)
 		wantServing(t, 2, nextImage)
+		if got := kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].spec.containers[0].resources.limits.cpu}"); got != "700m 700m" {
+			t.Errorf("the pods' CPU limits are %q, want those of --overrides", got)
+		}
+		if !strings.Contains(succeeds(t, "install", "--image", image, "--dry-run"), "cpu: 700m") {
+			t.Error("the next upgrade would lose the overrides")
+		}
 		if got := corefile(t, "coredns-podptr"); !strings.Contains(got, options) || !strings.HasSuffix(got, stub) {
 			t.Errorf("the Corefile lacks the options or the stub domain:\n%s", got)
 		}
