@@ -76,7 +76,7 @@ func orderedStartThatNeedsQuorum(p *pair) {
 
 // A cluster that has formed goes on dialling the URLs in its data, whatever its flags say later.
 func namesThatOnlyTheDataHas(p *pair) {
-	short := ".etcd."+p.namespace+".svc"
+	short := ".etcd." + p.namespace + ".svc"
 	p.keepData()
 	p.replaceInFlags(short+".cluster.local", short)
 	p.issue("*"+short, "*"+short+".cluster.local")
