@@ -36,16 +36,13 @@ func TestFaultsOfEtcd(t *testing.T) {
 		}},
 		"config-file": {func(p *pair) { useConfigFile(p, "listen-peer-urls: https://0.0.0.0:2380", "  allowed-cn: [member]") }, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
 			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
-			var err error
-			p.tls, err = cluster.CA.SecretData("member", "*.etcd.config-file.svc.cluster.local")
-			must(p.t, err)
+			setCommonName(p, r)
 		}},
 		"allowed-hostname": {func(p *pair) { p.setFlags("--peer-cert-allowed-hostname=peer.example.org") }, "authentication failed", "error:cert-not-allowed",
 			func(p *pair, r report) {
 				p.issue(append(r.words(p.t, diagnose.Reissue), "*.etcd.allowed-hostname.svc.cluster.local")...)
 			}},
-		"allowed-cn": {func(p *pair) { p.setFlags("--peer-cert-allowed-cn=member") }, "authentication failed", "error:cert-not-allowed",
-			func(p *pair, r report) { p.setFlags(r.words(p.t, diagnose.AllowCommonNames)...) }},
+		"allowed-cn": {func(p *pair) { p.setFlags("--peer-cert-allowed-cn=member") }, "authentication failed", "error:cert-not-allowed", setCommonName},
 		// Another certificate from that CA would change nothing.
 		"expired-ca": {func(p *pair) {
 			expired := *certtest.CA(p.t).Certificate
@@ -183,4 +180,11 @@ func TestNoAddressIsChecked(t *testing.T) {
 			p.mustWork("").mustSay(t, "checks no certificate and no address")
 		})
 	}
+}
+
+// setCommonName reissues the peer certificate with the Common Name that the fix gives.
+func setCommonName(p *pair, r report) {
+	var err error
+	p.tls, err = cluster.CA.SecretData(r.words(p.t, diagnose.SetCommonName)[0], "*.etcd."+p.namespace+".svc.cluster.local")
+	must(p.t, err)
 }

@@ -67,7 +67,7 @@ func TestTrust(t *testing.T) {
 		}, findings: "warning:untrusted", verdicts: bothAccepted},
 		{name: "no CA file", spoil: func(*world) {}, verdicts: bothAccepted, says: "The chain to the CA was not verified"},
 		{name: "another Common Name", spoil: func(w *world) { w.flags("--peer-cert-allowed-cn=member") },
-			findings: "error:cert-not-allowed", verdicts: bothRefused, says: "\n  --peer-cert-allowed-cn=etcd\n"},
+			findings: "error:cert-not-allowed", verdicts: bothRefused, says: "this Common Name, and restart the members:\n  member\n"},
 		{name: "one of several Common Names", spoil: func(w *world) { w.flags("--peer-cert-allowed-cn=member,etcd") }, verdicts: bothAccepted},
 		{name: "a Common Name that a script fills in", spoil: func(w *world) { w.flags("--peer-cert-allowed-cn=$CN") }, verdicts: bothAccepted},
 		{name: "another hostname", spoil: func(w *world) { w.flags("--peer-cert-allowed-hostname=peer.example.org") },

@@ -5,7 +5,7 @@ import "github.com/podptr/podptr/internal/cli/advice"
 // The kinds of step that have lines to paste. e2e/check carries each out on a real etcd.
 var (
 	Reissue          = advice.NewKind("Reissue the %s certificate with these among its SANs, and restart the members:")
-	AllowCommonNames = advice.NewKind("Reissue the peer certificate with an allowed Common Name, or give every member:")
+	SetCommonName    = advice.NewKind("Reissue the peer certificate with the same SANs and this Common Name, and restart the members:")
 	SetPeerURLs      = advice.NewKind("Give the members their full names in both of these settings:")
 	SkipAddressCheck = advice.NewKind("Or have etcd trust any certificate from its CA, whatever the address, with this setting on every member:")
 	AddInitContainer = advice.NewKind("Give the pods an init container, so that the address is reported before etcd starts:")

@@ -84,15 +84,12 @@ func untrustedCertificate(e etcd, cert *evidence.Certificate, usage x509.ExtKeyU
 }
 
 // certificateNotAllowed applies each member's lists of who may be a peer, which hold in both directions.
+// The fix changes the certificate, because the lists may also admit peers that are no pods.
 func certificateNotAllowed(e etcd, cert *evidence.Certificate, _ x509.ExtKeyUsage) (faults []fault) {
 	for _, verifier := range e.Members {
 		cn := cert.Subject.CommonName
 		if allowed := verifier.Etcd.List("peer-cert-allowed-cn"); allowed != nil && !slices.Contains(allowed, cn) {
-			fix := AllowCommonNames.Step().With("--peer-cert-allowed-cn=" + strings.Join(commonNames(e), ","))
-			if verifier.Etcd.FromFile { // where the form of the value depends on the release
-				fix = say("Reissue the peer certificate with an allowed Common Name, or correct allowed-cn in the configuration file.")
-			}
-			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain, fix: steps{fix},
+			faults = append(faults, fault{code: codeCertNotAllowed, proof: certain, fix: steps{SetCommonName.Step().With(allowed[0])},
 				evidence: lines{fmt.Sprintf("%s has the Common Name %q", cert.Origin, cn), "--peer-cert-allowed-cn is " + strings.Join(allowed, ",")}})
 		}
 		if allowed := verifier.Etcd.List("peer-cert-allowed-hostname"); allowed != nil && !slices.ContainsFunc(allowed, cert.Covers) {
@@ -102,14 +99,4 @@ func certificateNotAllowed(e etcd, cert *evidence.Certificate, _ x509.ExtKeyUsag
 		}
 	}
 	return faults
-}
-
-// commonNames returns those of all the members' peer certificates.
-func commonNames(e etcd) (names lines) {
-	for _, m := range e.Members {
-		if m.Accepting != nil {
-			names = appendNew(names, m.Accepting.Subject.CommonName, m.Dialling.Subject.CommonName)
-		}
-	}
-	return names
 }
