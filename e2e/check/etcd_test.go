@@ -184,7 +184,5 @@ func TestNoAddressIsChecked(t *testing.T) {
 
 // setCommonName reissues the peer certificate with the Common Name that the fix gives.
 func setCommonName(p *pair, r report) {
-	var err error
-	p.tls, err = cluster.CA.SecretData(r.words(p.t, diagnose.SetCommonName)[0], "*.etcd."+p.namespace+".svc.cluster.local")
-	must(p.t, err)
+	p.issueAs(r.words(p.t, diagnose.SetCommonName)[0], "*.etcd."+p.namespace+".svc.cluster.local")
 }

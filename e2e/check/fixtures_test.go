@@ -159,9 +159,11 @@ func fieldVariable(name, path string) corev1.EnvVar {
 
 func (p *pair) etcd() *corev1.Container { return &p.pod.Spec.Containers[0] }
 
-func (p *pair) issue(sans ...string) {
+func (p *pair) issue(sans ...string) { p.issueAs("etcd", sans...) }
+
+func (p *pair) issueAs(commonName string, sans ...string) {
 	var err error
-	p.tls, err = cluster.CA.SecretData("etcd", sans...)
+	p.tls, err = cluster.CA.SecretData(commonName, sans...)
 	must(p.t, err)
 }
 
