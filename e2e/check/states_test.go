@@ -139,6 +139,20 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 		kubectl(t, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-", "--post-file=/data/removal", "http://127.0.0.1:2379/v3/cluster/member/remove")
 		p.start()
 		p.mustBlame("permanently removed", "error:unexplained "+noPodptr)
+
+		// What does bring it back: it is added again, and starts without its data.
+		must(t, lab.Await(t.Context(), "etcd-1 to be added", timeout, func(ctx context.Context) error {
+			_, err := cluster.Kubectl(ctx, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-",
+				`--post-data={"peerURLs": ["https://etcd-1.etcd.removed.svc.cluster.local:2380"]}`, "http://127.0.0.1:2379/v3/cluster/member/add")
+			return err
+		}))
+		p.editMember = func(pod *corev1.Pod) {
+			if etcd := &pod.Spec.Containers[0]; pod.Name == "etcd-1" {
+				etcd.Args = append(etcd.Args, "--data-dir=/data/empty", "--initial-cluster-state=existing")
+			}
+		}
+		p.start()
+		p.mustWork(noPodptr)
 	})
 	t.Run("script-waits", func(t *testing.T) {
 		t.Parallel()
