@@ -81,7 +81,7 @@ func investigate(ctx context.Context, o options, connector cmdutil.Connector, st
 }
 
 // check gathers the facts about a Service and diagnoses them. Members that have just started or been
-// mended still log failures, so where nothing else is wrong it looks again until those have ended or have lasted.
+// mended still log failures, so where the diagnosis rests on those it looks again until they have ended or have lasted.
 func check(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Service, given evidence.Given) (*report, error) {
 	for start, timeout := time.Now(), lookTimeout; ; {
 		facts, err := evidence.Gather(ctx, cluster, service, given)

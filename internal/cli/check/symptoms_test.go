@@ -63,6 +63,8 @@ func TestFailuresThatGoOn(t *testing.T) {
 			findings: "error:short-wildcard", verdicts: "dns-ok refused"},
 		{name: "a tunnel's address among the pods'", spoil: func(w *world) { w.keepsLogging(refusalOf("10.244.3.9", wildcard)) },
 			findings: "error:source-rewritten", verdicts: bothAccepted, says: "\n  --peer-skip-client-san-verification\n"},
+		{name: "the same, while a member is down", spoil: func(w *world) { w.setStatus(0, crashLoop); w.keepsLogging(refusalOf("10.244.3.9", wildcard)) },
+			findings: "error:source-rewritten", verdicts: bothAccepted},
 		{name: "the skip flag of an older release", spoil: func(w *world) { w.release = "3.5.21"; w.keepsLogging(refusalOf(nodeAddr, wildcard)) },
 			findings: "error:source-rewritten", verdicts: bothAccepted, says: "\n  --experimental-peer-skip-client-san-verification\n"},
 		{name: "an address that is not reported yet", spoil: func(w *world) {
@@ -139,6 +141,11 @@ func TestFailuresThatAreOverOrNotThePeers(t *testing.T) {
 		{name: "source NAT", spoil: func(w *world) { w.hasLogged(refusalOf(nodeAddr, wildcard)) }, findings: "warning:source-rewritten", verdicts: bothAccepted},
 		{name: "a member since replaced", spoil: func(w *world) { w.hasLogged(refusalOf("10.244.3.9", wildcard)) },
 			findings: "warning:late-address", verdicts: bothAccepted, omits: "skip-client-san"},
+		{name: "a pod deleted by force, while a member is down", spoil: func(w *world) {
+			w.setStatus(0, crashLoop)
+			w.hasLogged("flag provided but not defined: -x")
+			w.logUntil(refusalOf("10.244.3.9", wildcard), 2*time.Second)
+		}, findings: "error:unexplained warning:late-address", verdicts: bothAccepted, says: "flag provided but not defined", omits: "skip-client-san"},
 		{name: "in the container that crashed", spoil: func(w *world) {
 			w.hasLogged(refusalOf(addr1, wildcard))
 			w.logs[0].previous = true

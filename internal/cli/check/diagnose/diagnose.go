@@ -84,11 +84,14 @@ func Diagnose(facts *evidence.Facts) *Report {
 	return newReport(e, applyRules(e))
 }
 
-// MayBeRecovering reports whether the only errors are failures in the members' logs, which can outlast their cause.
+// MayBeRecovering reports whether the diagnosis rests on lines in the members' logs that can outlast their cause.
 func MayBeRecovering(facts *evidence.Facts) bool {
-	h := healthOf(facts)
-	return h.state == Fails && len(h.down) == 0 && facts.Any((*member).LogsFailures) &&
-		!slices.ContainsFunc(applyRules(etcd{facts, health{state: Works}}), fault.isError)
+	e := etcd{facts, healthOf(facts)}
+	if e.state != Fails || !e.Any((*member).LogsFailures) {
+		return false
+	}
+	onlyLogsFail := len(e.down) == 0 && !slices.ContainsFunc(applyRules(etcd{facts, health{state: Works}}), fault.isError)
+	return onlyLogsFail || mayRefuseADeletedPod(e)
 }
 
 func applyRules(e etcd) (faults []fault) {

@@ -128,6 +128,14 @@ func mayHaveBeenAPod(e etcd, addr netip.Addr) bool {
 	return addr != first && addr != first.Next() && e.Any(func(m *member) bool { return slices.ContainsFunc(m.Addrs, network.Contains) })
 }
 
+// mayRefuseADeletedPod reports whether a refusal that goes on can be of a pod that was deleted by force.
+// Such a pod dials on for a moment, and only time tells its address from a tunnel's.
+func mayRefuseADeletedPod(e etcd) bool {
+	return !e.Any(lacksAddress) && slices.ContainsFunc(refusalsThatAre(e.Facts, evidence.Ongoing), func(r evidence.Refusal) bool {
+		return r.Source == evidence.SourceUnknown && mayHaveBeenAPod(e, r.Addr)
+	})
+}
+
 // refusedStranger reports the refused addresses that are no member's, and were none's.
 func refusedStranger(e etcd) (faults []fault) {
 	for _, r := range e.Refusals {
