@@ -93,7 +93,7 @@ func raceOwner(e etcd, r evidence.Refusal) (owner string, stillOut bool) {
 		return ", and belonged to " + r.Owner + ", which has exited", fails && evidence.BelongsTo(r.Pod, e.Service)
 	case r.Source == evidence.SourceUnknown && ongoing && e.Any(lacksAddress):
 		return ", while a member's address is not reported yet", true
-	case r.Source == evidence.SourceUnknown && !ongoing && mayHaveBeenAPod(e, r.Addr):
+	case !ongoing && mayHaveBeenAPod(e, r):
 		return ", and is no pod's now: most likely it was a member's that has been replaced", false
 	}
 	return "", false
@@ -117,9 +117,13 @@ func timesRefused(r evidence.Refusal) string {
 	return fmt.Sprintf("%s was refused %s", r.Addr, cmdutil.Plural(r.Count, "time"))
 }
 
-// mayHaveBeenAPod reports whether addr is near a member's, and not one of the first two of its
-// subnet, which go to a node's bridge and tunnel.
-func mayHaveBeenAPod(e etcd, addr netip.Addr) bool {
+// mayHaveBeenAPod reports whether the refused address is nobody's now, is near a member's, and is not one of
+// the first two of its subnet, which go to a node's bridge and tunnel.
+func mayHaveBeenAPod(e etcd, r evidence.Refusal) bool {
+	if r.Source != evidence.SourceUnknown {
+		return false
+	}
+	addr := r.Addr
 	network, subnet := netip.PrefixFrom(addr, 12), netip.PrefixFrom(addr, 24)
 	if addr.Is6() {
 		network, subnet = netip.PrefixFrom(addr, 48), netip.PrefixFrom(addr, 120)
@@ -132,7 +136,7 @@ func mayHaveBeenAPod(e etcd, addr netip.Addr) bool {
 // Such a pod dials on for a moment, and only time tells its address from a tunnel's.
 func mayRefuseADeletedPod(e etcd) bool {
 	return !e.Any(lacksAddress) && slices.ContainsFunc(refusalsThatAre(e.Facts, evidence.Ongoing), func(r evidence.Refusal) bool {
-		return r.Source == evidence.SourceUnknown && mayHaveBeenAPod(e, r.Addr)
+		return mayHaveBeenAPod(e, r)
 	})
 }
 
