@@ -21,18 +21,6 @@ func startSeed(t *testing.T, options lab.EtcdOptions) *lab.Etcd {
 	return etcd
 }
 
-// failJoin has a new member try, and waits until its pod has failed.
-func failJoin(t *testing.T, etcd *lab.Etcd, namespace string) {
-	t.Helper()
-	result, err := etcd.Join(t.Context())
-	must(t, err)
-	if result.Joined {
-		t.Fatal("the member joined, and should have been refused")
-	}
-	_, err = cluster.AwaitPod(t.Context(), namespace, result.Member, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
-	must(t, err)
-}
-
 func mustJoin(t *testing.T, etcd *lab.Etcd) {
 	t.Helper()
 	result, err := etcd.Join(t.Context())
@@ -51,14 +39,16 @@ func delayAddress(pod *corev1.PodSpec, seconds string) {
 func TestJoinerThatHasJustLostTheRace(t *testing.T) {
 	t.Parallel()
 	const namespace = "just-lost"
-	failJoin(t, startSeed(t, lab.EtcdOptions{Namespace: namespace, EditPod: func(pod *corev1.PodSpec) { delayAddress(pod, "2") }}), namespace)
+	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, EditPod: func(pod *corev1.PodSpec) { delayAddress(pod, "2") }})
+	must(t, etcd.JoinUntilRefused(t.Context()))
 	r := run(t.Context(), "", lab.EtcdService, "-n", namespace)
 	if r.exitCode != 1 || r.Findings[0].Code != "podptr-missing" || !strings.Contains(r.Findings[0].Fix, "again. It never restarts") {
 		t.Errorf("want podptr-missing first, with a fix that has the pod made again:\n%s", r.output)
 	}
 }
 
-// The wildcard is short, so a member passes only once the Service's own name resolves to it.
+// The wildcard is short, so a member passes only once the Service's own name resolves to it. etcd asks for that
+// name as soon as it has the PTR, which is usually a few milliseconds before the EndpointSlice has the member.
 func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 	t.Parallel()
 	dns := startDNS(t, "service-name", only(withOptions()))
@@ -70,7 +60,7 @@ func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 			}
 		}}
 	}
-	failJoin(t, startSeed(t, options("service-name")), "service-name")
+	must(t, startSeed(t, options("service-name")).JoinUntilRefused(t.Context()))
 	sans := check(t, "service-name", "error:short-wildcard").take(t, diagnose.Reissue)
 	mustJoin(t, startSeed(t, options("reissued", strings.Fields(strings.ReplaceAll(sans, "service-name", "reissued"))...)))
 }
@@ -90,7 +80,7 @@ func TestLateAddress(t *testing.T) {
 					must(t, yaml.Unmarshal([]byte(pasted), pod))
 				}
 			}})
-			failJoin(t, etcd, namespace)
+			must(t, etcd.JoinUntilRefused(t.Context()))
 			r := check(t, namespace, "error:late-address")
 
 			if namespace == "assume" {
@@ -140,7 +130,7 @@ func TestSourceNAT(t *testing.T) {
 			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
 			defer rewriteSource(t, namespace, lab.NodeIPv4)()
-			failJoin(t, etcd, namespace)
+			must(t, etcd.JoinUntilRefused(t.Context()))
 			check(t, namespace, "error:source-rewritten "+noPodptr).mustBlameNode(t, lab.NodeName, lab.NodeIPv4)
 		})
 	}
@@ -162,7 +152,7 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 		fmt.Sprintf(`--patch={"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, address))
 
 	stopRewriting := rewriteSource(t, namespace, address)
-	failJoin(t, etcd, namespace)
+	must(t, etcd.JoinUntilRefused(t.Context()))
 	check(t, namespace, "error:source-rewritten").mustBlameNode(t, node, address)
 
 	stopRewriting()

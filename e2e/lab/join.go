@@ -113,6 +113,23 @@ func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
 	return result, err
 }
 
+// JoinUntilRefused starts new members until one is refused, and waits until its pod has failed.
+// One try would not do: most refusals come of a race, which a member now and then wins.
+func (e *Etcd) JoinUntilRefused(ctx context.Context) (err error) {
+	const tries = 10
+	var result JoinResult
+	for range tries {
+		if result, err = e.Join(ctx); err != nil {
+			return err
+		}
+		if !result.Joined && len(result.Refusals) > 0 {
+			_, err = e.cluster.AwaitPod(ctx, e.options.Namespace, result.Member, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
+			return err
+		}
+	}
+	return errors.Join(fmt.Errorf("none of %d members was refused", tries), result.Err())
+}
+
 func (e *Etcd) readLogs(ctx context.Context, result *JoinResult) (err error) {
 	if result.Log, err = e.cluster.containerLog(ctx, e.options.Namespace, result.Member, etcdjoin.Container); err != nil {
 		return err

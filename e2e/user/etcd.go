@@ -17,8 +17,7 @@ const LateAddress = "late-address"
 // An Etcd is a real one, whose certificate has only a wildcard, and whose members never restart.
 type Etcd struct {
 	*lab.Etcd
-	t         *testing.T
-	namespace string
+	t *testing.T
 }
 
 // StartEtcd starts the first member. Each of pasted is YAML for the members' spec, or [LateAddress]. The test must call Remove.
@@ -34,7 +33,7 @@ func StartEtcd(t *testing.T, cluster *lab.Cluster, namespace string, pasted ...s
 		}
 	}})
 	rig.Check(t, err)
-	return Etcd{etcd, t, namespace}
+	return Etcd{etcd, t}
 }
 
 // MustJoin adds a member, which must join at its first start.
@@ -42,16 +41,6 @@ func (e Etcd) MustJoin() {
 	e.t.Helper()
 	result, err := e.Join(e.t.Context())
 	rig.Check(e.t, errors.Join(err, result.Err()))
-}
-
-// MustBeRefused adds a member, which must be refused and exit.
-func (e Etcd) MustBeRefused() {
-	e.t.Helper()
-	result, err := e.Join(e.t.Context())
-	if rig.Check(e.t, err); result.Joined || len(result.Refusals) == 0 {
-		e.t.Fatalf("%s joined: %t, after %d refusals", result.Member, result.Joined, len(result.Refusals))
-	}
-	Run(e.t, "kubectl -n "+e.namespace+" wait pod/"+result.Member+" --for=jsonpath={.status.phase}=Failed --timeout=1m")
 }
 
 // Remove deletes the etcd, and leaves its namespace.
