@@ -73,7 +73,7 @@ func passesOnlyByLookup(e etcd, m *member) (fault, bool) {
 		return fault{}, false
 	}
 	f := fault{code: codeMemberNotCovered, fix: mendNames(e, m), evidence: lines{m.Dialling.String()},
-		reasons: lines{"No SAN matches a member's full name, so a new member passes only once another SAN resolves to it, which is too late."}}
+		reasons: lines{"No SAN matches a member's full name, so a new member passes only once another SAN resolves to it, which is usually too late."}}
 	if form := aliasForm(e, m); form != "" {
 		f.code, f.reasons, f.fix = codeShortWildcard, nil, append(f.fix, orAlias(e, m, form)...)
 	}
