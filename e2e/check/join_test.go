@@ -40,7 +40,7 @@ func TestJoinerThatHasJustLostTheRace(t *testing.T) {
 	t.Parallel()
 	const namespace = "just-lost"
 	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, EditPod: func(pod *corev1.PodSpec) { delayAddress(pod, "2") }})
-	must(t, etcd.JoinUntilRefused(t.Context()))
+	must(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
 	r := run(t.Context(), "", lab.EtcdService, "-n", namespace)
 	if r.exitCode != 1 || r.Findings[0].Code != "podptr-missing" || !strings.Contains(r.Findings[0].Fix, "again. It never restarts") {
 		t.Errorf("want podptr-missing first, with a fix that has the pod made again:\n%s", r.output)
@@ -60,7 +60,7 @@ func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 			}
 		}}
 	}
-	must(t, startSeed(t, options("service-name")).JoinUntilRefused(t.Context()))
+	must(t, startSeed(t, options("service-name")).JoinUntilRefused(t.Context(), lab.RaceTries))
 	sans := check(t, "service-name", "error:short-wildcard").take(t, diagnose.Reissue)
 	mustJoin(t, startSeed(t, options("reissued", strings.Fields(strings.ReplaceAll(sans, "service-name", "reissued"))...)))
 }
@@ -80,7 +80,7 @@ func TestLateAddress(t *testing.T) {
 					must(t, yaml.Unmarshal([]byte(pasted), pod))
 				}
 			}})
-			must(t, etcd.JoinUntilRefused(t.Context()))
+			must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
 			r := check(t, namespace, "error:late-address")
 
 			if namespace == "assume" {
@@ -130,7 +130,7 @@ func TestSourceNAT(t *testing.T) {
 			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
 			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
 			defer rewriteSource(t, namespace, lab.NodeIPv4)()
-			must(t, etcd.JoinUntilRefused(t.Context()))
+			must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
 			check(t, namespace, "error:source-rewritten "+noPodptr).mustBlameNode(t, lab.NodeName, lab.NodeIPv4)
 		})
 	}
@@ -152,7 +152,7 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 		fmt.Sprintf(`--patch={"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, address))
 
 	stopRewriting := rewriteSource(t, namespace, address)
-	must(t, etcd.JoinUntilRefused(t.Context()))
+	must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
 	check(t, namespace, "error:source-rewritten").mustBlameNode(t, node, address)
 
 	stopRewriting()

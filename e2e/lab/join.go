@@ -113,10 +113,16 @@ func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
 	return result, err
 }
 
-// JoinUntilRefused starts new members until one is refused, and waits until its pod has failed.
-// One try would not do: most refusals come of a race, which a member now and then wins.
-func (e *Etcd) JoinUntilRefused(ctx context.Context) (err error) {
-	const tries = 10
+// The tries of [Etcd.JoinUntilRefused].
+const (
+	// Once is for a refusal that is certain, where a member that joins shows a fault.
+	Once = 1
+	// RaceTries is for a refusal that comes of a race, which a member now and then wins.
+	RaceTries = 10
+)
+
+// JoinUntilRefused starts up to tries new members until one is refused, and waits until its pod has failed.
+func (e *Etcd) JoinUntilRefused(ctx context.Context, tries int) (err error) {
 	var result JoinResult
 	for range tries {
 		if result, err = e.Join(ctx); err != nil {
@@ -127,7 +133,7 @@ func (e *Etcd) JoinUntilRefused(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return errors.Join(fmt.Errorf("none of %d members was refused", tries), result.Err())
+	return errors.Join(fmt.Errorf("no member was refused, of %d that tried", tries), result.Err())
 }
 
 func (e *Etcd) readLogs(ctx context.Context, result *JoinResult) (err error) {

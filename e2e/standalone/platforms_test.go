@@ -18,7 +18,7 @@ import (
 func fromRefusalToJoin(t *testing.T) (string, user.Etcd) {
 	t.Helper()
 	etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
-	rig.Check(t, etcd.JoinUntilRefused(t.Context()))
+	rig.Check(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
 	report := user.Fail(t, "kubectl podptr check etcd -n db", "error: podptr-missing")
 	dnsConfig := steptest.Take(t, user.Follow(t, report, advice.InstallStandalone, "REGISTRY", user.Registry), advice.NameInDNSConfig)
 	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), advice.NameInDNSConfig); remedy != dnsConfig {
