@@ -102,8 +102,8 @@ func TestAClusterLikeAKS(t *testing.T) {
 	})
 	for code, wrong := range map[string]*strings.Replacer{"zone-elsewhere": strings.NewReplacer(address, lab.UpstreamIP), "range-missing": strings.NewReplacer("10.244.", "10.42.")} {
 		step(t, code, func(t *testing.T) {
-			editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace)
-			user.Follow(t, user.AwaitProblem(t, code), advice.ForwardByPatch)
+			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
+			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), advice.ForwardByPatch) })
 			user.AwaitRoute(t, advice.Forwarded)
 		})
 	}

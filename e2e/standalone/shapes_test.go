@@ -3,14 +3,17 @@ package standalone
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"text/template"
+	"time"
 
 	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/probe"
 	"github.com/podptr/podptr/e2e/rig"
 	"github.com/podptr/podptr/e2e/user"
 )
@@ -89,6 +92,29 @@ func editKey(t *testing.T, namespace, name, key string, edit func(string) string
 	patch, err := json.Marshal(map[string]map[string]string{"data": {key: edit(text)}})
 	rig.Check(t, err)
 	kubectl(t, "--namespace="+namespace, "patch", "configmap", name, "--type=merge", "--patch="+string(patch))
+}
+
+// withReload makes an edit, and waits until each replica of cluster DNS has finished loading it. CoreDNS hashes
+// imported files after it has loaded them, so it takes an edit that comes in between for loaded, and never loads it.
+func withReload(t *testing.T, edit func()) {
+	t.Helper()
+	reloads := func(pod string) int {
+		return strings.Count(kubectl(t, "--namespace=kube-system", "logs", pod), probe.ReloadComplete)
+	}
+	before := map[string]int{}
+	for pod := range strings.FieldsSeq(kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=name")) {
+		before[pod] = reloads(pod)
+	}
+	edit()
+	rig.Check(t, lab.Await(t.Context(), "cluster DNS to reload", 2*time.Minute, func(context.Context) error {
+		user.RefreshVolumes(t)
+		for pod, count := range before {
+			if reloads(pod) == count {
+				return fmt.Errorf("%s has not reloaded", pod)
+			}
+		}
+		return nil
+	}))
 }
 
 var record = regexp.MustCompile(`(?m)^Address: [\d.]+$|name = \S+|NXDOMAIN`)
