@@ -59,16 +59,42 @@ type gatherer struct {
 	dialers map[*Server]dialer
 }
 
-// Gather takes one look at the etcd behind a Service, or behind the one whose members that only selects.
+// maxLooks keeps members that go all the time from holding [Gather] up.
+const maxLooks = 3
+
+// Gather looks at the etcd behind a Service, or behind the one whose members that only selects.
 // What it cannot read is no error, unless it finds no member.
+// It starts over if a member goes meanwhile, since DNS is then right to have forgotten it.
 func Gather(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Service, given Given) (*Facts, error) {
-	pods, err := cluster.Client.CoreV1().Pods(service.Namespace).List(ctx, metav1.ListOptions{})
+	client := cluster.Client.CoreV1().Pods(service.Namespace)
+	pods, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing pods: %w", err)
 	}
+	for looks := 1; ; looks++ {
+		facts, err := look(ctx, cluster, service, given, pods.Items)
+		if err != nil {
+			return nil, err
+		}
+		if pods, err = client.List(ctx, metav1.ListOptions{}); err != nil {
+			return nil, fmt.Errorf("listing pods: %w", err)
+		}
+		gone := facts.PodNames(func(m *Member) bool { return !m.isAmong(pods.Items) })
+		switch {
+		case gone == "":
+			return facts, nil
+		case looks == maxLooks:
+			facts.Notes = append(facts.Notes, "These pods went during the check, so findings about them may be wrong: "+gone+".")
+			return facts, nil
+		}
+	}
+}
+
+// look is one try of [Gather], with the pods of the Service's namespace.
+func look(ctx context.Context, cluster cmdutil.Cluster, service *corev1.Service, given Given, pods []corev1.Pod) (*Facts, error) {
 	g := &gatherer{
 		Facts:   &Facts{Now: time.Now(), Service: service, Given: given},
-		cluster: cluster, objects: mounts.NewReader(cluster.Client.CoreV1(), service.Namespace), pods: pods.Items, dialers: map[*Server]dialer{},
+		cluster: cluster, objects: mounts.NewReader(cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
 	}
 	if name := namingService(service, g.pods); name != service.Name {
 		if other, err := FindService(ctx, cluster.Client, service.Namespace, name); err == nil {

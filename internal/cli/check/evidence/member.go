@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"net/netip"
 	"net/url"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -39,6 +40,13 @@ type Member struct {
 	PortErr      error               // why its peer port did not answer
 	served       []*x509.Certificate // there, with the intermediates
 	Observations []Observation
+}
+
+// isAmong reports whether a later list of pods has the member's very pod, unfinished.
+func (m *Member) isAmong(pods []corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Name == m.Pod.Name && pod.UID == m.Pod.UID && membership.OfPod(&pod) != membership.Finished
+	})
 }
 
 // Hostname is the first label of the member's name.
