@@ -99,10 +99,12 @@ func editKey(t *testing.T, namespace, name, key string, edit func(string) string
 func withReload(t *testing.T, edit func()) {
 	t.Helper()
 	reloads := func(pod string) int {
-		return strings.Count(kubectl(t, "--namespace=kube-system", "logs", pod), probe.ReloadComplete)
+		log, err := cluster.PodLog(t.Context(), "kube-system", pod)
+		rig.Check(t, err)
+		return strings.Count(log, probe.ReloadComplete)
 	}
 	before := map[string]int{}
-	for pod := range strings.FieldsSeq(kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=name")) {
+	for pod := range strings.FieldsSeq(kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].metadata.name}")) {
 		before[pod] = reloads(pod)
 	}
 	edit()

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -8,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
+
+	"github.com/podptr/podptr/internal/cli/check/diagnose"
 )
 
 // The member is in the first list of pods, and DNS has forgotten it by the time that it is asked.
@@ -26,22 +29,19 @@ func TestAMemberThatGoesDuringTheCheck(t *testing.T) {
 			w.setPTR(addr1)
 			w.setHost(name1)
 			cluster, _ := w.connect() // it has no error
-			listed := false
+			lists := 0
 			cluster.Client.(*fake.Clientset).PrependReactor("list", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
-				if action.GetNamespace() != "db" || !listed {
-					listed = listed || action.GetNamespace() == "db"
+				if action.GetNamespace() != "db" {
 					return false, nil, nil
 				}
-				return true, &corev1.PodList{Items: append(tc.now(*w.pods[1]), *w.pods[0])}, nil
+				lists++
+				return lists > 1, &corev1.PodList{Items: append(tc.now(*w.pods[1]), *w.pods[0])}, nil
 			})
 			findings, err := Findings(t.Context(), cluster, "db", "etcd", strings.NewReader(refusalOf(nodeAddr, wildcard)))
 			if err != nil {
 				t.Fatal(err)
 			}
-			blamed := false
-			for _, f := range findings {
-				blamed = blamed || strings.Contains(f.Message, addr1)
-			}
+			blamed := slices.ContainsFunc(findings, func(f diagnose.Finding) bool { return strings.Contains(f.Message, addr1) })
 			if blamed != tc.blameIt {
 				t.Errorf("want a finding about %s: %t, got %+v", addr1, tc.blameIt, findings)
 			}
