@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/podptr/podptr/e2e/lab"
-	"github.com/podptr/podptr/e2e/synth"
+	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/synth"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/podptr/podptr/e2e/lab"
+	"github.com/podptr/podptr/e2e/internal/lab"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 )

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/podptr/podptr/e2e/lab"
-	"github.com/podptr/podptr/e2e/probe"
-	"github.com/podptr/podptr/e2e/synth"
+	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
+	"github.com/podptr/podptr/e2e/internal/synth"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 

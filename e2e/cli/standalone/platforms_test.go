@@ -1,0 +1,137 @@
+package standalone
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/testing/steptest"
+)
+
+// fromRefusalToJoin follows check's advice for a member that was refused. It returns the dnsConfig that
+// was printed, and an etcd in the namespace db that has it.
+func fromRefusalToJoin(t *testing.T) (string, user.Etcd) {
+	t.Helper()
+	etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
+	rig.Check(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
+	report := user.Fail(t, "kubectl podptr check etcd -n db", "error: podptr-missing")
+	dnsConfig := steptest.Take(t, user.Follow(t, report, advice.InstallStandalone, "REGISTRY", user.Registry), advice.NameInDNSConfig)
+	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), advice.NameInDNSConfig); remedy != dnsConfig {
+		t.Errorf("status has another step:\n%s", remedy)
+	}
+	etcd.Remove()
+
+	etcd = user.StartEtcd(t, cluster, "db", user.LateAddress, dnsConfig)
+	etcd.MustJoin()
+	user.Run(t, "kubectl podptr status; kubectl podptr check etcd -n db")
+	wantTheUsersAnswers(t, dnsConfig)
+	return dnsConfig, etcd
+}
+
+// A step that changed an object of the platform's would be reverted.
+func TestPlatformsThatImportNothing(t *testing.T) {
+	for name, s := range map[string]shape{"OpenShift": openShift, "RKE2": rke2} {
+		t.Run(name, func(t *testing.T) {
+			s.run(t)
+			untouched := s.versions(t)
+			lab.WithLookups(t, func() {
+				user.Fail(t, install+" --route forward", "cannot be forwarded", "Use the direct route")
+				_, etcd := fromRefusalToJoin(t)
+				etcd.Remove()
+			})
+			if now := s.versions(t); now != untouched {
+				t.Errorf("the platform's objects were written: from %s to %s", untouched, now)
+			}
+		})
+	}
+}
+
+// belongings lists all that is in the namespace podptr, and the content of the user's objects.
+func belongings(t *testing.T) string {
+	return kubectl(t, "--namespace=podptr", "get", "--output=name",
+		"configmaps,secrets,services,serviceaccounts,deployments,poddisruptionbudgets,networkpolicies,persistentvolumeclaims,cronjobs,clusterroles,clusterrolebindings,priorityclasses") +
+		kubectl(t, "get", "--filename="+testdata("belongings.yaml"), "--output=yaml") +
+		kubectl(t, "--namespace=kube-system", "get", "configmap/coredns-custom", "--output=jsonpath={.data} {.metadata.annotations}")
+}
+
+func TestAClusterLikeAKS(t *testing.T) {
+	aks.run(t)
+	kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
+	rig.Check(t, cluster.CreateNamespace(t.Context(), "podptr"))
+	etcdImage, err := cluster.EtcdImage(t.Context(), lab.Etcd37)
+	rig.Check(t, err)
+	test, before, untouched := []string{"test", "--etcd-image", etcdImage}, belongings(t), aks.versions(t)
+	wantTheUsersAnswers(t, "")
+
+	var dnsConfig string
+	step(t, "the direct route", func(t *testing.T) {
+		var etcd user.Etcd
+		dnsConfig, etcd = fromRefusalToJoin(t)
+		defer etcd.Remove()
+		if manual := strings.NewReplacer("ADDRESS", standaloneAddress(t), "NAMESPACE", "db").Replace(user.Manual(t, "install.md", "Name it in dnsConfig")[0]); manual != dnsConfig+"\n" {
+			t.Errorf("the manual has another step:\n%s", manual)
+		}
+		user.Fail(t, "kubectl podptr uninstall", "name podptr in their dnsConfig, among them db/")
+		user.Run(t, "kubectl podptr test -n db --etcd-image "+etcdImage, "The pods ask podptr directly")
+
+		// The lab's network enforces no policy, so only status can tell.
+		user.Run(t, `kubectl -n podptr patch networkpolicy podptr --type=merge -p '{"spec": {"ingress": null}}'`)
+		user.Follow(t, user.AwaitProblem(t, "blocked"), advice.AllowQueries)
+		user.Run(t, "kubectl podptr status; kubectl -n podptr delete networkpolicy podptr-queries podptr; "+install)
+	})
+	step(t, "the forwarded route", func(t *testing.T) {
+		user.Follow(t, user.Run(t, install+" --route forward"), advice.ForwardByPatch)
+		user.AwaitRoute(t, advice.Forwarded)
+		wantTheUsersAnswers(t, "")
+		etcd := user.StartEtcd(t, cluster, "forwarded")
+		defer etcd.Remove()
+		for range 3 {
+			etcd.MustJoin()
+		}
+	})
+	address := standaloneAddress(t)
+	step(t, "the limit", func(t *testing.T) {
+		for path, nameserver := range map[string]string{"forwarded": "", "direct": address} {
+			t.Run(path, func(t *testing.T) { wantTrueLimit(t, test, nameserver) })
+		}
+	})
+	for code, wrong := range map[string]*strings.Replacer{"zone-elsewhere": strings.NewReplacer(address, lab.UpstreamIP), "range-missing": strings.NewReplacer("10.244.", "10.42.")} {
+		step(t, code, func(t *testing.T) {
+			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
+			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), advice.ForwardByPatch) })
+			user.AwaitRoute(t, advice.Forwarded)
+		})
+	}
+	step(t, "uninstall", func(t *testing.T) {
+		rig.Check(t, cluster.Apply(t.Context(), `
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {namespace: default, name: asleep}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: asleep}}
+  template:
+    metadata: {labels: {app: asleep}}
+    spec:
+      containers: [{name: etcd, image: example.org/etcd}]
+      `+strings.ReplaceAll(dnsConfig, "\n", "\n      ")))
+		user.Follow(t, user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr"), advice.TakeZonesBack)
+		kubectl(t, "delete", "statefulset/asleep")
+		user.AwaitProblem(t, "no-route")
+		if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
+			t.Errorf("the ClusterRole lacks something:\n%s", log)
+		}
+		if out := user.Run(t, "kubectl podptr uninstall"); steptest.Has(out, advice.DeleteNamespace) {
+			t.Error("it offers to delete a namespace that it has not made")
+		}
+		wantTheUsersAnswers(t, "")
+	})
+	if diff := cmp.Diff(before+untouched, belongings(t)+aks.versions(t)); diff != "" {
+		t.Errorf("the user's or the platform's objects have changed (-before +after):\n%s", diff)
+	}
+}

@@ -1,0 +1,137 @@
+package standalone
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"text/template"
+	"time"
+
+	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
+)
+
+// A shape is how a platform runs cluster DNS. Its fields fill testdata/cluster-dns.yaml.
+type shape struct {
+	Namespace, Kind, Name, Service string
+	Port                           int
+	// Marks are the platform's, as YAML for each object's metadata.
+	Marks string
+	// SecondService is set where a node cache has one of its own.
+	SecondService bool
+	// Imports has the Corefile import the user's keys from coredns-custom. Otherwise it has their settings itself.
+	Imports bool
+
+	Image, StubServer string
+}
+
+var (
+	unmanaged = shape{Namespace: "kube-system", Kind: "Deployment", Name: "coredns", Service: "kube-dns", Port: 53}
+	aks       = shape{Namespace: "kube-system", Kind: "Deployment", Name: "coredns", Service: "kube-dns", Port: 53, Imports: true,
+		Marks: "labels: {addonmanager.kubernetes.io/mode: Reconcile}"}
+	openShift = shape{Namespace: "openshift-dns", Kind: "DaemonSet", Name: "dns-default", Service: "dns-default", Port: 5353,
+		Marks: "ownerReferences: [{apiVersion: operator.openshift.io/v1, kind: DNS, name: default, uid: 0a0a, controller: true}]"}
+	rke2 = shape{Namespace: "kube-system", Kind: "Deployment", Name: "rke2-coredns-rke2-coredns", Service: "rke2-coredns-rke2-coredns", Port: 53, SecondService: true,
+		Marks: "labels: {k8s-app: kube-dns}, annotations: {meta.helm.sh/release-name: rke2-coredns}"}
+)
+
+// run gives the cluster this DNS until the test ends, and removes any standalone then.
+func (s shape) run(t *testing.T) {
+	t.Helper()
+	s.Image, s.StubServer = lab.StockImageName, rig.NewAddress(t)
+	rig.Serve(t, "stub", s.StubServer, "corp.example {\n bind "+s.StubServer+"\n hosts {\n 192.0.2.8 git.corp.example\n }\n}\n")
+	var manifests strings.Builder
+	rig.Check(t, template.Must(template.ParseFiles(testdata("cluster-dns.yaml"))).Execute(&manifests, s), cluster.CreateNamespace(t.Context(), s.Namespace))
+	file := filepath.Join(t.TempDir(), "dns.yaml")
+	rig.Check(t, os.WriteFile(file, []byte(manifests.String()), 0o600))
+
+	user.Run(t, "kubectl apply -f "+file)
+	t.Cleanup(func() {
+		user.Run(t, "kubectl delete --ignore-not-found -f "+file+`
+			kubectl delete clusterroles,clusterrolebindings,priorityclasses -l app.kubernetes.io/name=podptr
+			kubectl -n podptr delete deployments,replicasets --all
+			kubectl delete pods -A -l k8s-app=kube-dns --now
+			kubectl -n podptr delete pods --all --now
+			kubectl delete namespace podptr --ignore-not-found --timeout=2m`)
+	})
+	rig.Check(t, cluster.AwaitRollout(t.Context(), s.Namespace, s.Kind+"/"+s.Name), lab.AwaitSteadyDNS(t.Context()))
+}
+
+// versions changes with any write to the platform's objects, other than to a status.
+func (s shape) versions(t *testing.T) string {
+	return kubectl(t, "--namespace="+s.Namespace, "get", "configmap/"+s.Name, "service/"+s.Service, "--output=jsonpath={..metadata.resourceVersion}") +
+		kubectl(t, "--namespace="+s.Namespace, "get", s.Kind+"/"+s.Name, "--show-managed-fields", "--output=jsonpath={.metadata.generation} {.metadata.managedFields[*].manager}")
+}
+
+func testdata(name string) string {
+	return filepath.Join(lab.Root(), "e2e", "cli", "standalone", "testdata", name)
+}
+
+func kubectl(t *testing.T, args ...string) string {
+	t.Helper()
+	out, err := cluster.Kubectl(context.WithoutCancel(t.Context()), args...)
+	rig.Check(t, err)
+	return out
+}
+
+func standaloneAddress(t *testing.T) string {
+	return kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
+}
+
+// editKey changes one key of a ConfigMap, as its owner would by hand.
+func editKey(t *testing.T, namespace, name, key string, edit func(string) string) {
+	t.Helper()
+	text := kubectl(t, "--namespace="+namespace, "get", "configmap", name, "--output=jsonpath={.data."+strings.ReplaceAll(key, ".", `\.`)+"}")
+	patch, err := json.Marshal(map[string]map[string]string{"data": {key: edit(text)}})
+	rig.Check(t, err)
+	kubectl(t, "--namespace="+namespace, "patch", "configmap", name, "--type=merge", "--patch="+string(patch))
+}
+
+// withReload makes an edit, and waits until each replica of cluster DNS has finished loading it. CoreDNS hashes
+// imported files after it has loaded them, so it takes an edit that comes in between for loaded, and never loads it.
+func withReload(t *testing.T, edit func()) {
+	t.Helper()
+	reloads := func(pod string) int {
+		log, err := cluster.PodLog(t.Context(), "kube-system", pod)
+		rig.Check(t, err)
+		return strings.Count(log, probe.ReloadComplete)
+	}
+	before := map[string]int{}
+	for pod := range strings.FieldsSeq(kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].metadata.name}")) {
+		before[pod] = reloads(pod)
+	}
+	edit()
+	rig.Check(t, lab.Await(t.Context(), "cluster DNS to reload", 2*time.Minute, func(context.Context) error {
+		user.RefreshVolumes(t)
+		for pod, count := range before {
+			if reloads(pod) == count {
+				return fmt.Errorf("%s has not reloaded", pod)
+			}
+		}
+		return nil
+	}))
+}
+
+var record = regexp.MustCompile(`(?m)^Address: [\d.]+$|name = \S+|NXDOMAIN`)
+
+// wantTheUsersAnswers has a new pod, with more YAML in its spec, ask for the user's stub domain, hosts entry and rewrite.
+func wantTheUsersAnswers(t *testing.T, spec string) {
+	t.Helper()
+	// The init container has the address reported. Until then the standalone takes the pod for a forwarder.
+	const lookups = "for name in git.corp.example. vm.example.org. api.example.org. none.example.org.; do nslookup -type=a $name; done; nslookup 192.0.2.7; true"
+	rig.Check(t, cluster.Apply(t.Context(), "apiVersion: v1\nkind: Pod\nmetadata: {namespace: default, name: client}\nspec:\n  restartPolicy: Never\n"+
+		"  initContainers: [{name: wait, image: "+lab.BusyboxImage+", command: [sleep, '2']}]\n"+
+		"  containers: [{name: client, image: "+lab.BusyboxImage+", command: [sh, -c, '"+lookups+"']}]\n  "+strings.ReplaceAll(spec, "\n", "\n  ")))
+	out := user.Run(t, `kubectl wait pod/client --for=jsonpath={.status.phase}=Succeeded --timeout=2m; kubectl logs client; kubectl delete pod/client`)
+	const want = "Address: 192.0.2.8, Address: 192.0.2.7, Address: 10.96.0.1, NXDOMAIN, name = vm.example.org"
+	if got := strings.Join(record.FindAllString(out, -1), ", "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -1,0 +1,91 @@
+package join
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/scenario"
+	"github.com/podptr/podptr/e2e/internal/synth"
+)
+
+// The members in these tests join without podptr, and so must join with it.
+
+func TestPeerOnAVMWhileAMemberIsStuck(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		via             path
+		podptr, udpOnly bool
+	}{
+		"direct":         {via: direct, podptr: true},
+		"direct udp":     {via: direct, podptr: true, udpOnly: true},
+		"node cache udp": {via: nodeCache, podptr: true, udpOnly: true},
+		"stock udp":      {via: direct, udpOnly: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, namespace := t.Context(), rig.Namespace(t)
+			corefile := lab.Corefile{Upstream: (&rig.Upstream{EveryPTR: "vm.example.net."}).Start(t)}
+			if tc.podptr {
+				corefile.Podptr = rig.Stanza(t)
+			}
+			d := startClusterDNS(t, corefile).behind(t, tc.via)
+			if tc.udpOnly {
+				rig.DropTCP(t, d.addr)
+			}
+			etcd := startSeed(t, withNameserver(onAVM(t), d.addr), d.replicas...)
+			rig.Check(t, synth.Create(ctx, cluster.Client, synth.Member(namespace, lab.EtcdService, "stuck")))
+			if tc.podptr {
+				rig.AwaitMetric(t, probe.Starting, 1, d.replicas...)
+			}
+			mustJoin(t, etcd, "from a VM")
+			if tc.podptr {
+				d.demandHolds(t)
+			}
+		})
+	}
+}
+
+// onAVM puts the first new member on the host's network, where it stands for one on a VM: it dials from the
+// pods' gateway, which is near them and no pod's. Only the upstream resolver has a name for that address.
+func onAVM(t *testing.T) lab.EtcdOptions {
+	addr, domain := rig.NewAddress(t), ".etcd."+rig.Namespace(t)+".svc.cluster.local"
+	return lab.EtcdOptions{
+		SANs: []string{"*" + domain, "*.example.net"},
+		EditPod: func(pod *corev1.PodSpec) {
+			pod.HostAliases = []corev1.HostAlias{{IP: addr, Hostnames: []string{"member-1" + domain}}}
+			if pod.Hostname == lab.EtcdSeed {
+				return
+			}
+			pod.HostNetwork = true
+			for i, arg := range pod.Containers[0].Args {
+				pod.Containers[0].Args[i] = strings.ReplaceAll(arg, "0.0.0.0", addr) // other tests have such members too
+			}
+		},
+	}
+}
+
+// The wildcard for the members' URLs is too short to match a PTR, so only the name that a second Service gives
+// them passes. An init container waits for that name.
+func TestCertificateForAnotherService(t *testing.T) {
+	t.Parallel()
+	for name, stanza := range map[string]string{"podptr": "podptr", "stock": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, namespace := t.Context(), rig.Namespace(t)
+			other := synth.Headless(namespace, "other", 2379)
+			other.Spec.Selector = map[string]string{"app": lab.EtcdService}
+			rig.Check(t, cluster.CreateNamespace(ctx, namespace), synth.CreateService(ctx, cluster.Client, other))
+			scenario.AllJoin(t, cluster, lab.EtcdOptions{
+				Nameserver: rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: stanza}).Addr,
+				Domain:     "etcd." + namespace + ".svc",
+				SANs:       []string{"*.etcd." + namespace + ".svc", "*.other." + namespace + ".svc.cluster.local"},
+				EditPod:    withInitContainer(untilResolves("other")),
+			}, 2)
+		})
+	}
+}
