@@ -12,7 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/synth"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
@@ -92,7 +92,7 @@ func (b *bench) memoryLimit() string {
 	if *gomemlimit != "rule" {
 		return *gomemlimit
 	}
-	return fmt.Sprint(manifests.MemoryFor(int64(b.pods)), "MiB")
+	return fmt.Sprint(deploy.MemoryFor(int64(b.pods)), "MiB")
 }
 
 func (l *lives) start(ctx context.Context) (err error) {

@@ -15,9 +15,10 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/kube"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 	"github.com/podptr/podptr/internal/testing/steptest"
@@ -38,9 +39,9 @@ func podptr(w *world, line string) (stdout, stderr string, code int) {
 	args, err := shlex.Split(strings.TrimPrefix(line, "kubectl podptr "))
 	w.OK(err)
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
-	code = run(args, streams, func(flags *genericclioptions.ConfigFlags) cmdutil.Connector {
-		return func() (cmdutil.Cluster, error) {
-			cluster := w.Cluster.Cluster
+	code = run(args, streams, func(flags *genericclioptions.ConfigFlags) kube.Connector {
+		return func() (kube.Cluster, error) {
+			cluster := w.Env.Cluster
 			cluster.Namespace, cluster.NamespaceGiven = *flags.Namespace, *flags.Namespace != ""
 			return cluster, nil
 		}
@@ -129,17 +130,17 @@ var troubles = map[string]func(w *world, own string){
 }
 
 // followers carry out the steps that have podptr's own commands.
-var followers = map[advice.Kind]func(w *world, text string){
-	advice.Install:           func(w *world, text string) { mustRun(w, text) },
-	advice.InstallStandalone: func(w *world, text string) { mustRun(w, text) },
-	advice.Configure:         func(w *world, text string) { mustRun(w, text) },
-	advice.Uninstall: func(w *world, text string) {
+var followers = map[remedy.Kind]func(w *world, text string){
+	remedy.Install:           func(w *world, text string) { mustRun(w, text) },
+	remedy.InstallStandalone: func(w *world, text string) { mustRun(w, text) },
+	remedy.Configure:         func(w *world, text string) { mustRun(w, text) },
+	remedy.Uninstall: func(w *world, text string) {
 		// While no pod serves, it brings DNS back even where it then refuses to delete.
 		if _, stderr, code := podptr(w, text); code != 0 && !strings.Contains(stderr, "nothing was deleted") || w.Serving() == 0 {
 			w.T.Fatalf("%s exits with %d:\n%s", text, code, stderr)
 		}
 	},
-	advice.CommitManifests: func(w *world, text string) {
+	remedy.CommitManifests: func(w *world, text string) {
 		w.Apply(mustRun(w, text))
 		if !strings.Contains(text, "--standalone") {
 			w.Scale("coredns", 0)
@@ -149,7 +150,7 @@ var followers = map[advice.Kind]func(w *world, text string){
 
 // In every state, each command that status or a refusal advises is accepted, and the problem that status printed it for is then gone.
 func TestACommandIsAdvisedOnlyWhereItIsAccepted(t *testing.T) {
-	followed := map[advice.Kind]int{}
+	followed := map[remedy.Kind]int{}
 	for baseName, b := range bases {
 		for managerName, manager := range managers {
 			for troubleName, trouble := range troubles {
@@ -177,7 +178,7 @@ func TestACommandIsAdvisedOnlyWhereItIsAccepted(t *testing.T) {
 }
 
 // followAll takes each printed step in a world of its own, which inState provides.
-func followAll(t *testing.T, followed map[advice.Kind]int, inState func(test func(*world))) {
+func followAll(t *testing.T, followed map[remedy.Kind]int, inState func(test func(*world))) {
 	printed := map[string]string{} // the code of status's problem, if it is one, by the text with the steps
 	inState(func(w *world) {
 		for _, p := range problems(w) {
@@ -215,7 +216,7 @@ func TestARepairKeepsAllThatIsSound(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(_ context.Context, w *world) {
 		editStanza("podptr 10.244.0.0/16 db 10.0.0.0/33 {\nwait 10s\nassume db/etcd DB\nexclude web\nfoo\n}")(w, clusterdns.Name)
 		_, stderr, _ := podptr(w, "install --dry-run")
-		mustRun(w, steptest.Take(t, stderr, advice.Configure))
+		mustRun(w, steptest.Take(t, stderr, remedy.Configure))
 		if want := "Options: podptr 10.244.0.0/16 cluster.local; exclude web; assume db/etcd\n"; !strings.Contains(mustRun(w, "status"), want) {
 			t.Errorf("want %q in:\n%s", want, mustRun(w, "status"))
 		}

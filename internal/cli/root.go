@@ -9,11 +9,12 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/check"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/configure"
+	"github.com/podptr/podptr/internal/cli/etcd/check"
+	"github.com/podptr/podptr/internal/cli/etcd/jointest"
 	"github.com/podptr/podptr/internal/cli/install"
-	"github.com/podptr/podptr/internal/cli/jointest"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/version"
@@ -21,10 +22,10 @@ import (
 
 // Run executes a command line and returns the exit code: an error's own if it has one, or else 1.
 func Run(args []string, streams genericiooptions.IOStreams) int {
-	return run(args, streams, cmdutil.ConnectorFor)
+	return run(args, streams, kube.ConnectorFor)
 }
 
-func run(args []string, streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) cmdutil.Connector) int {
+func run(args []string, streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) kube.Connector) int {
 	root := newRoot(streams, connectorFor)
 	root.SetArgs(args)
 	err := root.Execute()
@@ -41,7 +42,7 @@ func run(args []string, streams genericiooptions.IOStreams, connectorFor func(*g
 	return 1
 }
 
-func newRoot(streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) cmdutil.Connector) *cobra.Command {
+func newRoot(streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) kube.Connector) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-podptr",
 		Short: "Manage podptr, the CoreDNS plugin that names a pod in reverse DNS from its first packet",

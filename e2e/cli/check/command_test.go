@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -78,19 +78,19 @@ func check(t *testing.T, namespace, want string, args ...string) report {
 }
 
 // take returns what the first finding's step of a kind has for pasting, as [steptest.Take] does.
-func (r report) take(t *testing.T, kind advice.Kind, values ...string) string {
+func (r report) take(t *testing.T, kind remedy.Kind, values ...string) string {
 	t.Helper()
 	return steptest.Take(t, r.Findings[0].Fix, kind, values...)
 }
 
 // words are those of take: SANs, or flags.
-func (r report) words(t *testing.T, kind advice.Kind, values ...string) []string {
+func (r report) words(t *testing.T, kind remedy.Kind, values ...string) []string {
 	t.Helper()
 	return strings.Fields(r.take(t, kind, values...))
 }
 
 // shell runs a step's commands.
-func (r report) shell(t *testing.T, kind advice.Kind) {
+func (r report) shell(t *testing.T, kind remedy.Kind) {
 	t.Helper()
 	_, err := lab.Run(t.Context(), "sh", "-ec", r.take(t, kind))
 	must(t, err)
@@ -99,7 +99,7 @@ func (r report) shell(t *testing.T, kind advice.Kind) {
 // withStanza returns a Corefile with the stanza that the fix gives.
 func (r report) withStanza(t *testing.T) string {
 	t.Helper()
-	return corefile(r.take(t, advice.ReplaceStanza), kubernetesPlugin)
+	return corefile(r.take(t, remedy.ReplaceStanza), kubernetesPlugin)
 }
 
 func (r report) mustSay(t *testing.T, text string) {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/cli/check/diagnose"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 const noPodptr = "warning:podptr-missing"
@@ -25,19 +25,19 @@ func TestFaultsOfDNS(t *testing.T) {
 	}{
 		"no-zones": {
 			files: only(corefile(narrow)), symptom: refusal, want: "error:no-ptr " + noPodptr, left: noPodptr,
-			mend: func(t *testing.T, r report) string { return corefile(r.take(t, diagnose.AddReverseZones)) },
+			mend: func(t *testing.T, r report) string { return corefile(r.take(t, remedy.AddReverseZones)) },
 		},
 		"hosts": {
 			files: only(corefile(hosts+"}", kubernetesPlugin)), symptom: "lookup etcd-", want: "error:no-address " + noPodptr, left: noPodptr,
 			mend: func(t *testing.T, r report) string {
-				return corefile(hosts+r.take(t, diagnose.AddFallthrough)+"\n}", kubernetesPlugin)
+				return corefile(hosts+r.take(t, remedy.AddFallthrough)+"\n}", kubernetesPlugin)
 			},
 		},
 		"imported": {
 			files:   map[string]string{"Corefile": withOptions(), "corp.server": "10.in-addr.arpa {\nforward . " + lab.UpstreamIP + "\n}"},
 			symptom: refusal, want: "error:no-ptr",
 			mend: func(t *testing.T, r report) string {
-				return corefile("podptr", kubernetesPlugin, r.take(t, diagnose.MoveForward))
+				return corefile("podptr", kubernetesPlugin, r.take(t, remedy.MoveForward))
 			},
 		},
 		"alias": {
@@ -71,8 +71,8 @@ func TestGivenServerAndLog(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, "one-line", startDNS(t, "one-line", only(corefile("kubernetes cluster.local"))))
 	p.start()
-	fix := p.mustFail(refusal, "error:no-ptr "+noPodptr).take(t, diagnose.AddReverseZones)
-	if other := check(t, p.namespace, "error:no-ptr", "--dns", p.dns.addr).take(t, diagnose.AddReverseZones); other != fix {
+	fix := p.mustFail(refusal, "error:no-ptr "+noPodptr).take(t, remedy.AddReverseZones)
+	if other := check(t, p.namespace, "error:no-ptr", "--dns", p.dns.addr).take(t, remedy.AddReverseZones); other != fix {
 		t.Errorf("with --dns the fix is %q, and without %q", other, fix)
 	}
 	log, err := p.log(t.Context())

@@ -9,12 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/cli/check/diagnose"
-	"github.com/podptr/podptr/internal/pki"
+	"github.com/podptr/podptr/internal/cli/etcd/pki"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/certtest"
 )
 
-func reissue(p *pair, r report) { p.issue(r.words(p.t, diagnose.Reissue)...) }
+func reissue(p *pair, r report) { p.issue(r.words(p.t, remedy.Reissue)...) }
 
 // Each case has etcd's own settings or certificate at fault, under a sound DNS.
 func TestFaultsOfEtcd(t *testing.T) {
@@ -32,7 +32,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.useScript("")
 		}, refusal, "error:short-wildcard", func(p *pair, r report) {
 			r.mustSay(p.t, "the certificate on the peer port has the SANs")
-			p.issue(append(r.words(p.t, diagnose.Reissue), "*.etcd.script.svc")...)
+			p.issue(append(r.words(p.t, remedy.Reissue), "*.etcd.script.svc")...)
 		}},
 		"config-file": {func(p *pair) { useConfigFile(p, "listen-peer-urls: https://0.0.0.0:2380", "  allowed-cn: [member]") }, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
 			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
@@ -40,7 +40,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 		}},
 		"allowed-hostname": {func(p *pair) { p.setFlags("--peer-cert-allowed-hostname=peer.example.org") }, "authentication failed", "error:cert-not-allowed",
 			func(p *pair, r report) {
-				p.issue(append(r.words(p.t, diagnose.Reissue), "*.etcd.allowed-hostname.svc.cluster.local")...)
+				p.issue(append(r.words(p.t, remedy.Reissue), "*.etcd.allowed-hostname.svc.cluster.local")...)
 			}},
 		"allowed-cn": {func(p *pair) { p.setFlags("--peer-cert-allowed-cn=member") }, "authentication failed", "error:cert-not-allowed", setCommonName},
 		// Another certificate from that CA would change nothing.
@@ -71,7 +71,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.issue("*.etcd.chart-domain.svc.cluster.local", "*.etcd.chart-domain.svc.corp.example")
 			p.replaceInFlags("cluster.local", "corp.example")
 		}, "no such host", "error:no-address", func(p *pair, r report) {
-			p.setFlags(r.words(p.t, diagnose.SetPeerURLs, "HOSTNAME", "$(POD)")...)
+			p.setFlags(r.words(p.t, remedy.SetPeerURLs, "HOSTNAME", "$(POD)")...)
 		}},
 		// etcd 3.7 has dropped this name of the skip flag, and only warns of the variable.
 		"stale-skip": {func(p *pair) {
@@ -83,13 +83,13 @@ func TestFaultsOfEtcd(t *testing.T) {
 			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
 			r.mustSay(p.t, "has the sidecar istio-proxy")
-			p.setFlags(r.words(p.t, diagnose.SkipAddressCheck)...)
+			p.setFlags(r.words(p.t, remedy.SkipAddressCheck)...)
 		}},
 		"config-file-sidecar": {func(p *pair) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380\npeer-skip-client-san-verification: true", "")
 			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
-			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", strings.Split(r.take(p.t, diagnose.SkipAddressCheck), "\n")[1])
+			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", strings.Split(r.take(p.t, remedy.SkipAddressCheck), "\n")[1])
 		}},
 		"skip-in-a-comment": {func(p *pair) {
 			p.useShortWildcard()
@@ -103,7 +103,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 				exec etcd ` + strings.Join(p.etcd().Args, " ")}
 			p.etcd().Args = nil
 		}, "any IP SANs", "error:member-not-covered", func(p *pair, r report) {
-			p.etcd().Command[2] += " " + strings.Join(r.words(p.t, diagnose.SetPeerURLs, "HOSTNAME", "$POD"), " ")
+			p.etcd().Command[2] += " " + strings.Join(r.words(p.t, remedy.SetPeerURLs, "HOSTNAME", "$POD"), " ")
 		}},
 		"no-way-to-dns": {func(p *pair) {
 			p.pod.Spec.InitContainers = []corev1.Container{{
@@ -184,5 +184,5 @@ func TestNoAddressIsChecked(t *testing.T) {
 
 // setCommonName reissues the peer certificate with the Common Name that the fix gives.
 func setCommonName(p *pair, r report) {
-	p.issueAs(r.words(p.t, diagnose.SetCommonName)[0], "*.etcd."+p.namespace+".svc.cluster.local")
+	p.issueAs(r.words(p.t, remedy.SetCommonName)[0], "*.etcd."+p.namespace+".svc.cluster.local")
 }

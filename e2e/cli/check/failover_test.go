@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/cli/check/diagnose"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // The peers are well, and so is a client, until the one member that the server certificate names stops.
@@ -63,7 +63,7 @@ func TestClientFailover(t *testing.T) {
 		t.Fatal("the client failed over to a member that the certificate does not name")
 	}
 
-	issue(r.words(t, diagnose.Reissue)...)
+	issue(r.words(t, remedy.Reissue)...)
 	restartPods(t, namespace)
 	runFrom(0)
 	must(t, set.AwaitReady(t.Context()))

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/etcdjoin"
-	"github.com/podptr/podptr/internal/scrape"
+	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
+	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/cli/check/diagnose"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 func startSeed(t *testing.T, options lab.EtcdOptions) *lab.Etcd {
@@ -61,7 +61,7 @@ func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 		}}
 	}
 	must(t, startSeed(t, options("service-name")).JoinUntilRefused(t.Context(), lab.RaceTries))
-	sans := check(t, "service-name", "error:short-wildcard").take(t, diagnose.Reissue)
+	sans := check(t, "service-name", "error:short-wildcard").take(t, remedy.Reissue)
 	mustJoin(t, startSeed(t, options("reissued", strings.Fields(strings.ReplaceAll(sans, "service-name", "reissued"))...)))
 }
 
@@ -86,7 +86,7 @@ func TestLateAddress(t *testing.T) {
 			if namespace == "assume" {
 				dns.restart(only(r.withStanza(t)))
 			} else {
-				pasted = r.take(t, diagnose.AddInitContainer)
+				pasted = r.take(t, remedy.AddInitContainer)
 				dns.restart(only(withOptions()))
 			}
 			mustJoin(t, etcd)

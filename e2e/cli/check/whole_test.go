@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/podptr/podptr/internal/cli/check/diagnose"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // In each of these, half of the fix or a likely-looking one would leave etcd broken. The first report must have all of it.
@@ -36,9 +36,9 @@ func podsWithoutNamesBehindAClusterIP(p *pair) {
 	r := p.mustFail("no such host", "error:not-a-member")
 
 	p.editMember = func(pod *corev1.Pod) {
-		must(t, yaml.UnmarshalStrict([]byte(r.take(t, diagnose.NamePods, "HOSTNAME", pod.Name)), &pod.Spec))
+		must(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.NamePods, "HOSTNAME", pod.Name)), &pod.Spec))
 	}
-	must(t, yaml.UnmarshalStrict([]byte(r.take(t, diagnose.MakeHeadless)), &p.service.Spec))
+	must(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.MakeHeadless)), &p.service.Spec))
 	kubectl(t, "--namespace="+p.namespace, "delete", "service", p.service.Name)
 	p.start()
 	p.mustWork("")
@@ -47,7 +47,7 @@ func podsWithoutNamesBehindAClusterIP(p *pair) {
 func podsThatTheServiceDoesNotSelect(p *pair) {
 	p.service.Spec.Selector["role"] = "peer"
 	p.start()
-	p.mustFail("no such host", "error:not-a-member").shell(p.t, diagnose.LabelPods)
+	p.mustFail("no such host", "error:not-a-member").shell(p.t, remedy.LabelPods)
 	p.mustWork("")
 }
 
@@ -67,7 +67,7 @@ func orderedStartThatNeedsQuorum(p *pair) {
 	t.Cleanup(func() { must(t, sets.Delete(context.Background(), "etcd", metav1.DeleteOptions{})) })
 	r := p.mustFail("no such host", "error:no-address")
 
-	r.shell(t, diagnose.PublishNotReady)
+	r.shell(t, remedy.PublishNotReady)
 	r.mustSay(t, "podManagementPolicy: Parallel. That field cannot be changed")
 	kubectl(t, "--namespace="+p.namespace, "delete", "statefulset/etcd", "--cascade=foreground")
 	create(appsv1.ParallelPodManagement)

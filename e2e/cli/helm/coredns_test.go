@@ -8,7 +8,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // The repository has a newer chart too, which the manual's steps must not bring in.
@@ -28,7 +28,7 @@ func TestWithTheCoreDNSChart(t *testing.T) {
 	lab.WithLookups(t, func() {
 		user.Run(t, shell+blocks[1], "successfully rolled out")
 		user.Run(t, shell+blocks[2])
-		user.AwaitRoute(t, advice.BuiltIn)
+		user.AwaitRoute(t, remedy.BuiltIn)
 		wantTheUsersAnswers(t, lab.KubeDNSIP)
 		if chart, _, _ := strings.Cut(before, "\n"); !strings.HasPrefix(state(), chart+"\n") || !strings.Contains(state(), "GOMEMLIMIT") {
 			t.Errorf("want the chart %s, and GOMEMLIMIT", chart)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -38,7 +38,7 @@ func TestOverridesThatInstallPrints(t *testing.T) {
 		if strings.Contains(out, "timed out") {
 			t.Error("it has waited for its time-out")
 		}
-		flag = steptest.Take(t, out, advice.Override, "PULL_SECRET", "login")
+		flag = steptest.Take(t, out, remedy.Override, "PULL_SECRET", "login")
 	}
 	user.Run(t, install+flag)
 	user.Run(t, "kubectl podptr install --standalone --image "+user.Image+`

@@ -11,7 +11,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -37,10 +37,10 @@ func TestARelease(t *testing.T) {
 		etcd.MustJoin()
 		user.Run(t, "kubectl podptr status; kubectl podptr check etcd -n db", "Service platform/dns-podptr")
 		test := "kubectl podptr test --etcd-image " + etcdImage + " "
-		user.Run(t, test+steptest.Take(t, user.Fail(t, test, "untolerated taint"), advice.Override), "The pods ask podptr directly", "Passed")
+		user.Run(t, test+steptest.Take(t, user.Fail(t, test, "untolerated taint"), remedy.Override), "The pods ask podptr directly", "Passed")
 
 		user.Fail(t, "kubectl podptr install --standalone --image "+user.Image, "comes from the Helm release dns")
-		if out := user.Fail(t, "kubectl podptr uninstall", "name podptr in their dnsConfig"); steptest.Has(out, advice.UninstallRelease) {
+		if out := user.Fail(t, "kubectl podptr uninstall", "name podptr in their dnsConfig"); steptest.Has(out, remedy.UninstallRelease) {
 			t.Error("it advises the removal of a release that is in use")
 		}
 		tenant := user.StartEtcd(t, cluster, "late", toleration)
@@ -50,7 +50,7 @@ func TestARelease(t *testing.T) {
 	t.Run("an upgrade of the options", func(t *testing.T) {
 		lab.WithLookupsAt(t, address, func() {
 			refusal := user.Fail(t, "kubectl podptr configure --unset exclude --set 'alias svc */etcd'", "comes from the Helm release dns")
-			user.Follow(t, refusal, advice.UpgradeRelease, "CHART", "deploy/chart")
+			user.Follow(t, refusal, remedy.UpgradeRelease, "CHART", "deploy/chart")
 			user.Run(t, `kubectl -n platform rollout status deployment/dns-podptr --timeout=2m
 				until test $(kubectl -n platform get pods -o name | wc -l) = 2; do sleep 1; done`)
 		})
@@ -71,7 +71,7 @@ func TestARelease(t *testing.T) {
 		user.Run(t, "kubectl -n tenant exec seed -- nslookup $(kubectl -n tenant get pod seed -o 'jsonpath={.status.podIP}')", "name = seed.etcd.tenant.svc\n")
 	})
 	t.Run("a new install", func(t *testing.T) {
-		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), advice.UninstallRelease)
+		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), remedy.UninstallRelease)
 		user.AwaitProblem(t, "not-installed")
 		user.Run(t, "helm install --wait "+release+"; kubectl -n platform get service", address)
 	})

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/scrape"
+	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
 
 // metricsOf scrapes one of the DNS pods.

@@ -12,7 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -66,16 +66,16 @@ func TestForwardingLoop(t *testing.T) {
 	setNodesResolver(lab.KubeDNSIP)
 	defer setNodesResolver(lab.UpstreamIP)
 
-	user.Follow(t, user.Fail(t, install+" --route forward", "in a loop", "Use the direct route"), advice.DeleteNamespace)
+	user.Follow(t, user.Fail(t, install+" --route forward", "in a loop", "Use the direct route"), remedy.DeleteNamespace)
 	out := user.Run(t, install)
 	if strings.Contains(out, "--route forward") {
 		t.Error("it offers the forwarded route")
 	}
-	wantTheUsersAnswers(t, steptest.Take(t, out, advice.NameInDNSConfig, "NAMESPACE", "default"))
+	wantTheUsersAnswers(t, steptest.Take(t, out, remedy.NameInDNSConfig, "NAMESPACE", "default"))
 
 	editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string { return "10.244.0.0/16:53 {\n    forward . " + standaloneAddress(t) + "\n}\n" })
 	user.AwaitProblem(t, "loop")
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("/etc/resolv.conf", lab.UpstreamIP).Replace)
 	user.Run(t, "kubectl podptr install --standalone")
-	user.AwaitRoute(t, advice.Forwarded)
+	user.AwaitRoute(t, remedy.Forwarded)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -20,8 +20,8 @@ func fromRefusalToJoin(t *testing.T) (string, user.Etcd) {
 	etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
 	rig.Check(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
 	report := user.Fail(t, "kubectl podptr check etcd -n db", "error: podptr-missing")
-	dnsConfig := steptest.Take(t, user.Follow(t, report, advice.InstallStandalone, "REGISTRY", user.Registry), advice.NameInDNSConfig)
-	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), advice.NameInDNSConfig); remedy != dnsConfig {
+	dnsConfig := steptest.Take(t, user.Follow(t, report, remedy.InstallStandalone, "REGISTRY", user.Registry), remedy.NameInDNSConfig)
+	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), remedy.NameInDNSConfig); remedy != dnsConfig {
 		t.Errorf("status has another step:\n%s", remedy)
 	}
 	etcd.Remove()
@@ -81,12 +81,12 @@ func TestAClusterLikeAKS(t *testing.T) {
 
 		// The lab's network enforces no policy, so only status can tell.
 		user.Run(t, `kubectl -n podptr patch networkpolicy podptr --type=merge -p '{"spec": {"ingress": null}}'`)
-		user.Follow(t, user.AwaitProblem(t, "blocked"), advice.AllowQueries)
+		user.Follow(t, user.AwaitProblem(t, "blocked"), remedy.AllowQueries)
 		user.Run(t, "kubectl podptr status; kubectl -n podptr delete networkpolicy podptr-queries podptr; "+install)
 	})
 	step(t, "the forwarded route", func(t *testing.T) {
-		user.Follow(t, user.Run(t, install+" --route forward"), advice.ForwardByPatch)
-		user.AwaitRoute(t, advice.Forwarded)
+		user.Follow(t, user.Run(t, install+" --route forward"), remedy.ForwardByPatch)
+		user.AwaitRoute(t, remedy.Forwarded)
 		wantTheUsersAnswers(t, "")
 		etcd := user.StartEtcd(t, cluster, "forwarded")
 		defer etcd.Remove()
@@ -103,8 +103,8 @@ func TestAClusterLikeAKS(t *testing.T) {
 	for code, wrong := range map[string]*strings.Replacer{"zone-elsewhere": strings.NewReplacer(address, lab.UpstreamIP), "range-missing": strings.NewReplacer("10.244.", "10.42.")} {
 		step(t, code, func(t *testing.T) {
 			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
-			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), advice.ForwardByPatch) })
-			user.AwaitRoute(t, advice.Forwarded)
+			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), remedy.ForwardByPatch) })
+			user.AwaitRoute(t, remedy.Forwarded)
 		})
 	}
 	step(t, "uninstall", func(t *testing.T) {
@@ -120,13 +120,13 @@ spec:
     spec:
       containers: [{name: etcd, image: example.org/etcd}]
       `+strings.ReplaceAll(dnsConfig, "\n", "\n      ")))
-		user.Follow(t, user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr"), advice.TakeZonesBack)
+		user.Follow(t, user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr"), remedy.TakeZonesBack)
 		kubectl(t, "delete", "statefulset/asleep")
 		user.AwaitProblem(t, "no-route")
 		if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
 			t.Errorf("the ClusterRole lacks something:\n%s", log)
 		}
-		if out := user.Run(t, "kubectl podptr uninstall"); steptest.Has(out, advice.DeleteNamespace) {
+		if out := user.Run(t, "kubectl podptr uninstall"); steptest.Has(out, remedy.DeleteNamespace) {
 			t.Error("it offers to delete a namespace that it has not made")
 		}
 		wantTheUsersAnswers(t, "")

@@ -12,7 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
@@ -44,7 +44,7 @@ func TestUpgrade(t *testing.T) {
 	kubectl(t, "--namespace=podptr", "scale", "deployment/podptr", "--replicas=3")
 
 	wantKept := func(t *testing.T) {
-		user.AwaitRoute(t, advice.Forwarded)
+		user.AwaitRoute(t, remedy.Forwarded)
 		user.Run(t, "kubectl podptr status; kubectl -n podptr get deployment/podptr", "Options: ttl 4", user.Image, " 3/3 ")
 		if now := standaloneAddress(t); now != address {
 			t.Errorf("the address was %s, and is %s", address, now)
@@ -90,7 +90,7 @@ func breakGlass(t *testing.T) {
 	awaitAnswer(t, address, "git.corp.example.", "192.0.2.8")
 
 	user.Run(t, inDirectory+blocks[2])
-	user.Follow(t, user.AwaitProblem(t, "no-dns"), advice.Install)
+	user.Follow(t, user.AwaitProblem(t, "no-dns"), remedy.Install)
 	awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
 }
 
@@ -110,19 +110,19 @@ func TestFromManifests(t *testing.T) {
 		etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
 		defer etcd.Remove()
 		etcd.MustJoin()
-		user.AwaitRoute(t, advice.Direct)
+		user.AwaitRoute(t, remedy.Direct)
 	})
 	step(t, "forwarded by a block", func(t *testing.T) {
-		block := "\n" + steptest.Take(t, user.Run(t, "kubectl podptr install --standalone --route forward"), advice.ForwardByBlock)
+		block := "\n" + steptest.Take(t, user.Run(t, "kubectl podptr install --standalone --route forward"), remedy.ForwardByBlock)
 		editKey(t, "kube-system", "coredns", "Corefile", func(text string) string { return text + block })
-		user.AwaitRoute(t, advice.Forwarded)
+		user.AwaitRoute(t, remedy.Forwarded)
 		wantTheUsersAnswers(t, "")
 		editKey(t, "kube-system", "coredns", "Corefile", strings.NewReplacer(block, "").Replace)
 		user.AwaitProblem(t, "no-route")
 	})
 	step(t, "removal", func(t *testing.T) {
 		kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
-		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), advice.DeleteManifests, "DIRECTORY", "deploy/standalone")
+		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), remedy.DeleteManifests, "DIRECTORY", "deploy/standalone")
 		user.Run(t, "kubectl get -f "+testdata("belongings.yaml"))
 		user.AwaitProblem(t, "not-installed")
 	})

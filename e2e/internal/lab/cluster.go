@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/podptr/podptr/internal/pki"
+	"github.com/podptr/podptr/internal/cli/etcd/pki"
 )
 
 // Where the control plane is.

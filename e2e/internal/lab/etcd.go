@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/etcdjoin"
+	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
 )
 
 // The names of the objects in an etcd's namespace.

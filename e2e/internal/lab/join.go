@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/etcdjoin"
+	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
 )
 
 // EtcdSeed is the name of an [Etcd]'s first pod.

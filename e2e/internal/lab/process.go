@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/podptr/podptr/internal/poll"
+	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
 // Process is a program running in the background.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
-	"github.com/podptr/podptr/internal/scrape"
+	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
 
 // Get returns the body of a page of the server, whatever its status.

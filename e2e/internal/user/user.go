@@ -15,7 +15,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 	"github.com/podptr/podptr/internal/version"
 )
@@ -66,7 +66,7 @@ func saying(t *testing.T, out string, says []string) string {
 }
 
 // Follow runs the commands of a step in output. values fill its placeholders, as in [steptest.Take].
-func Follow(t *testing.T, output string, kind advice.Kind, values ...string) string {
+func Follow(t *testing.T, output string, kind remedy.Kind, values ...string) string {
 	t.Helper()
 	return Run(t, steptest.Take(t, output, kind, values...))
 }
@@ -92,7 +92,7 @@ func Manual(t *testing.T, page, heading string) (blocks []string) {
 // A Status is the report of the status command.
 type Status struct {
 	Healthy  bool
-	Route    advice.RouteKind
+	Route    remedy.RouteKind
 	Problems []struct{ Code, Cause, Remedy string }
 }
 
@@ -122,7 +122,7 @@ func AwaitStatus(t *testing.T, ok func(Status) bool) (status Status) {
 }
 
 // AwaitRoute waits until status passes, with queries on a route.
-func AwaitRoute(t *testing.T, route advice.RouteKind) {
+func AwaitRoute(t *testing.T, route remedy.RouteKind) {
 	t.Helper()
 	AwaitStatus(t, func(s Status) bool { return s.Healthy && s.Route == route })
 }

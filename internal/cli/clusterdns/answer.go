@@ -11,8 +11,8 @@ import (
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 type wrongAnswerError struct{ error }
@@ -21,7 +21,7 @@ type wrongAnswerError struct{ error }
 func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)) }
 
 // CheckAnswer has a replica of svc, whose Corefile is f, resolve a name that it can know only from the API server.
-func (r Replica) CheckAnswer(ctx context.Context, dial cmdutil.Dialer, svc *corev1.Service, f *corefile.File) error {
+func (r Replica) CheckAnswer(ctx context.Context, dial kube.Dialer, svc *corev1.Service, f *corefile.File) error {
 	name := svc.Name + "." + svc.Namespace + ".svc." + f.Domain()
 	addr, _ := netip.ParseAddr(svc.Spec.ClusterIP)
 	switch {
@@ -50,7 +50,7 @@ func (d *Describer) CheckPassingOn(ctx context.Context, r Replica, f *corefile.F
 }
 
 // expect fails unless the answer has the value want or, if that is empty, any record.
-func (r Replica) expect(ctx context.Context, dial cmdutil.Dialer, name string, qtype uint16, want string) error {
+func (r Replica) expect(ctx context.Context, dial kube.Dialer, name string, qtype uint16, want string) error {
 	client := r.DNS(dial)
 	defer client.Close()
 	reply, err := client.Ask(ctx, name, qtype)

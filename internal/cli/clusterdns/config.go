@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
 // Config says where in a pod CoreDNS and its Corefile are.

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // DefaultDomain is the cluster domain of nearly every cluster.
@@ -21,7 +21,7 @@ const DefaultDomain = "cluster.local"
 
 // DNS is what could be learnt about a cluster's DNS.
 type DNS struct {
-	cmdutil.CommandLine
+	kube.CommandLine
 	Where Where
 	// Cluster is cluster DNS. If it is nil, ClusterErr says why.
 	Cluster    *Server
@@ -39,13 +39,13 @@ type DNS struct {
 // A Describer reads a cluster's DNS. It is not for concurrent use.
 type Describer struct {
 	DNS
-	cluster  cmdutil.Cluster
+	cluster  kube.Cluster
 	services []corev1.Service // of the whole cluster, once they have been needed
 }
 
 // Describe reads cluster DNS, which where selects as in [FindService], and any standalone podptr.
 // where may also select the standalone. What cannot be read is left out, with its error in its place.
-func Describe(ctx context.Context, cluster cmdutil.Cluster, where Where) *Describer {
+func Describe(ctx context.Context, cluster kube.Cluster, where Where) *Describer {
 	d := &Describer{DNS: DNS{CommandLine: cluster.CommandLine, Where: where}, cluster: cluster}
 	svc, err := FindService(ctx, cluster.Client, where)
 	standalone := svc

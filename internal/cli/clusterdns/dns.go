@@ -8,7 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // exchangeTimeout covers a tunnel's set-up, and a forwarder that waits for a dead upstream.
@@ -24,7 +24,7 @@ type DNSClient struct {
 }
 
 // DNS returns a client that asks the replica. The caller closes it.
-func (r Replica) DNS(dial cmdutil.Dialer) *DNSClient {
+func (r Replica) DNS(dial kube.Dialer) *DNSClient {
 	return &DNSClient{Server: r.Pod.Name, Dial: func(ctx context.Context) (net.Conn, error) { return dial(ctx, r.Pod, r.DNSPort) }}
 }
 

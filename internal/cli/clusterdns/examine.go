@@ -12,9 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/podstatus"
+	"github.com/podptr/podptr/internal/cli/kube/access"
+	"github.com/podptr/podptr/internal/cli/kube/podstatus"
 )
 
 // This file has the reads that only some commands need.

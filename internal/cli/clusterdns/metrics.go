@@ -9,9 +9,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/scrape"
+	"github.com/podptr/podptr/internal/cli/kube"
+	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
 
 const defaultMetricsPort = 9153
@@ -32,7 +32,7 @@ type Metrics struct {
 }
 
 // Metrics reads the replica's Prometheus endpoint. f is its Corefile, or nil if that is unknown.
-func (r Replica) Metrics(ctx context.Context, dial cmdutil.Dialer, f *corefile.File) (Metrics, error) {
+func (r Replica) Metrics(ctx context.Context, dial kube.Dialer, f *corefile.File) (Metrics, error) {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	page, err := scrape.Fetch(ctx, func(ctx context.Context) (net.Conn, error) { return dial(ctx, r.Pod, r.metricsPort(f)) })

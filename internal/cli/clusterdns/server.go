@@ -13,7 +13,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
 // ParallelRequests to replicas spare the API server in clusters that have many.

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
 // A Source is the configuration of a CoreDNS pod or pod template, as its ConfigMaps have it now.

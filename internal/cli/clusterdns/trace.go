@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/podptr/podptr/internal/poll"
+	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
 // This file sends queries along the way between cluster DNS and a standalone, since only that shows what they have loaded.

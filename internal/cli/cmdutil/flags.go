@@ -1,3 +1,4 @@
+// Package cmdutil is what the command lines of all commands share: flags, signals, exit codes and output.
 package cmdutil
 
 import (

@@ -7,13 +7,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // NewCommand returns the configure command.
-func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "configure [--set LINE]... [--unset LINE]...",
 		Short: "Set and remove podptr's options, and try them before they go live",
@@ -45,7 +45,7 @@ items. Every --unset comes before every --set.
 		if *dryRun {
 			run = DryRun
 		}
-		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *dnscmd.Cluster) error { return run(ctx, c, edits) })
+		return flags.Run(cmd, connector, streams.Out, func(ctx context.Context, c *dnscmd.Env) error { return run(ctx, c, edits) })
 	}
 	return cmd
 }

@@ -5,27 +5,27 @@ import (
 	"context"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/deploy"
+	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // Run makes the edits live. Even if the Corefile has them already, it sees to it that the pods do.
-func Run(ctx context.Context, c *dnscmd.Cluster, edits corefile.Edits) error {
+func Run(ctx context.Context, c *dnscmd.Env, edits corefile.Edits) error {
 	dns := c.Describe(ctx)
 	s := dns.Subject()
 	if err := c.MayConfigure(ctx, s); err != nil {
 		return err
 	}
-	if err := c.Guard(advice.For(dns).RefuseConfigure(s, edits)); err != nil {
+	if err := c.Guard(remedy.For(dns).RefuseConfigure(s, edits)); err != nil {
 		return err
 	}
 	target, err := show(ctx, c, dns, edits)
 	if err == nil {
-		err = c.Transact(ctx, s.Objects, "configure", func(j *installation.Journal) error { return j.Deploy(ctx, target) })
+		err = c.Transact(ctx, s.Objects, "configure", func(j *txn.Journal) error { return j.Deploy(ctx, target) })
 	}
 	if err == nil {
 		c.Logf("Every pod of %s runs these options.", s.Objects.Name)
@@ -34,9 +34,9 @@ func Run(ctx context.Context, c *dnscmd.Cluster, edits corefile.Edits) error {
 }
 
 // DryRun only shows what Run would change.
-func DryRun(ctx context.Context, c *dnscmd.Cluster, edits corefile.Edits) error {
+func DryRun(ctx context.Context, c *dnscmd.Env, edits corefile.Edits) error {
 	dns := c.Describe(ctx)
-	if refusals := advice.For(dns).RefuseConfigure(dns.Subject(), edits); !advice.Forceable(refusals) {
+	if refusals := remedy.For(dns).RefuseConfigure(dns.Subject(), edits); !remedy.Forceable(refusals) {
 		return c.Guard(refusals)
 	}
 	_, err := show(ctx, c, dns, edits)
@@ -44,15 +44,15 @@ func DryRun(ctx context.Context, c *dnscmd.Cluster, edits corefile.Edits) error 
 }
 
 // show prints what the edits change, and returns the installation with them.
-func show(ctx context.Context, c *dnscmd.Cluster, dns *clusterdns.Describer, edits corefile.Edits) (*manifests.Target, error) {
+func show(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer, edits corefile.Edits) (*deploy.Target, error) {
 	s := dns.Subject()
 	live := s.OwnSource
 	edited, err := live.Corefile.Edit(edits)
 	if err != nil {
 		return nil, err
 	}
-	diff := manifests.Diff(live.Key+" in "+s.Objects.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
+	diff := deploy.Diff(live.Key+" in "+s.Objects.Name, live.Corefile.String(), live.Key+" as configured", edited.String())
 	c.Logf("%s", cmp.Or(strings.TrimSuffix(diff, "\n"), "That changes nothing in the Corefile."))
-	c.Warn(advice.MissingObjects(dns.MissingObjects(ctx, edited)))
-	return manifests.WithCorefile(s.Objects, live, edited), nil
+	c.Warn(remedy.MissingObjects(dns.MissingObjects(ctx, edited)))
+	return deploy.WithCorefile(s.Objects, live, edited), nil
 }

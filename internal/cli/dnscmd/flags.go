@@ -11,6 +11,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 const defaultTimeout = 3 * time.Minute
@@ -41,7 +42,7 @@ func (f *Flags) WithForce(cmd *cobra.Command) *Flags {
 }
 
 // Run connects, and runs do until the time-out or a signal.
-func (f *Flags) Run(cmd *cobra.Command, connector cmdutil.Connector, log io.Writer, do func(context.Context, *Cluster) error) error {
+func (f *Flags) Run(cmd *cobra.Command, connector kube.Connector, log io.Writer, do func(context.Context, *Env) error) error {
 	if f.timeout <= 0 {
 		return fmt.Errorf("--timeout is %s, but must be positive", f.timeout)
 	}
@@ -49,7 +50,7 @@ func (f *Flags) Run(cmd *cobra.Command, connector cmdutil.Connector, log io.Writ
 	if err != nil {
 		return err
 	}
-	c := &Cluster{Cluster: cluster, Where: clusterdns.Where{Service: f.service}, Force: f.force, Log: log}
+	c := &Env{Cluster: cluster, Where: clusterdns.Where{Service: f.service}, Force: f.force, Log: log}
 	if cluster.NamespaceGiven { // not the context's, which is where the user works and not where DNS runs
 		c.Where.Namespace = cluster.Namespace
 	}

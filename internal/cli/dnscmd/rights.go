@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/access"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/kube/access"
 )
 
 // This file has the rights that each command needs to take all its steps, and to undo them.
@@ -56,12 +56,12 @@ func toSupport(verbs string) []access.Permission {
 }
 
 // MayInstall returns an error that lists the rights that the user lacks to replace cluster DNS.
-func (c *Cluster) MayInstall(ctx context.Context, d *clusterdns.DNS) error {
+func (c *Env) MayInstall(ctx context.Context, d *clusterdns.DNS) error {
 	return c.check(ctx, d.Cluster, toDeploy, toListPods, []access.Permission{{Verbs: "list", Resource: "horizontalpodautoscalers.autoscaling"}})
 }
 
 // MayInstallStandalone is like MayInstall. It needs no right to read cluster DNS if the user has given the domain.
-func (c *Cluster) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, hasDomain bool) error {
+func (c *Env) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, hasDomain bool) error {
 	rights := slices.Concat(toDeploy, toLockStandalone, toListPods, toSupport("get create delete"), []access.Permission{
 		{Verbs: "get create", Resource: "namespaces", Everywhere: true},
 		{Verbs: "list", Resource: "services", Everywhere: true},
@@ -78,7 +78,7 @@ func (c *Cluster) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, h
 }
 
 // MayConfigure is like MayInstall, for the options of s, which is nil if it was not found.
-func (c *Cluster) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
+func (c *Env) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
 	switch {
 	case s == nil || !s.IsStandalone():
 		return c.check(ctx, s, toDeploy)
@@ -89,7 +89,7 @@ func (c *Cluster) MayConfigure(ctx context.Context, s *clusterdns.Server) error 
 }
 
 // MayUninstall is like MayConfigure.
-func (c *Cluster) MayUninstall(ctx context.Context, s *clusterdns.Server) error {
+func (c *Env) MayUninstall(ctx context.Context, s *clusterdns.Server) error {
 	switch {
 	case s == nil || !s.IsStandalone():
 		return c.check(ctx, s, toRemove)
@@ -105,12 +105,12 @@ func (c *Cluster) MayUninstall(ctx context.Context, s *clusterdns.Server) error 
 	return c.check(ctx, s, toRemove, toLockStandalone, toListPods, toSupport("get delete"), toFindUsers)
 }
 
-func (c *Cluster) check(ctx context.Context, s *clusterdns.Server, rights ...[]access.Permission) error {
+func (c *Env) check(ctx context.Context, s *clusterdns.Server, rights ...[]access.Permission) error {
 	return access.CheckUser(ctx, c.Client, c.namespaceOf(s), slices.Concat(rights...))
 }
 
 // namespaceOf guesses if s is nil, since a user who may not even find the Service is better served by the whole list.
-func (c *Cluster) namespaceOf(s *clusterdns.Server) string {
+func (c *Env) namespaceOf(s *clusterdns.Server) string {
 	if s != nil {
 		return s.Service.Namespace
 	}

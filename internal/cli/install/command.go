@@ -10,13 +10,14 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/version"
 )
 
 // NewCommand returns the install command.
-func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install [--standalone] [--image REF]",
 		Short: "Put podptr in place of cluster DNS or beside it, or upgrade it",
@@ -56,7 +57,7 @@ or to finish an install that was killed. podptr's options and earlier --override
 	cmdutil.AddOverridesFlag(cmd, &o.Overrides)
 	flags := dnscmd.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		switch err := errors.Join(cmdutil.CheckImage(cmd, "image", manifests.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain), o.Overrides.Check()); {
+		switch err := errors.Join(cmdutil.CheckImage(cmd, "image", deploy.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain), o.Overrides.Check()); {
 		case err != nil:
 			return err
 		case o.Domain != "" && !*standalone:
@@ -74,7 +75,7 @@ or to finish an install that was killed. podptr's options and earlier --override
 		if *standalone {
 			run = Standalone
 		}
-		return flags.Run(cmd, connector, log, func(ctx context.Context, c *dnscmd.Cluster) error { return run(ctx, c, o) })
+		return flags.Run(cmd, connector, log, func(ctx context.Context, c *dnscmd.Env) error { return run(ctx, c, o) })
 	}
 	return cmd
 }

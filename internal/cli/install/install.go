@@ -10,12 +10,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/deploy"
+	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/installation"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/kube"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // Options are the command's own flags.
@@ -32,12 +33,12 @@ type Options struct {
 
 // Run makes podptr the cluster's DNS, starting from any state that an earlier command may have
 // left. If it fails or ctx ends, it undoes its changes.
-func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
+func Run(ctx context.Context, c *dnscmd.Env, o Options) error {
 	if o.DryRun == nil {
 		c.Logf("Checking permissions, and what manages cluster DNS")
 	}
 	dns := c.Describe(ctx)
-	judge, s := advice.For(dns), dns.Cluster
+	judge, s := remedy.For(dns), dns.Cluster
 	if subject := dns.Subject(); subject != s && c.Where != (clusterdns.Where{}) {
 		return fmt.Errorf("the Service %s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", subject)
 	}
@@ -53,7 +54,7 @@ func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	if s == nil {
 		return c.Guard(refusals)
 	}
-	plan, err := manifests.NewPlan(s)
+	plan, err := deploy.NewPlan(s)
 	if err != nil {
 		return c.Guard(refusals)
 	}
@@ -83,7 +84,7 @@ func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 	}
 	c.Warn(judge.InstallWarnings(plan, target))
 
-	err = c.Transact(ctx, plan.Objects, "install", func(j *installation.Journal) error {
+	err = c.Transact(ctx, plan.Objects, "install", func(j *txn.Journal) error {
 		if err := j.Deploy(ctx, target); err != nil {
 			return err
 		}
@@ -93,7 +94,7 @@ func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 		return j.AwaitOriginal(ctx, nil)
 	})
 	if err != nil {
-		return advice.WithOverride(err, o.Overrides)
+		return remedy.WithOverride(err, o.Overrides)
 	}
 	back := "uninstall"
 	if image := earlierImage(plan.Objects, target); image != "" {
@@ -105,14 +106,14 @@ func Run(ctx context.Context, c *dnscmd.Cluster, o Options) error {
 }
 
 // complete gives t the memory that the cluster's size calls for, and then the user's overrides.
-func complete(ctx context.Context, c *dnscmd.Cluster, t *manifests.Target, o Options) error {
+func complete(ctx context.Context, c *dnscmd.Env, t *deploy.Target, o Options) error {
 	pods, err := clusterdns.CountPods(ctx, c.Client, t.HasMemoryFor)
 	if err != nil {
 		return err
 	}
 	if !t.HasMemoryFor(pods) {
 		c.Logf("Giving %s a memory limit of %dMi in place of %s, for the cluster's %d unfinished pods",
-			t.Deployment.Name, manifests.MemoryFor(pods), t.Container().Resources.Limits.Memory(), pods)
+			t.Deployment.Name, deploy.MemoryFor(pods), t.Container().Resources.Limits.Memory(), pods)
 		t.SetMemoryFor(pods)
 	}
 	if o.Overrides == "" {
@@ -122,21 +123,21 @@ func complete(ctx context.Context, c *dnscmd.Cluster, t *manifests.Target, o Opt
 }
 
 // earlierImage returns the one that target takes the place of, quoted for a shell, or "" if there is none.
-func earlierImage(s *clusterdns.Objects, target *manifests.Target) string {
+func earlierImage(s *clusterdns.Objects, target *deploy.Target) string {
 	if s.Deployment != nil {
 		for _, before := range s.Deployment.Spec.Template.Spec.Containers {
 			if now := target.Container(); before.Name == now.Name && before.Image != now.Image {
-				return cmdutil.ShellWord(before.Image)
+				return kube.ShellWord(before.Image)
 			}
 		}
 	}
 	return ""
 }
 
-func printManifests(out io.Writer, comment string, target *manifests.Target, before ...manifests.Object) error {
+func printManifests(out io.Writer, comment string, target *deploy.Target, before ...deploy.Object) error {
 	cm, d := target.ConfigMap, target.Deployment
-	cm.APIVersion, cm.Kind, cm.ObjectMeta = "v1", "ConfigMap", installation.Manifest(cm.ObjectMeta)
-	d.APIVersion, d.Kind, d.ObjectMeta, d.Status = "apps/v1", "Deployment", installation.Manifest(d.ObjectMeta), appsv1.DeploymentStatus{}
+	cm.APIVersion, cm.Kind, cm.ObjectMeta = "v1", "ConfigMap", txn.Manifest(cm.ObjectMeta)
+	d.APIVersion, d.Kind, d.ObjectMeta, d.Status = "apps/v1", "Deployment", txn.Manifest(d.ObjectMeta), appsv1.DeploymentStatus{}
 
 	_, err := fmt.Fprintf(out, "# %s\n", comment)
 	var printer printers.YAMLPrinter

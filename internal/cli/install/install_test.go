@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 )
@@ -22,7 +22,7 @@ import (
 func TestInstallAndUninstall(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		original, stock, stockConfig := w.Dump(), w.Deployment("coredns"), w.ConfigMap("coredns")
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 
 		stock.Spec.Replicas = new(int32(0))
 		if diff := cmp.Diff(stock.Spec, w.Deployment("coredns").Spec) + cmp.Diff(stockConfig, w.ConfigMap("coredns")); diff != "" {
@@ -41,7 +41,7 @@ func TestInstallAndUninstall(t *testing.T) {
 		if clusterdns.Replicas(d) != 3 || d.Spec.Strategy.RollingUpdate.MaxUnavailable.IntValue() != 0 {
 			t.Errorf("got %d replicas and %v, want 3 and none unavailable", clusterdns.Replicas(d), d.Spec.Strategy)
 		}
-		w.OK(uninstall.Run(ctx, w.Cluster))
+		w.OK(uninstall.Run(ctx, w.Env))
 		w.WantDump(original)
 	})
 }
@@ -57,7 +57,7 @@ func TestBadImageGetsNoQueries(t *testing.T) {
 			t.Run(image+"/"+fixture, func(t *testing.T) {
 				fakecluster.Run(t, fixture, func(ctx context.Context, w *fakecluster.World) {
 					before := w.Dump()
-					w.WantError(Run(ctx, w.Cluster, Options{Image: image}), cause)
+					w.WantError(Run(ctx, w.Env, Options{Image: image}), cause)
 					w.WantDump(before)
 					if strings.Contains(w.Output.String(), "Waiting for the pods") {
 						t.Errorf("it got past the trial:\n%s", &w.Output)
@@ -74,7 +74,7 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 			d.Spec.Replicas, d.Spec.Template.Spec.PriorityClassName = new(int32(5)), "high"
 		})
 		w.EditCorefile("coredns", "errors", "log")
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}))
 		if got := w.ConfigMap(clusterdns.Name).Data["Corefile"]; !strings.Contains(got, "alias svc db") || !strings.Contains(got, "log") {
 			t.Errorf("the options or stock's change are missing from:\n%s", got)
 		}
@@ -85,7 +85,7 @@ func TestUpgradeKeepsTheOperatorsWork(t *testing.T) {
 		if want := "To go back: kubectl podptr install --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &w.Output)
 		}
-		w.OK(uninstall.Run(ctx, w.Cluster))
+		w.OK(uninstall.Run(ctx, w.Env))
 		if got := clusterdns.Replicas(w.Deployment("coredns")); got != 5 {
 			t.Errorf("stock came back with %d replicas, want the 5 that served before", got)
 		}
@@ -100,9 +100,9 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 		t.Run(remedy, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditCorefile(clusterdns.Name, "errors", "log")
-				w.WantError(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}), "-    log\n+    errors\n")
+				w.WantError(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}), "-    log\n+    errors\n")
 				apply(w)
-				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+				w.OK(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}))
 			})
 		})
 	}
@@ -111,7 +111,7 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 func TestRecoveryFromADeletedDeployment(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.OK(w.API.AppsV1().Deployments(w.Namespace).Delete(ctx, clusterdns.Name, metav1.DeleteOptions{}))
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 		if got := clusterdns.Replicas(w.Deployment(clusterdns.Name)); got != 3 {
 			t.Errorf("got %d replicas, want the 3 that the ConfigMap records", got)
 		}
@@ -125,7 +125,7 @@ func TestCloneRunsOurImage(t *testing.T) {
 			c.Command, c.Args, c.ReadinessProbe = []string{"/usr/bin/coredns", "-conf"}, c.Args[1:], nil
 			c.SecurityContext = &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}}
 		})
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 		c := w.Deployment(clusterdns.Name).Spec.Template.Spec.Containers[0]
 		if c.Command != nil || !slices.Equal(c.Args, []string{"-conf", "/etc/coredns/Corefile"}) ||
 			c.ReadinessProbe.TCPSocket.Port.IntValue() != 53 || !slices.Contains(c.SecurityContext.Capabilities.Add, "NET_BIND_SERVICE") {
@@ -139,11 +139,11 @@ func TestDryRunIsWhatInstallDoes(t *testing.T) {
 	var installed string
 	var annotations map[string]string
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage, DryRun: &printed}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage, DryRun: &printed}))
 		if len(w.Writes) > 0 {
 			t.Errorf("it wrote %v", w.Writes)
 		}
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 		installed, annotations = w.Dump(), w.Deployment("coredns").Annotations
 	})
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
@@ -157,7 +157,7 @@ func TestDryRunIsWhatInstallDoes(t *testing.T) {
 
 func TestImageIsNeededAtFirst(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.WantError(Run(ctx, w.Cluster, Options{}), "give --image")
+		w.WantError(Run(ctx, w.Env, Options{}), "give --image")
 	})
 }
 
@@ -182,7 +182,7 @@ func TestGoMemoryLimit(t *testing.T) {
 					if edit != nil {
 						w.EditDeployment(deployment, func(d *appsv1.Deployment) { edit(&d.Spec.Template.Spec.Containers[0]) })
 					}
-					w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+					w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 				}
 				editAndInstall("coredns", tc.stock)
 				editAndInstall(clusterdns.Name, tc.installed)
@@ -207,8 +207,8 @@ func TestProjectedCorefile(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "custom"}, "data": {"a.server": "#"}}`)
 		w.EditDeployment("coredns", func(d *appsv1.Deployment) { d.Spec.Template.Spec.Volumes[0].VolumeSource = volume("coredns") })
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}))
 		if diff := cmp.Diff(volume(clusterdns.Name), w.Deployment(clusterdns.Name).Spec.Template.Spec.Volumes[0].VolumeSource); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -220,14 +220,14 @@ func TestServiceOfAnotherName(t *testing.T) {
 		w.Delete("services/kube-dns")
 		w.Add(`{"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": "kube-system", "name": "coredns", "labels": {"k8s-app": "coredns"}},
 			"spec": {"clusterIP": "10.233.0.3", "selector": {"k8s-app": "kube-dns"}, "ports": [{"port": 53}]}}`)
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 	})
 }
 
 func TestPodptrGetsAtLeastTheReplicasThatItRelieves(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.Scale("coredns", 6)
-		w.OK(Run(ctx, w.Cluster, Options{}))
+		w.OK(Run(ctx, w.Env, Options{}))
 		if w.Serving() != 6 {
 			t.Errorf("%d pods serve, want 6", w.Serving())
 		}
@@ -238,13 +238,13 @@ func TestPrintedCommandsReachTheSameCluster(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		flags := genericclioptions.NewConfigFlags(false)
 		flags.Context, flags.KubeConfig, flags.BearerToken = new("prod"), new("/my files/it's"), new("secret")
-		w.CommandLine = cmdutil.CommandLineFor(flags)
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.CommandLine = kube.CommandLineFor(flags)
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 		const kept = ` --kubeconfig '/my files/it'\''s' --context prod`
 		if out := w.Output.String(); !strings.Contains(out, "kubectl podptr uninstall"+kept+"\n") || !strings.HasSuffix(out, "kubectl podptr test"+kept+"\n") {
 			t.Errorf("got:\n%s", out)
 		}
 		w.EditCorefile(clusterdns.Name, "errors", "log")
-		w.WantError(Run(ctx, w.Cluster, Options{}), "kubectl"+kept+" -n kube-system edit configmap coredns")
+		w.WantError(Run(ctx, w.Env, Options{}), "kubectl"+kept+" -n kube-system edit configmap coredns")
 	})
 }

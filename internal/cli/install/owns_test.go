@@ -11,9 +11,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 	"github.com/podptr/podptr/internal/testing/steptest"
@@ -28,11 +28,11 @@ const usersObjects = `{"apiVersion": "v1", "kind": "PersistentVolumeClaim", "met
 func TestTheNamespaceStays(t *testing.T) {
 	for name, command := range map[string]func(*fakecluster.World){
 		"uninstall": func(w *fakecluster.World) {
-			w.OK(Standalone(w.Context(), w.Cluster, first))
+			w.OK(Standalone(w.Context(), w.Env, first))
 			w.OK(uninstall.Run(w.Context(), w.Again()))
 		},
 		"undo": func(w *fakecluster.World) {
-			w.WantError(Standalone(w.Context(), w.Cluster, Options{Image: fakecluster.MissingImage}), "cannot get the image")
+			w.WantError(Standalone(w.Context(), w.Env, Options{Image: fakecluster.MissingImage}), "cannot get the image")
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -41,7 +41,7 @@ func TestTheNamespaceStays(t *testing.T) {
 				before := w.Dump()
 				command(w)
 				w.WantDump(before)
-				if slices.Contains(w.Writes, "delete namespaces") || !steptest.Has(w.Output.String(), advice.DeleteNamespace) {
+				if slices.Contains(w.Writes, "delete namespaces") || !steptest.Has(w.Output.String(), remedy.DeleteNamespace) {
 					t.Errorf("it wrote %v, and printed:\n%s", w.Writes, &w.Output)
 				}
 			})
@@ -54,9 +54,9 @@ func TestWhatTheUserHasPreparedIsUsedAndStays(t *testing.T) {
 		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "podptr"}}`)
 		w.Add(`{"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": "podptr", "name": "podptr"}, "imagePullSecrets": [{"name": "login"}]}`)
 		before := w.Dump()
-		w.OK(Standalone(w.Context(), w.Cluster, first))
+		w.OK(Standalone(w.Context(), w.Env, first))
 		w.OK(uninstall.Run(w.Context(), w.Again()))
-		if w.WantDump(before); steptest.Has(w.Output.String(), advice.DeleteNamespace) {
+		if w.WantDump(before); steptest.Has(w.Output.String(), remedy.DeleteNamespace) {
 			t.Errorf("it offers to delete the user's namespace:\n%s", &w.Output)
 		}
 	})
@@ -71,7 +71,7 @@ func TestUninstallRefusesWhileAWorkloadNamesIt(t *testing.T) {
 		`"apiVersion": "batch/v1", "kind": "Job", "metadata": {"namespace": "db", "name": "w"}, "spec": {` + template + `}`:                                false,
 	} {
 		fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
-			w.OK(Standalone(w.Context(), w.Cluster, first))
+			w.OK(Standalone(w.Context(), w.Env, first))
 			if w.Add("{" + object + "}"); refuses {
 				w.WantError(uninstall.Run(w.Context(), w.Again()), "db/w would name podptr")
 				w.Force = true
@@ -84,7 +84,7 @@ func TestUninstallRefusesWhileAWorkloadNamesIt(t *testing.T) {
 func TestOfTwoFirstInstallsOneWins(t *testing.T) {
 	var alone string
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
-		w.OK(Standalone(ctx, w.Cluster, first))
+		w.OK(Standalone(ctx, w.Env, first))
 		alone = w.Dump()
 	})
 	for range 10 {
@@ -92,7 +92,7 @@ func TestOfTwoFirstInstallsOneWins(t *testing.T) {
 			var errs [2]error
 			var both sync.WaitGroup
 			for i := range errs {
-				c := *w.Cluster
+				c := *w.Env
 				c.Log = new(strings.Builder)
 				both.Go(func() { errs[i] = Standalone(ctx, &c, first) })
 			}
@@ -106,8 +106,8 @@ func TestOfTwoFirstInstallsOneWins(t *testing.T) {
 
 // asReleased turns a standalone into what v1.15.0-podptr.2 installed, with an option.
 func asReleased(w *fakecluster.World) {
-	w.OK(Standalone(w.Context(), w.Cluster, first))
-	released, err := os.ReadFile("../manifests/corefiles/v1.15.0-podptr.2")
+	w.OK(Standalone(w.Context(), w.Env, first))
+	released, err := os.ReadFile("../deploy/corefiles/v1.15.0-podptr.2")
 	w.OK(err)
 	w.EditCorefile("podptr", w.ConfigMap("podptr").Data["Corefile"], string(released))
 	w.EditCorefile("podptr", "    podptr\n", "    # for the old certificate\n    podptr 10.244.0.0/16 {\n        alias svc db\n    }\n")
@@ -164,7 +164,7 @@ func TestUpgradeOfAStandalone(t *testing.T) {
 func TestConfigureMakesNoLoop(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 		w.LikeAKS()
-		w.OK(Standalone(w.Context(), w.Cluster, first))
+		w.OK(Standalone(w.Context(), w.Env, first))
 		w.SetCustom("podptr.server", "10.244.0.0/16 {\nforward . "+fakecluster.StandaloneIP+"\n}")
 		edits, err := corefile.ParseEdits([]string{"forwarders caches"}, nil)
 		w.OK(err)

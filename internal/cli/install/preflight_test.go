@@ -76,7 +76,7 @@ func TestRefusals(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				err := Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage})
+				err := Run(ctx, w.Env, Options{Image: fakecluster.FirstImage})
 				if tc.want == "" {
 					w.OK(err)
 					return
@@ -94,11 +94,11 @@ func TestForce(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		label("addonmanager.kubernetes.io/mode", "Reconcile")(w)
 		w.Force = true
-		w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}))
+		w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}))
 
 		// An autoscaler that runs is not a mark that was left over.
 		autoscaler(`"/cpa", "--target=deployment/coredns"`)(w)
-		w.WantError(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage}), "the autoscaler scaler")
+		w.WantError(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage}), "the autoscaler scaler")
 	})
 }
 
@@ -126,7 +126,7 @@ func TestWarnings(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 				tc.arrange(w)
-				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.FirstImage, DryRun: io.Discard}))
+				w.OK(Run(ctx, w.Env, Options{Image: fakecluster.FirstImage, DryRun: io.Discard}))
 				if got := w.Output.String(); (got == "") != (tc.want == "") || !strings.Contains(got, tc.want) {
 					t.Errorf("got %q, want %q", got, tc.want)
 				}
@@ -149,7 +149,7 @@ func TestMemoryIsSizedAndNeverRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, tc.fixture, func(ctx context.Context, w *fakecluster.World) {
 				w.RunningPods, w.FinishedPods = tc.running, tc.finished
-				w.OK(Run(ctx, w.Cluster, Options{Image: fakecluster.SecondImage}))
+				w.OK(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}))
 				limit := func(deployment string) string {
 					return w.Deployment(deployment).Spec.Template.Spec.Containers[0].Resources.Limits.Memory().String()
 				}

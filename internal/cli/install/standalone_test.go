@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/yaml"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
@@ -62,7 +62,7 @@ func TestStandaloneMakesWhatTheManifestsHave(t *testing.T) {
 	want := dump(func(context.Context, *fakecluster.World) string { return kustomized(t) })
 	got := dump(func(ctx context.Context, w *fakecluster.World) string {
 		var printed strings.Builder
-		w.OK(Standalone(ctx, w.Cluster, Options{Image: "registry.example.org/podptr:" + version.Tag, Domain: "cluster.local", DryRun: &printed}))
+		w.OK(Standalone(ctx, w.Env, Options{Image: "registry.example.org/podptr:" + version.Tag, Domain: "cluster.local", DryRun: &printed}))
 		return printed.String()
 	})
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -145,7 +145,7 @@ func TestTheStepThatRemains(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 				tc.arrange(w)
 				before := w.Dump()
-				err := Standalone(w.Context(), w.Cluster, Options{Image: fakecluster.FirstImage, Forward: true})
+				err := Standalone(w.Context(), w.Env, Options{Image: fakecluster.FirstImage, Forward: true})
 				if out := w.Output.String(); tc.refusal != "" {
 					w.WantError(err, tc.refusal)
 					w.WantError(err, "Use the direct route")
@@ -156,7 +156,7 @@ func TestTheStepThatRemains(t *testing.T) {
 
 				w.OK(Standalone(w.Context(), w.Again(), first))
 				out := w.Output.String()
-				if !steptest.Has(out, advice.NameInDNSConfig) || strings.Contains(out, "Warning") || strings.Contains(out, "--route forward") != (tc.refusal == "") {
+				if !steptest.Has(out, remedy.NameInDNSConfig) || strings.Contains(out, "Warning") || strings.Contains(out, "--route forward") != (tc.refusal == "") {
 					t.Errorf("without --route, got:\n%s", out)
 				}
 			})
@@ -234,7 +234,7 @@ func TestStandaloneDoesWithoutAPriority(t *testing.T) {
 			}
 			return write()
 		}
-		w.OK(Standalone(ctx, w.Cluster, first))
+		w.OK(Standalone(ctx, w.Env, first))
 		if got := w.Deployment("podptr").Spec.Template.Spec.PriorityClassName; got != "" || !strings.Contains(w.Output.String(), "no high priority") {
 			t.Errorf("got the class %q after:\n%s", got, &w.Output)
 		}

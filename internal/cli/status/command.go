@@ -10,10 +10,11 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // NewCommand returns the status command.
-func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each DNS replica, and anything that is or will be wrong with them",
@@ -36,7 +37,7 @@ if podptr runs and there is no trouble, and 1 otherwise.
 		if err := output.Check(); err != nil {
 			return err
 		}
-		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *dnscmd.Cluster) error {
+		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *dnscmd.Env) error {
 			report, err := Inspect(ctx, c)
 			if err != nil {
 				return err

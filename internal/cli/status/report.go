@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // A Report is the state of cluster DNS. Its JSON is described in docs/commands.md.
@@ -20,7 +20,7 @@ type Report struct {
 	// InstalledBy is "install", "other" for Helm or manifests, or "none".
 	InstalledBy string           `json:"installedBy"`
 	Service     string           `json:"service"` // NAMESPACE/NAME
-	Route       advice.RouteKind `json:"route"`
+	Route       remedy.RouteKind `json:"route"`
 	Replicas    []Replica        `json:"replicas"`
 	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
 	Options  []string  `json:"options"`
@@ -52,15 +52,15 @@ type Problem struct {
 }
 
 // add notes each problem once, though several replicas may share it.
-func (r *Report) add(problems ...advice.Problem) {
+func (r *Report) add(problems ...remedy.Problem) {
 	for _, p := range problems {
-		if p := (Problem{p.Code, p.Cause, advice.Text(p.Fix...)}); !slices.Contains(r.Problems, p) {
+		if p := (Problem{p.Code, p.Cause, remedy.Text(p.Fix...)}); !slices.Contains(r.Problems, p) {
 			r.Problems, r.Healthy = append(r.Problems, p), false
 		}
 	}
 }
 
-func (r *Report) warn(warnings ...advice.Problem) {
+func (r *Report) warn(warnings ...remedy.Problem) {
 	for _, w := range warnings {
 		r.Warnings = append(r.Warnings, w.String())
 	}
@@ -93,9 +93,9 @@ func (r *Report) WriteText(out io.Writer) error {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
 	switch {
-	case r.Route == advice.Forwarded && r.Healthy:
+	case r.Route == remedy.Forwarded && r.Healthy:
 		lines = append(lines, "Cluster DNS forwards the pods' reverse zones to podptr, behind Service "+r.Service+".")
-	case r.Route == advice.Direct:
+	case r.Route == remedy.Direct:
 		lines = append(lines, "Pods name podptr, behind Service "+r.Service+", in their dnsConfig.")
 	case r.InstalledBy == "other":
 		lines = append(lines, "podptr runs behind Service "+r.Service+", and was not put there by install.")

@@ -80,7 +80,7 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *world) {
 				w.LikeAKS()
-				w.OK(install.Standalone(ctx, w.Cluster, install.Options{Image: fakecluster.FirstImage}))
+				w.OK(install.Standalone(ctx, w.Env, install.Options{Image: fakecluster.FirstImage}))
 				tc.arrange(w)
 				w.Again()
 				wantReport(ctx, w, tc.codes, tc.says)

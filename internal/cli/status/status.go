@@ -5,18 +5,18 @@ import (
 	"context"
 	"slices"
 
-	"github.com/podptr/podptr/internal/cli/advice"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/manifests"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // Inspect describes cluster DNS or, if podptr runs only beside it, that podptr. It changes nothing.
-func Inspect(ctx context.Context, c *dnscmd.Cluster) (*Report, error) {
+func Inspect(ctx context.Context, c *dnscmd.Env) (*Report, error) {
 	dns := c.Describe(ctx)
-	judge, s := advice.For(dns), dns.Subject()
+	judge, s := remedy.For(dns), dns.Subject()
 	// The lists are empty and not nil, which JSON would show as null.
-	report := &Report{Healthy: true, InstalledBy: "none", Route: advice.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
+	report := &Report{Healthy: true, InstalledBy: "none", Route: remedy.None, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
 	if s == nil && judge.HasNoDNSPods() {
 		report.add(judge.NotInstalled())
 		return report, nil
@@ -45,9 +45,9 @@ func Inspect(ctx context.Context, c *dnscmd.Cluster) (*Report, error) {
 		report.add(judge.NotInstalled())
 		return report, nil
 	}
-	if f := s.Corefile(); f != nil && f.HasPodptr() && !slices.ContainsFunc(report.Problems, func(p Problem) bool { return p.Code == advice.CodeInvalid }) {
+	if f := s.Corefile(); f != nil && f.HasPodptr() && !slices.ContainsFunc(report.Problems, func(p Problem) bool { return p.Code == remedy.CodeInvalid }) {
 		report.Options = append([]string{}, f.OptionLines()...)
-		report.warn(advice.MissingObjects(dns.MissingObjects(ctx, f.File))...)
+		report.warn(remedy.MissingObjects(dns.MissingObjects(ctx, f.File))...)
 	}
 	report.warn(judge.ServerWarnings(s)...)
 	if s.IsStandalone() {
@@ -55,7 +55,7 @@ func Inspect(ctx context.Context, c *dnscmd.Cluster) (*Report, error) {
 		return report, nil
 	}
 	report.Route = judge.Follow("", dns.SomePodAddress()).Kind
-	if plan, err := manifests.NewPlan(s); err == nil && plan.ConfigMap != nil {
+	if plan, err := deploy.NewPlan(s); err == nil && plan.ConfigMap != nil {
 		if report.Drift = plan.Drift(); report.Drift == "" {
 			report.inStepWith = plan.OriginalSource.ConfigMap
 		}
@@ -65,7 +65,7 @@ func Inspect(ctx context.Context, c *dnscmd.Cluster) (*Report, error) {
 
 // inspectRoute asks along the way to the standalone, and adds whether queries reach it.
 func inspectRoute(ctx context.Context, dns *clusterdns.Describer, report *Report) {
-	judge, trace := advice.For(dns), advice.Trace{Err: dns.ListPods(ctx)}
+	judge, trace := remedy.For(dns), remedy.Trace{Err: dns.ListPods(ctx)}
 	if trace.Err == nil {
 		trace.Zones = dns.TraceZones(ctx)
 	}
@@ -75,7 +75,7 @@ func inspectRoute(ctx context.Context, dns *clusterdns.Describer, report *Report
 	}
 	route, problems := judge.RouteToStandalone(trace)
 	report.Route = route
-	if report.add(problems...); route != advice.None {
+	if report.add(problems...); route != remedy.None {
 		report.warn(judge.EtcdWarnings()...)
 	}
 	if dns.Cluster != nil && dns.Where == (clusterdns.Where{}) {

@@ -118,7 +118,7 @@ func TestJSON(t *testing.T) {
 	fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *world) {
 		w.Scale(clusterdns.Name, 1)
 		w.Add(`{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "db"}}`)
-		report, err := Inspect(ctx, w.Cluster)
+		report, err := Inspect(ctx, w.Env)
 		w.OK(err)
 		var out strings.Builder
 		w.OK(cmdutil.WriteJSON(&out, report))
@@ -134,7 +134,7 @@ func TestJSON(t *testing.T) {
 func wantReport(ctx context.Context, w *world, wantCodes, says string) {
 	w.T.Helper()
 	w.Writes = nil
-	report, err := Inspect(ctx, w.Cluster)
+	report, err := Inspect(ctx, w.Env)
 	w.OK(err)
 	var codes []string
 	for _, p := range report.Problems {

@@ -5,12 +5,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // NewCommand returns the uninstall command.
-func NewCommand(connector cmdutil.Connector, streams genericiooptions.IOStreams) *cobra.Command {
+func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Bring the cluster's own CoreDNS back, and remove what install made",

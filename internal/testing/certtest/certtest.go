@@ -5,7 +5,7 @@ import (
 	"crypto/x509"
 	"testing"
 
-	"github.com/podptr/podptr/internal/pki"
+	"github.com/podptr/podptr/internal/cli/etcd/pki"
 )
 
 // CA returns a self-signed authority.

@@ -123,9 +123,9 @@ func (w *World) AddPod(name string, addrs []string, nameservers ...string) {
 }
 
 // Again forgets what earlier commands have printed.
-func (w *World) Again() *dnscmd.Cluster {
+func (w *World) Again() *dnscmd.Env {
 	w.Output.Reset()
-	return w.Cluster
+	return w.Env
 }
 
 // KeepPending leaves the named pods, and only those, without a node. A Deployment's pods are called DEPLOYMENT-0 and so on.

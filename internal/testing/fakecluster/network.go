@@ -17,7 +17,7 @@ import (
 
 	"github.com/podptr/podptr/internal/arpa"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/cli/mounts"
+	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
 func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {

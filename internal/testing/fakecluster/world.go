@@ -21,8 +21,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	k8stesting "k8s.io/client-go/testing"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
@@ -47,7 +47,7 @@ const (
 // A World is a cluster whose controllers and kubelet act at once on every write.
 // e2e/install runs the same commands on a real one.
 type World struct {
-	*dnscmd.Cluster
+	*dnscmd.Env
 	T   *testing.T
 	API *fake.Clientset // with no hooks, for the test's own use
 
@@ -114,7 +114,7 @@ func New(t *testing.T, fixture string) *World {
 	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", w.react)
-	w.Cluster = &dnscmd.Cluster{Cluster: cmdutil.Cluster{Client: client, Dynamic: w.dynamicClient(), Dial: w.dial, Namespace: namespace}, Log: &w.Output}
+	w.Env = &dnscmd.Env{Cluster: kube.Cluster{Client: client, Dynamic: w.dynamicClient(), Dial: w.dial, Namespace: namespace}, Log: &w.Output}
 	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
 	return w
 }

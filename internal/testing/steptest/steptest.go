@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/podptr/podptr/internal/cli/advice"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // A placeholder is explained in a sentence of its own.
@@ -16,7 +16,7 @@ var explained = regexp.MustCompile(`Replace\s+([A-Z_]{3,})\s+with\s`)
 // Take returns the lines that output has for pasting under its first step of a kind, without their indentation.
 // values are pairs of a placeholder and what the user puts in its place. The test fails if there is no such
 // step, if a placeholder that the output explains stays unfilled, or if one is filled that it does not explain.
-func Take(tb testing.TB, output string, kind advice.Kind, values ...string) string {
+func Take(tb testing.TB, output string, kind remedy.Kind, values ...string) string {
 	tb.Helper()
 	at := pattern(kind).FindStringIndex(output)
 	if at == nil {
@@ -55,10 +55,10 @@ func Take(tb testing.TB, output string, kind advice.Kind, values ...string) stri
 }
 
 // Has reports whether output has a step of a kind.
-func Has(output string, kind advice.Kind) bool { return pattern(kind).MatchString(output) }
+func Has(output string, kind remedy.Kind) bool { return pattern(kind).MatchString(output) }
 
 // pattern matches a kind's instruction to the end of its last line, however that is wrapped.
-func pattern(kind advice.Kind) *regexp.Regexp {
+func pattern(kind remedy.Kind) *regexp.Regexp {
 	words := strings.Join(strings.Fields(regexp.QuoteMeta(kind.Format())), `\s+`)
 	return regexp.MustCompile(`(?i)` + strings.ReplaceAll(words, "%s", `.*?(?:\n.*?){0,2}?`) + ` *\n`)
 }

@@ -1,0 +1,194 @@
+// Package evidence does all of check's I/O. It reads the API, the members' logs and peer ports, DNS and
+// the user's files, and returns plain data. What that data means is for package diagnose to say.
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podptr/podptr/internal/cli/kube"
+	"github.com/podptr/podptr/internal/cli/kube/mounts"
+	"github.com/podptr/podptr/internal/cli/remedy"
+	"github.com/podptr/podptr/internal/membership"
+)
+
+// Facts are all that could be learnt about the etcd behind one Service.
+type Facts struct {
+	Now     time.Time
+	Service *corev1.Service
+	Members []*Member
+	Given   Given
+	// StatefulSet is the one that makes the members, or nil if there is none or it cannot be read.
+	StatefulSet *appsv1.StatefulSet
+	// AnnouncedBy is the pod network that has announced a member's address, or "".
+	AnnouncedBy string
+
+	Refusals []Refusal
+	Failures []Failure
+	// Recovering is set if, in the last seconds, a peer connected or a leader was elected.
+	Recovering bool
+
+	Domain string // the cluster's, without a trailing dot
+	Route  remedy.Route
+	// Servers are those that were asked about the members. If there are none, DNSErr says why.
+	Servers []*Server
+	DNSErr  error
+	// StandIn is set if the members ask another server, which could not be reached.
+	StandIn bool
+	// NoServiceAt is the members' nameserver, if that is seen to be no Service's address.
+	NoServiceAt string
+
+	Notes []string // what was read, and what could not be
+}
+
+// A gatherer fills in Facts.
+type gatherer struct {
+	*Facts
+	cluster kube.Cluster
+	objects *mounts.Reader
+	pods    []corev1.Pod // of the Service's namespace
+	dialers map[*Server]dialer
+}
+
+// maxLooks keeps members that go all the time from holding [Gather] up.
+const maxLooks = 3
+
+// Gather looks at the etcd behind a Service, or behind the one whose members that only selects.
+// What it cannot read is no error, unless it finds no member.
+// It starts over if a member goes meanwhile, since DNS is then right to have forgotten it.
+func Gather(ctx context.Context, cluster kube.Cluster, service *corev1.Service, given Given) (*Facts, error) {
+	client := cluster.Client.CoreV1().Pods(service.Namespace)
+	pods, err := client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing pods: %w", err)
+	}
+	for looks := 1; ; looks++ {
+		facts, err := look(ctx, cluster, service, given, pods.Items)
+		if err != nil {
+			return nil, err
+		}
+		if pods, err = client.List(ctx, metav1.ListOptions{}); err != nil {
+			return nil, fmt.Errorf("listing pods: %w", err)
+		}
+		gone := facts.PodNames(func(m *Member) bool { return !m.isAmong(pods.Items) })
+		switch {
+		case gone == "":
+			return facts, nil
+		case looks == maxLooks:
+			facts.Notes = append(facts.Notes, "These pods went during the check, so findings about them may be wrong: "+gone+".")
+			return facts, nil
+		}
+	}
+}
+
+// look is one try of [Gather], with the pods of the Service's namespace.
+func look(ctx context.Context, cluster kube.Cluster, service *corev1.Service, given Given, pods []corev1.Pod) (*Facts, error) {
+	g := &gatherer{
+		Facts:   &Facts{Now: time.Now(), Service: service, Given: given},
+		cluster: cluster, objects: mounts.NewReader(cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
+	}
+	if name := namingService(service, g.pods); name != service.Name {
+		if other, err := FindService(ctx, cluster.Client, service.Namespace, name); err == nil {
+			g.Service = other
+			g.note("Service %s only selects the members of Service %s, which was checked in its place.", service.Name, name)
+		}
+	}
+	if err := g.findMembers(ctx); err != nil {
+		return nil, err
+	}
+	g.readLogs(ctx)
+	g.traceRefusals(ctx)
+	g.probePeerPorts(ctx)
+	g.findCertificates(ctx)
+	if g.DNSErr = g.findServers(ctx); g.DNSErr == nil {
+		g.DNSErr = g.observe(ctx)
+	}
+	if g.DNSErr != nil {
+		g.Servers, g.Domain = nil, g.likelyDomains()[0]
+		g.note("DNS could not be checked: %v. The cluster domain was taken to be %s.", g.DNSErr, g.Domain)
+	}
+	return g.Facts, context.Cause(ctx)
+}
+
+func (g *gatherer) note(format string, args ...any) {
+	g.Notes = append(g.Notes, fmt.Sprintf(format, args...))
+}
+
+// Any reports whether some member matches.
+func (f *Facts) Any(match func(*Member) bool) bool { return slices.ContainsFunc(f.Members, match) }
+
+// All reports whether every member matches.
+func (f *Facts) All(match func(*Member) bool) bool {
+	return !f.Any(func(m *Member) bool { return !match(m) })
+}
+
+// Find returns the first member that matches, or nil.
+func (f *Facts) Find(match func(*Member) bool) *Member {
+	if i := slices.IndexFunc(f.Members, match); i >= 0 {
+		return f.Members[i]
+	}
+	return nil
+}
+
+// PodNames lists the members that match, for a message.
+func (f *Facts) PodNames(match func(*Member) bool) string {
+	var names []string
+	for _, m := range f.Members {
+		if match(m) {
+			names = append(names, m.Pod.Name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// MemberAt returns the member that has addr, or nil.
+func (f *Facts) MemberAt(addr netip.Addr) *Member {
+	return f.Find(func(m *Member) bool { return slices.Contains(podAddrs(m.Pod), addr) })
+}
+
+// PeerOf returns another member, whose resolver settings stand for those of m's peers. It is m if there is none.
+func (f *Facts) PeerOf(m *Member) *Member {
+	return cmp.Or(f.Find(func(other *Member) bool { return other != m }), m)
+}
+
+// ChecksAddresses reports whether some member compares a peer's address with its certificate.
+func (f *Facts) ChecksAddresses() bool { return f.Any((*Member).ChecksAddresses) }
+
+// WithoutPTRs returns a member that runs etcd 3.2.0 to 3.2.4, which check addresses but only resolve the SANs, or nil.
+func (f *Facts) WithoutPTRs() *Member {
+	return f.Find(func(m *Member) bool { return m.ChecksAddresses() && m.olderThan("3.2.5") })
+}
+
+// Name is the member's name in DNS, or the one that it would have as a member.
+func (f *Facts) Name(m *Member) string { return m.Hostname() + "." + f.Zone(m) }
+
+// Subdomain is the Service that names the member, which need not be the one that is being checked.
+func (f *Facts) Subdomain(m *Member) string { return cmp.Or(m.Pod.Spec.Subdomain, f.Service.Name) }
+
+// Zone is the member's name without its first label.
+func (f *Facts) Zone(m *Member) string {
+	return f.Subdomain(m) + "." + f.Service.Namespace + ".svc." + f.Domain
+}
+
+// OwnNames are the member's full name, and then those by which the search path finds it, in the order of membership.AliasForms.
+func (f *Facts) OwnNames(m *Member) []string {
+	names := []string{f.Name(m)}
+	for _, form := range membership.AliasForms {
+		names = append(names, form.Of(strings.TrimSuffix(f.Name(m), ".svc."+f.Domain)))
+	}
+	return names
+}
+
+// IsOwnName reports whether host is one of OwnNames.
+func (f *Facts) IsOwnName(m *Member, host string) bool {
+	return slices.Contains(f.OwnNames(m), strings.TrimSuffix(host, "."))
+}

@@ -1,0 +1,157 @@
+package evidence
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdlog"
+)
+
+const (
+	// A failure in a --log file goes on if its time is within freshWindow of the clock here.
+	freshWindow = time.Minute
+	// lastWords is how many lines are kept from the end of a member's log.
+	lastWords = 3
+)
+
+// When says whether something in a log still happens.
+type When int
+
+const (
+	// Ended is for what the members no longer log, or have recovered from.
+	Ended When = iota
+	// Unconfirmed is for what an old --log file ends in, if the members' own logs are not there to tell whether it has stopped.
+	Unconfirmed
+	// Ongoing is for what was logged in the last seconds.
+	Ongoing
+)
+
+// A Failure is a sign in a log, other than a refusal, that members cannot work together.
+type Failure struct {
+	Text string
+	When When
+}
+
+// Log is what a member's own log shows.
+type Log struct {
+	Err error // why it could not be read
+	// FromEtcd is set if etcd itself has written to it.
+	FromEtcd bool
+	// Restarted is set if etcd has started in the last seconds.
+	Restarted bool
+	// LastWords say why etcd exited if it gave a reason, and else are the last lines.
+	LastWords []string
+}
+
+// readLogs reads the members' logs and the --log file.
+func (g *gatherer) readLogs(ctx context.Context) {
+	texts := make([]logText, len(g.Members))
+	var group sync.WaitGroup
+	for i, m := range g.Members {
+		group.Go(func() { texts[i] = fetchLog(ctx, g.cluster.Client, m) })
+	}
+	group.Wait()
+
+	var allHistory []byte
+	for i, m := range g.Members {
+		g.learnFrom(m, texts[i])
+		allHistory = append(allHistory, texts[i].history...)
+	}
+	if unread := func(m *Member) bool { return m.Log.Err != nil }; g.Any(unread) {
+		g.note("Could not read the log of %s, so failures may go unseen: %v.", g.PodNames(unread), g.Find(unread).Log.Err)
+	}
+	history := g.summarize(allHistory, nil)
+	if g.Given.Log != nil {
+		history = *g.Given.Log
+	}
+	g.noteHistory(history)
+	if g.Any((*Member).LogsFailures) {
+		g.add(history, func(etcdlog.Occurrences) When { return Ended })
+		for i, m := range g.Members {
+			recent := g.summarize(texts[i].recent, m)
+			g.Recovering, m.Log.Restarted = g.Recovering || recent.Recovery, m.Log.FromEtcd && recent.Version != ""
+			g.add(recent, func(etcdlog.Occurrences) When { return Ongoing })
+		}
+		return
+	}
+	g.add(history, func(o etcdlog.Occurrences) When {
+		switch {
+		case o.Recovered:
+			return Ended
+		case g.Now.Sub(o.Last) < freshWindow:
+			return Ongoing
+		}
+		return Unconfirmed
+	})
+}
+
+// add records what a log shows. A refusal that is known already keeps its count.
+func (g *gatherer) add(log etcdlog.Summary, when func(etcdlog.Occurrences) When) {
+	for _, r := range log.Refusals {
+		if i := slices.IndexFunc(g.Refusals, func(known Refusal) bool { return known.Addr == r.Addr }); i >= 0 {
+			g.Refusals[i].When, g.Refusals[i].DNSNames = when(r.Occurrences), r.DNSNames
+		} else {
+			g.Refusals = append(g.Refusals, Refusal{Refusal: r, When: when(r.Occurrences)})
+		}
+	}
+	for _, f := range log.Failures {
+		// Rejected connections are also those of clients and scanners, and of the probe, which comes from loopback.
+		if !f.From.IsValid() || g.MemberAt(f.From) != nil {
+			g.Failures = append(g.Failures, Failure{Text: f.Text, When: when(f.Occurrences)})
+		}
+	}
+}
+
+// summarize reads the log of m, or of several members if that is nil. A connection from m's own
+// address is not a peer's but a sidecar's, which older releases log in the same words.
+func (g *gatherer) summarize(log []byte, m *Member) etcdlog.Summary {
+	summary, err := etcdlog.Read(bytes.NewReader(log))
+	if err != nil {
+		g.note("Could not read a member's log: %v.", err)
+	}
+	summary.Failures = slices.DeleteFunc(summary.Failures, func(f etcdlog.Failure) bool { return m != nil && g.MemberAt(f.From) == m })
+	return summary
+}
+
+// learnFrom sets a member's Log, and its release.
+func (g *gatherer) learnFrom(m *Member, text logText) {
+	head, history := g.summarize(text.head, m), g.summarize(text.history, m)
+	m.Log = Log{Err: text.err, FromEtcd: head.FromEtcd || g.summarize(text.recent, m).FromEtcd || history.FromEtcd && m.Status().RestartCount == 0}
+	if !m.LogsFailures() && text.err == nil {
+		g.note("A member's log has no line of etcd's, or leaves out its warnings, so failures may go unseen.")
+	}
+	if g.Given.Log != nil && m.Release == nil {
+		head.Version = cmp.Or(head.Version, g.Given.Log.Version)
+	}
+	if release, err := version.ParseGeneric(head.Version); err == nil {
+		m.Release = release
+	}
+	words := history.Exit
+	if words == nil {
+		for line := range strings.Lines(string(text.history)) {
+			if _, rest, _ := strings.Cut(strings.TrimSpace(line), " "); rest != "" { // after the kubelet's timestamp
+				words = append(words, fmt.Sprintf("%.300s", rest))
+			}
+		}
+	}
+	m.Log.LastWords = words[max(0, len(words)-lastWords):]
+}
+
+func (g *gatherer) noteHistory(history etcdlog.Summary) {
+	switch {
+	case g.Given.Log != nil && !history.HasText:
+		g.note("The log is empty.")
+	case g.Given.Log != nil && len(history.Refusals)+len(history.Failures) == 0:
+		g.note("The log has no refusal of a source address. Those are logged by the member that accepts a connection, not by the one that exits.")
+	case history.Overflow:
+		g.note("Only the first %d addresses in the log are shown.", etcdlog.MaxAddresses)
+	}
+}

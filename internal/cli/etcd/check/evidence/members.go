@@ -1,0 +1,137 @@
+package evidence
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"net/url"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podptr/podptr/internal/announce"
+	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdpod"
+	"github.com/podptr/podptr/internal/membership"
+)
+
+// BelongsTo reports whether svc selects pod, or pod names svc, so that a mistake on either side shows.
+func BelongsTo(pod *corev1.Pod, svc *corev1.Service) bool {
+	return pod.Spec.Subdomain == svc.Name ||
+		len(svc.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(svc.Spec.Selector).Matches(labels.Set(pod.Labels))
+}
+
+func (g *gatherer) findMembers(ctx context.Context) error {
+	svc, likeness := g.Service, 0
+	for i := range g.pods {
+		switch pod := &g.pods[i]; {
+		case !BelongsTo(pod, svc):
+		case membership.OfPod(pod) == membership.Finished:
+			g.note("Pod %s has finished, and is left out.", pod.Name)
+		default:
+			etcd := etcdpod.Find(ctx, g.objects, pod)
+			likeness = max(likeness, etcd.Likeness)
+			g.Members = append(g.Members, &Member{
+				Pod: pod, Lacks: membership.Check(pod, svc), Addrs: sourceAddrs(pod, svc),
+				Etcd: etcd, Release: etcd.ImageVersion(), Security: etcd.Security(),
+			})
+		}
+	}
+	// Backup and defragmentation jobs often carry the members' labels.
+	g.Members = slices.DeleteFunc(g.Members, func(m *Member) bool {
+		stranger := m.Etcd.Likeness < likeness && m.Pod.Spec.Subdomain == ""
+		if stranger {
+			g.note("Pod %s does not seem to run etcd, and is left out.", m.Pod.Name)
+		}
+		return stranger
+	})
+	if len(g.Members) == 0 {
+		return fmt.Errorf("no running pod is selected by Service %s/%s or has it as its subdomain", svc.Namespace, svc.Name)
+	}
+	slices.SortFunc(g.Members, func(a, b *Member) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
+	g.findDialledURLs()
+	for _, m := range g.Members {
+		g.AnnouncedBy = cmp.Or(g.AnnouncedBy, announce.Network(m.Pod))
+	}
+	if owner := metav1.GetControllerOf(g.Members[0].Pod); owner != nil && owner.Kind == "StatefulSet" {
+		if set, err := g.cluster.Client.AppsV1().StatefulSets(svc.Namespace).Get(ctx, owner.Name, metav1.GetOptions{}); err == nil {
+			g.StatefulSet = set
+		}
+	}
+	return nil
+}
+
+// findDialledURLs looks each member up in everybody's --initial-cluster, since those are the URLs
+// that are dialled when the cluster forms.
+func (g *gatherer) findDialledURLs() {
+	for _, m := range g.Members {
+		var dialled []*url.URL
+		for _, dialler := range g.Members {
+			dialled = append(dialled, dialler.Etcd.InitialCluster()[m.EtcdName()]...)
+		}
+		advertised := m.Etcd.URLs("initial-advertise-peer-urls")
+		if len(dialled) == 0 {
+			dialled = advertised
+		}
+		if m.Advertised, m.Dialled = hosts(advertised), hosts(dialled); len(dialled) > 0 {
+			m.PeerURL = dialled[0]
+		}
+	}
+}
+
+func hosts(urls []*url.URL) (names []string) {
+	for _, u := range urls {
+		if !slices.Contains(names, u.Hostname()) {
+			names = append(names, u.Hostname())
+		}
+	}
+	return names
+}
+
+// EtcdNames returns the names of all in the cluster: the members, and whomever --initial-cluster adds.
+func (f *Facts) EtcdNames() (names []string) {
+	for _, m := range f.Members {
+		names = slices.AppendSeq(append(names, m.EtcdName()), maps.Keys(m.Etcd.InitialCluster()))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// sourceAddrs are the addresses from which a pod dials its peers: those of the families in which
+// the Service publishes them.
+func sourceAddrs(pod *corev1.Pod, svc *corev1.Service) []netip.Addr {
+	all := podAddrs(pod)
+	published := slices.DeleteFunc(slices.Clone(all), func(addr netip.Addr) bool {
+		family := corev1.IPv6Protocol
+		if addr.Is4() {
+			family = corev1.IPv4Protocol
+		}
+		return !slices.Contains(svc.Spec.IPFamilies, family)
+	})
+	if len(published) == 0 {
+		return all
+	}
+	return published
+}
+
+func podAddrs(pod *corev1.Pod) []netip.Addr {
+	texts := []string{pod.Status.PodIP}
+	for _, ip := range pod.Status.PodIPs {
+		texts = append(texts, ip.IP)
+	}
+	return parseAddrs(texts...)
+}
+
+// parseAddrs drops repeats and what is no address.
+func parseAddrs(texts ...string) []netip.Addr {
+	var addrs []netip.Addr
+	for _, text := range texts {
+		if addr, err := netip.ParseAddr(text); err == nil && !slices.Contains(addrs, addr.Unmap()) {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}
