@@ -1,9 +1,12 @@
 package podptr
 
 import (
+	"context"
+	"net"
 	"net/netip"
 	"slices"
 
+	"github.com/podptr/podptr/internal/hold"
 	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/stanza"
 	"github.com/podptr/podptr/podindex"
@@ -34,35 +37,77 @@ func (p *podPTR) nameIsOutdated(m podindex.Member, addrs []netip.Addr) bool {
 	})
 }
 
-// addressRecords returns those of a member's addrs that the query asks for, with any others that the
-// kubernetes plugin has for the name. It returns nil if addrs has none of that family.
-func (p *podPTR) addressRecords(q *clientQuery, m podindex.Member, addrs []netip.Addr) (records []dns.RR) {
-	header := q.header(p.TTL)
-	unwanted := func(addr netip.Addr) bool {
-		return (header.Rrtype != dns.TypeA || !addr.Is4()) && (header.Rrtype != dns.TypeAAAA || !addr.Is6())
+// addressAnswer answers with those of a member's addrs that the query asks for, unless another source may be newer than the index.
+func (p *podPTR) addressAnswer(ctx context.Context, q *clientQuery, m podindex.Member, addrs []netip.Addr, held hold.Outcome) verdict {
+	addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !q.asksFor(addr) })
+	if len(addrs) == 0 {
+		return verdict{edit: nameExists}
 	}
-	if addrs = slices.DeleteFunc(addrs, unwanted); len(addrs) == 0 {
+	if p.kubernetes.Present() {
+		endpoints := slices.DeleteFunc(p.kubernetes.EndpointsOf(m), func(e kubeplugin.Endpoint) bool { return !q.asksFor(e.Addr) })
+		if p.hasNewerEndpoint(m, addrs, endpoints) {
+			return verdict{}
+		}
+		for _, e := range endpoints {
+			if e.HandMade && !slices.Contains(addrs, e.Addr) {
+				addrs = append(addrs, e.Addr)
+			}
+		}
+	} else if p.chainKnowsBetter(ctx, q, m, addrs, held) {
+		return verdict{}
+	}
+	return verdict{answer: addressRecords(q.header(p.TTL), addrs), edit: nameExists}
+}
+
+// isNews reports whether addr, which another source has for m, suggests that podptr's watch lags:
+// the index has only the known addresses for m, and did not see m give up addr.
+func (p *podPTR) isNews(m podindex.Member, known []netip.Addr, addr netip.Addr) bool {
+	return !slices.Contains(known, addr) && !p.view.HasReleased(m, addr)
+}
+
+// hasNewerEndpoint reports whether one of the kubernetes plugin's endpoints for m is a pod's, with an address that is news.
+func (p *podPTR) hasNewerEndpoint(m podindex.Member, known []netip.Addr, endpoints []kubeplugin.Endpoint) bool {
+	return slices.ContainsFunc(endpoints, func(e kubeplugin.Endpoint) bool { return !e.HandMade && p.isNews(m, known, e.Addr) })
+}
+
+// chainKnowsBetter takes the place of hasNewerEndpoint in a block without the kubernetes plugin.
+func (p *podPTR) chainKnowsBetter(ctx context.Context, q *clientQuery, m podindex.Member, known []netip.Addr, held hold.Outcome) bool {
+	if p.unchecked(held) {
+		reply := q.nextReply(ctx)
+		return reply != nil && len(reply.Answer) > 0
+	}
+	reply := p.shared.abandoned.quickReply(ctx, q)
+	return slices.ContainsFunc(addressesIn(reply), func(addr netip.Addr) bool { return p.isNews(m, known, addr) })
+}
+
+// addressesIn reads a reply, which may be nil.
+func addressesIn(reply *dns.Msg) (addrs []netip.Addr) {
+	if reply == nil {
 		return nil
 	}
-	own := addrs
-	for _, e := range p.kubernetes.EndpointsOf(m) {
-		if !unwanted(e.Addr) && !slices.Contains(addrs, e.Addr) && !p.hasMoved(m, e, own) {
-			addrs = append(addrs, e.Addr)
+	for _, rr := range reply.Answer {
+		var ip net.IP
+		switch rr := rr.(type) {
+		case *dns.A:
+			ip = rr.A
+		case *dns.AAAA:
+			ip = rr.AAAA
+		}
+		if addr, ok := netip.AddrFromSlice(ip); ok {
+			addrs = append(addrs, addr.Unmap())
 		}
 	}
-	for _, addr := range addrs {
+	return addrs
+}
+
+func addressRecords(header dns.RR_Header, addrs []netip.Addr) []dns.RR {
+	records := make([]dns.RR, len(addrs))
+	for i, addr := range addrs {
 		if addr.Is4() {
-			records = append(records, &dns.A{Hdr: header, A: addr.AsSlice()})
+			records[i] = &dns.A{Hdr: header, A: addr.AsSlice()}
 		} else {
-			records = append(records, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
+			records[i] = &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()}
 		}
 	}
 	return records
-}
-
-// hasMoved reports whether the pod of one of m's endpoints is known to have one of addrs by now.
-func (p *podPTR) hasMoved(m podindex.Member, e kubeplugin.Endpoint, addrs []netip.Addr) bool {
-	return p.shared.index.Healthy() && slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
-		return slices.ContainsFunc(p.claimants(addr), func(c podindex.Claimant) bool { return c.Name == m.Name && c.Pod == e.Pod })
-	})
 }

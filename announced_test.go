@@ -18,18 +18,18 @@ func TestWhoGetsAnAnnouncedName(t *testing.T) {
 		stanza, from, addr string
 		want               result
 	}{
-		"its Service's member": {"", peer, free, result{name, 0}},
+		"its Service's member": {"", peer, unassigned, result{name, 0}},
 		"over IPv6":            {"", "fd00:1::2", "fd00:1::7", result{name, 0}},
-		"without holds":        {"{ wait 0 }", peer, free, result{name, 0}},
-		"that member's node":   {"", peerNode, free, result{name, forwarderWait}},
-		"another forwarder":    {"", forwarder, free, result{name, forwarderWait}},
-		"its namespace":        {"", client, free, result{noCache, fullWait}},
-		"another pod":          {"", stranger, free, result{noCache, 0}},
-		"excluded":             {"{ exclude db }", forwarder, free, result{passed, 0}},
+		"without holds":        {"{ wait 0 }", peer, unassigned, result{name, 0}},
+		"that member's node":   {"", peerNode, unassigned, result{name, forwarderWait}},
+		"another forwarder":    {"", forwarder, unassigned, result{name, forwarderWait}},
+		"its namespace":        {"", client, unassigned, result{noCache, fullWait}},
+		"another pod":          {"", stranger, unassigned, result{noCache, 0}},
+		"excluded":             {"{ exclude db }", forwarder, unassigned, result{passed, 0}},
 	} {
 		inBubble(t, title, func(t *testing.T) {
 			r, joiner := startingRig(t, "podptr "+tc.stanza)
-			r.apply(fixture.With(joiner, fixture.Announcing(free+"/32", "fd00:1::7/128")))
+			r.apply(fixture.With(joiner, fixture.Announcing(unassigned+"/32", "fd00:1::7/128")))
 			before := testutil.ToFloat64(waits[hold.Announced])
 			r.wantWait(tc.from, tc.addr, tc.want)
 			if counted := testutil.ToFloat64(waits[hold.Announced]) > before; counted != (tc.want.reply == name) {
@@ -44,12 +44,12 @@ func TestAnAnnouncementCountsWhileItsMemberIsStarting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		name := assumedAs("etcd-1.etcd.db")
-		time.AfterFunc(time.Second, func() { r.api.Apply(fixture.With(joiner.DeepCopy(), fixture.Announcing(free))) })
-		r.wantWait(peer, free, result{name, time.Second})
+		time.AfterFunc(time.Second, func() { r.api.Apply(fixture.With(joiner.DeepCopy(), fixture.Announcing(unassigned))) })
+		r.wantWait(peer, unassigned, result{name, time.Second})
 		time.Sleep(10*time.Minute - 2*time.Second)
-		r.wantWait(peer, free, result{name, 0})
+		r.wantWait(peer, unassigned, result{name, 0})
 		time.Sleep(2 * time.Second)
-		r.wantWait(forwarder, free, result{passed, 0})
+		r.wantWait(forwarder, unassigned, result{passed, 0})
 	})
 }
 
@@ -72,28 +72,28 @@ func TestFalseAnnouncements(t *testing.T) {
 		})
 	}
 	inBubble(t, "about a VM", func(t *testing.T) {
-		r := lying(t, free)
+		r := lying(t, unassigned)
 		r.nextNames(vm)
-		r.wantWait(forwarder, free, result{vmName, ownNameWait})
-		r.wantWait(peer, free, result{vmName, fullWait})
-		r.wantWait(liarsPeer, free, result{assumedAs(lie, vm), 0})
+		r.wantWait(forwarder, unassigned, result{vmName, externalPTRWait})
+		r.wantWait(peer, unassigned, result{vmName, fullWait})
+		r.wantWait(liarsPeer, unassigned, result{assumedAs(lie, vm), 0})
 	})
 	inBubble(t, "about a joiner that reports", func(t *testing.T) {
-		r := lying(t, free)
-		r.wantWait(forwarder, free, result{assumedAs(lie), forwarderWait}) // which must not end the next hold early
-		r.reportAfter(time.Second, fixture.Member("db", "etcd", "etcd-1"), free)
-		r.wantWait(forwarder, free, result{ptrTo("etcd-1.etcd.db"), time.Second})
+		r := lying(t, unassigned)
+		r.wantWait(forwarder, unassigned, result{assumedAs(lie), forwarderWait}) // which must not end the next hold early
+		r.reportAfter(time.Second, fixture.Member("db", "etcd", "etcd-1"), unassigned)
+		r.wantWait(forwarder, unassigned, result{ptrTo("etcd-1.etcd.db"), time.Second})
 	})
 	inBubble(t, "about a joiner that announces", func(t *testing.T) {
-		r := lying(t, free)
-		r.apply(fixture.With(fixture.Member("db", "etcd", "etcd-2"), fixture.Announcing(free)))
-		r.wantWait(peer, free, result{assumedAs("etcd-2.etcd.db"), 0})
-		r.wantWait(forwarder, free, result{assumedAs("etcd-2.etcd.db", lie), forwarderWait})
+		r := lying(t, unassigned)
+		r.apply(fixture.With(fixture.Member("db", "etcd", "etcd-2"), fixture.Announcing(unassigned)))
+		r.wantWait(peer, unassigned, result{assumedAs("etcd-2.etcd.db"), 0})
+		r.wantWait(forwarder, unassigned, result{assumedAs("etcd-2.etcd.db", lie), forwarderWait})
 	})
 	inBubble(t, "by a member that is not etcd's", func(t *testing.T) {
-		r := lying(t, free)
+		r := lying(t, unassigned)
 		r.apply(fixture.Headless("app", "store"))
-		r.wantWait(forwarder, free, result{noCache, forwarderWait})
-		r.wantWait(liarsPeer, free, result{noCache, fullWait})
+		r.wantWait(forwarder, unassigned, result{noCache, forwarderWait})
+		r.wantWait(liarsPeer, unassigned, result{noCache, fullWait})
 	})
 }

@@ -42,28 +42,28 @@ func TestAssume(t *testing.T) {
 		from, addr string
 		want       result
 	}{
-		"etcd peer":                       {"assume db/etcd", alone, peer, free, result{joiner, fullWait}},
-		"a pattern":                       {"assume */etcd", alone, peer, free, result{joiner, fullWait}},
-		"peer's node":                     {"assume db", alone, peerNode, free, result{joiner, forwarderWait}},
-		"other forwarder":                 {"assume db", alone, forwarder, free, result{joiner, forwarderWait}},
-		"same namespace":                  {"assume db", alone, client, free, result{noCache, fullWait}},
-		"other pod":                       {"assume db", alone, stranger, free, result{noCache, 0}},
+		"etcd peer":                       {"assume db/etcd", alone, peer, unassigned, result{joiner, fullWait}},
+		"a pattern":                       {"assume */etcd", alone, peer, unassigned, result{joiner, fullWait}},
+		"peer's node":                     {"assume db", alone, peerNode, unassigned, result{joiner, forwarderWait}},
+		"other forwarder":                 {"assume db", alone, forwarder, unassigned, result{joiner, forwarderWait}},
+		"same namespace":                  {"assume db", alone, client, unassigned, result{noCache, fullWait}},
+		"other pod":                       {"assume db", alone, stranger, unassigned, result{noCache, 0}},
 		"a pod's address":                 {"assume db", alone, peer, stranger, result{passed, 0}},
 		"a node's address":                {"assume db", alone, peer, otherNode, result{passed, 0}},
 		"far from the pods":               {"assume db", alone, peer, "100.64.0.1", result{passed, fullWait}},
-		"another Service":                 {"assume db/other", alone, peer, free, result{truncated, fullWait}},
-		"excluded":                        {"assume db\n exclude db", alone, peer, free, result{passed, 0}},
-		"short wait":                      {"assume db\n wait 1s", alone, peer, free, result{joiner, time.Second}},
-		"etcd peer gets only its own":     {"assume db app", otherEtcd, peer, free, result{joiner, fullWait}},
-		"its node gets only its own":      {"assume db app", otherEtcd, peerNode, free, result{joiner, forwarderWait}},
-		"forwarder gets all":              {"assume db app", otherEtcd, forwarder, free, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
-		"forwarder, one is not assumed":   {"assume db", otherEtcd, forwarder, free, result{noCache, forwarderWait}},
-		"etcd peer, one is not assumed":   {"assume db", otherEtcd, peer, free, result{joiner, fullWait}},
-		"etcd peer of the other":          {"assume db", otherEtcd, otherPeer, free, result{truncated, fullWait}},
-		"forwarder, the other is no etcd": {"assume db", noEtcd, forwarder, free, result{joiner, forwarderWait}},
-		"assume makes an etcd Service":    {"assume app/store", noEtcd, otherPeer, free, result{assumedAs("s-1.store.app"), fullWait}},
+		"another Service":                 {"assume db/other", alone, peer, unassigned, result{truncated, fullWait}},
+		"excluded":                        {"assume db\n exclude db", alone, peer, unassigned, result{passed, 0}},
+		"short wait":                      {"assume db\n wait 1s", alone, peer, unassigned, result{joiner, time.Second}},
+		"etcd peer gets only its own":     {"assume db app", otherEtcd, peer, unassigned, result{joiner, fullWait}},
+		"its node gets only its own":      {"assume db app", otherEtcd, peerNode, unassigned, result{joiner, forwarderWait}},
+		"forwarder gets all":              {"assume db app", otherEtcd, forwarder, unassigned, result{assumedAs("s-1.store.app", "etcd-1.etcd.db"), forwarderWait}},
+		"forwarder, one is not assumed":   {"assume db", otherEtcd, forwarder, unassigned, result{noCache, forwarderWait}},
+		"etcd peer, one is not assumed":   {"assume db", otherEtcd, peer, unassigned, result{joiner, fullWait}},
+		"etcd peer of the other":          {"assume db", otherEtcd, otherPeer, unassigned, result{truncated, fullWait}},
+		"forwarder, the other is no etcd": {"assume db", noEtcd, forwarder, unassigned, result{joiner, forwarderWait}},
+		"assume makes an etcd Service":    {"assume app/store", noEtcd, otherPeer, unassigned, result{assumedAs("s-1.store.app"), fullWait}},
 		"aliases": {
-			"assume db\n alias svc db", alone, peer, free,
+			"assume db\n alias svc db", alone, peer, unassigned,
 			result{assumedAs("etcd-1.etcd.db", "etcd-1.etcd.db.svc."), fullWait},
 		},
 	} {
@@ -80,9 +80,9 @@ func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 		r, joiner := startingRig(t, "podptr { assume db }")
 		assumed, timeouts := testutil.ToFloat64(waits[hold.Assumed]), testutil.ToFloat64(waits[hold.Timeout])
 		want := assumedAs("etcd-1.etcd.db")
-		r.wantWait(peer, free, result{want, fullWait})
-		r.wantWait(peer, free, result{want, 0})
-		r.wantWait(peerNode, free, result{want, forwarderWait})
+		r.wantWait(peer, unassigned, result{want, fullWait})
+		r.wantWait(peer, unassigned, result{want, 0})
+		r.wantWait(peerNode, unassigned, result{want, forwarderWait})
 		r.wantWait(peer, "10.244.7.8", result{want, fullWait})
 		if a, out := testutil.ToFloat64(waits[hold.Assumed])-assumed, testutil.ToFloat64(waits[hold.Timeout])-timeouts; a != 4 || out != 0 {
 			t.Errorf("counted %v as assumed and %v as timeouts, want 4 and 0", a, out)
@@ -93,11 +93,11 @@ func TestAssumedUntilTheTruthIsKnown(t *testing.T) {
 		r.wantWait(peer, "10.244.7.8", result{passed, 0})
 		r.api.SetFaults(fakeapi.Faults{Down: true})
 		synctest.Wait()
-		r.wantWait(peer, free, result{noCache, fullWait})
+		r.wantWait(peer, unassigned, result{noCache, fullWait})
 		r.api.SetFaults(fakeapi.Faults{})
 		time.Sleep(5 * time.Second)
 		r.apply(fixture.WithAddrs(joiner, "10.244.7.9"))
-		r.wantWait(peer, free, result{passed, 0})
+		r.wantWait(peer, unassigned, result{passed, 0})
 	})
 }
 
@@ -106,9 +106,9 @@ func TestAssumeTakesNoNameFromAVM(t *testing.T) {
 		r, _ := startingRig(t, "podptr { assume db }")
 		r.nextNames(vm)
 		for range 2 {
-			r.wantWait(forwarder, free, result{vmName, ownNameWait})
+			r.wantWait(forwarder, unassigned, result{vmName, externalPTRWait})
 		}
-		r.wantWait(peer, free, result{assumedAs("etcd-1.etcd.db", vm), fullWait})
+		r.wantWait(peer, unassigned, result{assumedAs("etcd-1.etcd.db", vm), fullWait})
 	})
 }
 
@@ -118,7 +118,7 @@ func TestAssumeNamesTheLatestFive(t *testing.T) {
 		for i := 2; i <= 7; i++ {
 			r.apply(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i)))
 		}
-		r.wantWait(peer, free, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), fullWait})
+		r.wantWait(peer, unassigned, result{assumedAs("etcd-7.etcd.db", "etcd-6.etcd.db", "etcd-5.etcd.db", "etcd-4.etcd.db", "etcd-3.etcd.db"), fullWait})
 	})
 }
 
@@ -126,7 +126,7 @@ func TestAssumeDoesNotWaitForADeadUpstream(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr { assume db }")
 		r.slowNext(time.Minute)
-		r.wantWait(peerNode, free, result{assumedAs("etcd-1.etcd.db"), forwarderWait})
+		r.wantWait(peerNode, unassigned, result{assumedAs("etcd-1.etcd.db"), forwarderWait})
 		time.Sleep(time.Minute)
 	})
 }

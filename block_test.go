@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 
 	"github.com/coredns/caddy"
@@ -24,6 +25,8 @@ type blockSpec struct {
 	between    []string
 	kubernetes string // its options
 	upstream   upstream
+	// standalone hides the kubernetes plugin from podptr, as if the plugin ran in the upstream server.
+	standalone bool
 }
 
 // upstream is a resolver that has these names for addresses, and denies all else.
@@ -80,11 +83,18 @@ func startBlock(t *testing.T, api *fakeapi.Server, spec blockSpec) realBlock {
 		must(t, err)
 		t.Cleanup(shared.stop)
 		p.bypassed = bypassedAmong(config.Handlers())
-		p.attach(shared, k)
+		if spec.standalone {
+			p.attach(shared, noKubernetes())
+		} else {
+			p.attach(shared, k)
+		}
 	}
 	synctest.Wait()
 	return realBlock{t, server}
 }
+
+// noKubernetes is what podptr finds in a block without that plugin.
+func noKubernetes() kubeplugin.Plugin { return kubeplugin.In(&dnsserver.Config{}) }
 
 func must(tb testing.TB, err error) {
 	tb.Helper()

@@ -47,6 +47,14 @@ func (q *clientQuery) header(ttl uint32) dns.RR_Header {
 	return dns.RR_Header{Name: q.question().Name, Rrtype: q.question().Qtype, Class: dns.ClassINET, Ttl: ttl}
 }
 
+// asksFor reports whether the query is for addresses of addr's family.
+func (q *clientQuery) asksFor(addr netip.Addr) bool {
+	if addr.Is4() {
+		return q.question().Qtype == dns.TypeA
+	}
+	return q.question().Qtype == dns.TypeAAAA
+}
+
 // traits returns what decides about a hold.
 func (q *clientQuery) traits() hold.Query {
 	client, tcp := clientOf(q.w)
@@ -119,19 +127,19 @@ func (q *clientQuery) nextReply(ctx context.Context) *dns.Msg {
 	return q.asked.reply
 }
 
-// nextReplyWithin is nextReply, but returns nil once the chain has been at work for this long.
-func (q *clientQuery) nextReplyWithin(ctx context.Context, limit time.Duration) *dns.Msg {
+// nextReplyWithin is nextReply, but gives up once the chain has been at work for this long.
+func (q *clientQuery) nextReplyWithin(ctx context.Context, limit time.Duration) (reply *dns.Msg, inTime bool) {
 	done := q.askNext(ctx)
 	select {
 	case <-done:
-		return q.asked.reply
+		return q.asked.reply, true
 	case <-time.After(time.Until(q.asked.began.Add(limit))):
 	}
 	select { // a reply wins even if the time is up too
 	case <-done:
-		return q.asked.reply
+		return q.asked.reply, true
 	default:
-		return nil
+		return nil, false
 	}
 }
 

@@ -28,7 +28,7 @@ func TestTheChainWorksDuringAHold(t *testing.T) {
 		inBubble(t, upstream.String(), func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			r.slowNext(upstream)
-			r.wantWait(otherNode, free, result{noCache, want})
+			r.wantWait(otherNode, unassigned, result{noCache, want})
 		})
 	}
 }
@@ -37,8 +37,8 @@ func TestDeadUpstreamDoesNotDelayAMember(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		r.slowNext(time.Minute)
-		r.reportAfter(2*fullWait, joiner, free) // the hold lasts until the chain has replied
-		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), 2 * fullWait})
+		r.reportAfter(2*fullWait, joiner, unassigned) // the hold lasts until the chain has replied
+		r.wantWait(peer, unassigned, result{ptrTo("etcd-1.etcd.db"), 2 * fullWait})
 		time.Sleep(time.Minute)
 	})
 }
@@ -48,9 +48,9 @@ func TestAllThatTheChainDidDuringAHoldCounts(t *testing.T) {
 	serve := func(t *testing.T, ctx context.Context, next plugin.HandlerFunc) (int, error) {
 		r, _ := startingRig(t, "podptr")
 		r.next = next
-		w, req := dnstest.NewRecorder(&udpClient{addr: otherNode}), query(free, dns.TypePTR)
+		w, req := dnstest.NewRecorder(&udpClient{addr: otherNode}), query(unassigned, dns.TypePTR)
 		code, err := r.ServeDNS(ctx, w, req)
-		if w.Msg != nil || req.Question[0].Name != reverseOf(free) {
+		if w.Msg != nil || req.Question[0].Name != reverseOf(unassigned) {
 			t.Errorf("got the reply %v to the request %v, want none and the request unchanged", w.Msg, req)
 		}
 		return code, err
@@ -83,7 +83,7 @@ func TestAFailureThatTheChainLeftUnwritten(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		r.next = plugin.HandlerFunc(func(context.Context, dns.ResponseWriter, *dns.Msg) (int, error) { return dns.RcodeServerFailure, nil })
 		w := dnstest.NewRecorder(&udpClient{addr: peer})
-		if code, _ := r.ServeDNS(t.Context(), w, goQuery(free)); code != dns.RcodeServerFailure || w.Msg != nil {
+		if code, _ := r.ServeDNS(t.Context(), w, goQuery(unassigned)); code != dns.RcodeServerFailure || w.Msg != nil {
 			t.Errorf("got %d and the reply %v, want the server to write SERVFAIL, after which Go asks again", code, w.Msg)
 		}
 	})

@@ -5,11 +5,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/testing/fakeapi"
 	"github.com/podptr/podptr/internal/testing/fixture"
 
-	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin/test"
 
 	"github.com/miekg/dns"
@@ -61,18 +59,19 @@ func TestStaleIndexYields(t *testing.T) {
 		endpoints                []*corev1.Pod
 		wantPTR, wantA, wantAAAA string
 	}{
-		"the plugin agrees":           {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", after)}, ptr, a, noData},
-		"the plugin knows nothing":    {nil, ptr, a, noData},
-		"the name has moved":          {[]*corev1.Pod{member("etcd-0", after)}, passed, passed, passed},
-		"the address is another's":    {[]*corev1.Pod{member("etcd-1", before)}, passed, passed, passed},
-		"the address is shared":       {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", before)}, shared, a, noData},
-		"the name has more addresses": {[]*corev1.Pod{member("etcd-0", before), member("etcd-0", after)}, ptr, "NOERROR aa 5 A " + before + " 5 A " + after + " |", noData},
+		"the plugin agrees":             {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", after)}, ptr, a, noData},
+		"the plugin knows nothing":      {nil, ptr, a, noData},
+		"the name has moved":            {[]*corev1.Pod{member("etcd-0", after)}, passed, passed, passed},
+		"the address is another's":      {[]*corev1.Pod{member("etcd-1", before)}, passed, passed, passed},
+		"the address is shared":         {[]*corev1.Pod{member("etcd-0", before), member("etcd-1", before)}, shared, a, noData},
+		"the plugin has both addresses": {[]*corev1.Pod{member("etcd-0", before), member("etcd-0", after)}, ptr, a, noData},
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			svc := fixture.Headless("db", "etcd")
-			r := newRig(t, "podptr", svc, member("etcd-0", before))
+			r := newRig(t, "podptr", svc, member("etcd-0", after))
+			r.apply(member("etcd-0", before))
 			r.apply(fixture.Slice(svc, tc.endpoints...))
-			r.want(etcd0, dns.TypeA, a) // a current index knows where the pod is
+			r.want(etcd0, dns.TypeA, a) // a current index has seen the name move
 
 			r.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchFails, Agent: pluginName})
 			synctest.Wait()
@@ -98,13 +97,13 @@ func TestHandMadeEndpoint(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr { assume db }")
-			slice := fixture.Slice(fixture.Headless("web", "legacy"), fixture.Pod("web", "gone", free))
+			slice := fixture.Slice(fixture.Headless("web", "legacy"), fixture.Pod("web", "gone", unassigned))
 			if tc.handMade {
 				slice.Endpoints[0].TargetRef = nil
 			}
 			r.apply(slice)
 			time.Sleep(time.Second)
-			r.wantWait(tc.from, free, tc.want)
+			r.wantWait(tc.from, unassigned, tc.want)
 		})
 	}
 }
@@ -112,10 +111,10 @@ func TestHandMadeEndpoint(t *testing.T) {
 func TestWithoutTheKubernetesPluginAStaleIndexYieldsToTheChain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
-		r.attach(r.shared, kubeplugin.In(&dnsserver.Config{}))
+		r.attach(r.shared, noKubernetes())
 		const ours, theirs = "NOERROR aa 5 A " + peer + " |", "NOERROR ra 30 A 10.244.0.77 | 30 SOA"
-		moved := func() { r.nextReplies(dns.RcodeSuccess, test.A(etcd0+" 30 IN A 10.244.0.77")) }
-		moved()
+		r.apply(fixture.Member("db", "etcd", "etcd-0", "10.244.0.77"), fixture.Member("db", "etcd", "etcd-0", peer))
+		r.nextReplies(dns.RcodeSuccess, test.A(etcd0+" 30 IN A 10.244.0.77"))
 		r.want(etcd0, dns.TypeA, ours)
 
 		r.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchFails, Agent: pluginName})
@@ -131,9 +130,9 @@ func TestWithoutTheKubernetesPluginAStaleIndexYieldsToTheChain(t *testing.T) {
 
 		// The watch is back, and brings the address before it counts as healthy.
 		r.nextNames(vm)
-		r.api.Apply(fixture.WithAddrs(joiner, free))
+		r.api.Apply(fixture.WithAddrs(joiner, unassigned))
 		r.api.SetFaults(fakeapi.Faults{})
-		if got := <-r.send(t.Context(), peer, free); got.reply != ptrTo("etcd-1.etcd.db", vm, "etcd-1.etcd.db") || r.shared.index.Healthy() {
+		if got := <-r.send(t.Context(), peer, unassigned); got.reply != ptrTo("etcd-1.etcd.db", vm, "etcd-1.etcd.db") || r.shared.index.Healthy() {
 			t.Errorf("got %v, with the watch healthy: %t", got, r.shared.index.Healthy())
 		}
 	})

@@ -70,8 +70,8 @@ func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
 // aboutAddress decides on a query for the reverse name of addr.
 func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
 	switch isPTR := q.question().Qtype == dns.TypePTR; {
-	case isPTR && p.view.Lookup(addr).Free:
-		return p.aboutFreeAddress(ctx, q, addr)
+	case isPTR && p.view.Lookup(addr).Unassigned:
+		return p.aboutUnassignedAddress(ctx, q, addr)
 	case isPTR:
 		return p.pointersTo(ctx, q, addr, hold.Result{})
 	case len(p.claimants(addr)) == 0 || p.hasEntry(ctx, q):
@@ -80,8 +80,8 @@ func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Ad
 	return verdict{edit: nameExists}
 }
 
-// aboutFreeAddress decides on a PTR query for an address that a member may be using without podptr knowing.
-func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
+// aboutUnassignedAddress decides on a PTR query for an address that a member may be using without podptr knowing.
+func (p *podPTR) aboutUnassignedAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
 	wasStarting := p.view.Starts().Any
 	var held hold.Result
 	if p.waiter.MayHoldFor(addr) {
@@ -93,7 +93,7 @@ func (p *podPTR) aboutFreeAddress(ctx context.Context, q *clientQuery, addr neti
 	}
 	v := p.pointersTo(ctx, q, addr, held)
 	v.change = held.Change
-	if (wasStarting || p.view.Starts().Any) && p.waiter.NearPod(addr) {
+	if (wasStarting || p.view.Starts().Any) && p.waiter.InPodNetwork(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }
 	}
 	return v
@@ -114,13 +114,7 @@ func (p *podPTR) aboutName(ctx context.Context, q *clientQuery, name string) ver
 	if len(addrs) == 0 || !p.shared.index.Healthy() && p.nameIsOutdated(member, addrs) {
 		return verdict{}
 	}
-	answer := p.addressRecords(q, member, addrs)
-	if answer != nil && p.unchecked(outcome) {
-		if reply := q.nextReply(ctx); reply != nil && len(reply.Answer) > 0 {
-			return verdict{}
-		}
-	}
-	return verdict{answer: answer, edit: nameExists}
+	return p.addressAnswer(ctx, q, member, addrs, outcome)
 }
 
 // hasEntry reports whether the operator has an entry of their own for the query, or has hidden its name.

@@ -20,7 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const etcd0 = "etcd-0.etcd.db.svc.cluster.local."
+const (
+	etcd0 = "etcd-0.etcd.db.svc.cluster.local."
+	etcd1 = "etcd-1.etcd.db.svc.cluster.local."
+)
 
 func terminating(p *corev1.Pod) {
 	p.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(time.Minute)))

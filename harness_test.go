@@ -124,7 +124,7 @@ func (r *rig) reportAfter(d time.Duration, member *corev1.Pod, addr string) {
 }
 
 func (r *rig) nextNames(name string) {
-	r.nextReplies(dns.RcodeSuccess, test.PTR(reverseOf(free)+" 300 IN PTR "+name))
+	r.nextReplies(dns.RcodeSuccess, test.PTR(reverseOf(unassigned)+" 300 IN PTR "+name))
 }
 
 func reverseOf(addr string) string {

@@ -26,19 +26,19 @@ func TestUnsuccessfulHolds(t *testing.T) {
 		inBubble(t, from, func(t *testing.T) {
 			r := withoutAJoin(t)
 			for range tc.holds {
-				r.wantWait(from, free, result{noCache, tc.each})
+				r.wantWait(from, unassigned, result{noCache, tc.each})
 			}
 			lastHold := time.Now()
-			r.wantWait(from, free, result{noCache, 0})
+			r.wantWait(from, unassigned, result{noCache, 0})
 			r.wantWait(from, "10.244.7.8", result{noCache, tc.each})
-			r.wantWait(unknown, free, result{noCache, forwarderWait})
+			r.wantWait(unknown, unassigned, result{noCache, forwarderWait})
 
 			// A start that is nothing to either client keeps somebody starting.
 			time.Sleep(time.Until(lastHold.Add(10*time.Minute - time.Second)))
 			r.apply(fixture.Headless("db", "cache"), fixture.Member("db", "cache", "cache-0"))
-			r.wantWait(from, free, result{noCache, 0})
+			r.wantWait(from, unassigned, result{noCache, 0})
 			time.Sleep(time.Second)
-			r.wantWait(from, free, result{noCache, tc.each})
+			r.wantWait(from, unassigned, result{noCache, tc.each})
 		})
 	}
 }
@@ -48,13 +48,13 @@ func TestOverlappingHoldsCountOnce(t *testing.T) {
 		r := withoutAJoin(t)
 		var last <-chan result
 		for range 10 {
-			last = r.send(t.Context(), otherNode, free)
+			last = r.send(t.Context(), otherNode, unassigned)
 			time.Sleep(100 * time.Millisecond)
 		}
 		<-last
-		r.wantWait(otherNode, free, result{noCache, forwarderWait})
-		r.wantWait(otherNode, free, result{noCache, forwarderWait})
-		r.wantWait(otherNode, free, result{noCache, 0})
+		r.wantWait(otherNode, unassigned, result{noCache, forwarderWait})
+		r.wantWait(otherNode, unassigned, result{noCache, forwarderWait})
+		r.wantWait(otherNode, unassigned, result{noCache, 0})
 	})
 }
 
@@ -79,14 +79,14 @@ func TestWhatClearsTheHistory(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			r, stuck := startingRig(t, "podptr")
-			r.api.Delete(fixture.Member("db", "etcd", "etcd-0")) // so that no join is at stake
+			r.api.Delete(fixture.Member("db", "etcd", "etcd-0")) // so that no etcd Service has a joiner
 			r.apply(fixture.Headless("db", "cache"), fixture.With(fixture.Member("db", "cache", "cache-0", cacheMember), fixture.OnNode(cacheNode)))
 			for range 3 {
-				<-r.send(t.Context(), tc.from, free)
+				<-r.send(t.Context(), tc.from, unassigned)
 			}
-			r.wantWait(tc.from, free, result{noCache, 0})
+			r.wantWait(tc.from, unassigned, result{noCache, 0})
 			r.apply(tc.event(stuck))
-			r.wantWait(tc.from, free, result{noCache, tc.want})
+			r.wantWait(tc.from, unassigned, result{noCache, tc.want})
 		})
 	}
 }
@@ -95,16 +95,16 @@ func TestEarlierQuestionsAboutAJoinersAddressDoNotCostItsJoin(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		for range 3 {
-			<-r.send(t.Context(), forwarder, free)
+			<-r.send(t.Context(), forwarder, unassigned)
 		}
 		joiner := fixture.Member("db", "etcd", "etcd-2")
 		r.apply(joiner)
-		r.reportAfter(time.Second, joiner, free)
-		r.wantWait(forwarder, free, result{ptrTo("etcd-2.etcd.db"), time.Second})
+		r.reportAfter(time.Second, joiner, unassigned)
+		r.wantWait(forwarder, unassigned, result{ptrTo("etcd-2.etcd.db"), time.Second})
 	})
 }
 
-func TestClientsAreStillHeldWhileAJoinIsAtStake(t *testing.T) {
+func TestClientsAreStillHeldWhileEtcdHasAJoiner(t *testing.T) {
 	for from, replies := range map[string][]result{
 		peer:   {{truncated, fullWait}, {noCache, fullWait}, {noCache, fullWait}},
 		tunnel: slices.Repeat([]result{{noCache, forwarderWait}}, 5),
@@ -112,10 +112,10 @@ func TestClientsAreStillHeldWhileAJoinIsAtStake(t *testing.T) {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			for _, want := range replies {
-				r.wantWait(from, free, want)
+				r.wantWait(from, unassigned, want)
 			}
 			r.apply(fixture.Member("db", "etcd", "etcd-2"))
-			r.wantWait(from, free, replies[0])
+			r.wantWait(from, unassigned, replies[0])
 		})
 	}
 }
@@ -123,9 +123,9 @@ func TestClientsAreStillHeldWhileAJoinIsAtStake(t *testing.T) {
 func TestAPodThatAsksAgainIsNotHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
-		first := r.send(t.Context(), client, free)
+		first := r.send(t.Context(), client, unassigned)
 		time.Sleep(time.Second) // its timeout
-		r.wantWait(client, free, result{noCache, 0})
+		r.wantWait(client, unassigned, result{noCache, 0})
 		<-first
 	})
 }

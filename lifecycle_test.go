@@ -135,12 +135,12 @@ func TestWaitSurvivesAReload(t *testing.T) {
 	joiner := fixture.Member("db", "etcd", "etcd-1")
 	s := newServer(t, append(etcdObjects(), joiner)...)
 	s.serve(block("podptr", ""))
-	reply := s.hold("udp", free)
+	reply := s.hold("udp", unassigned)
 	// The reload ends only when the old server's handlers have.
 	reloaded := make(chan error)
 	go func() { reloaded <- s.load(block("podptr", "")) }()
 	eventually(t, "the new instance", func() bool { return len(running.plugins()) == 2 })
-	s.api.Apply(fixture.WithAddrs(joiner, free))
+	s.api.Apply(fixture.WithAddrs(joiner, unassigned))
 	if got, err := <-reply, <-reloaded; got != ptrTo("etcd-1.etcd.db") || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -158,8 +158,8 @@ func TestShutdown(t *testing.T) {
 	for _, hook := range s.instance.OnShutdown {
 		_ = hook()
 	}
-	reply := s.hold("udp", free)
-	s.api.Apply(fixture.WithAddrs(joiner, free))
+	reply := s.hold("udp", unassigned)
+	s.api.Apply(fixture.WithAddrs(joiner, unassigned))
 	if got := <-reply; got != ptrTo("etcd-1.etcd.db") {
 		t.Errorf("during lameduck: got %q", got)
 	}

@@ -25,7 +25,7 @@ func TestAViewTellsForwardersFromPods(t *testing.T) {
 		"a member":               {fixture.Member("kube-system", "etcd", "etcd-0", tests), "", "pods."},
 		"a pod among forwarders": {fixture.Pod("kube-system", "p", tests), "", "forwarders."},
 		"a node":                 {fixture.With(fixture.Pod("web", "p", tests), onHost), "", "forwarders."},
-		"an unknown address":     {fixture.Pod("web", "p", free), "", "forwarders."},
+		"an unknown address":     {fixture.Pod("web", "p", unassigned), "", "forwarders."},
 		"a pod, before the sync": {fixture.Pod("web", "p", tests), "services", "forwarders."},
 	} {
 		t.Run(name, func(t *testing.T) {

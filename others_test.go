@@ -36,7 +36,7 @@ func TestOtherPluginsAnswers(t *testing.T) {
 	lost := fixture.With(member.DeepCopy(), fixture.OnLostNode)
 	older := fixture.With(fixture.Pod("web", "older", peer), func(p *corev1.Pod) { p.CreationTimestamp.Time = time.Unix(1, 0) })
 	// The member shares its name with another, whose pod has a namesake elsewhere that still shows the member's address.
-	twin := fixture.With(fixture.Member("db", "etcd", "twin", free), func(p *corev1.Pod) { p.Spec.Hostname = "etcd-0" })
+	twin := fixture.With(fixture.Member("db", "etcd", "twin", unassigned), func(p *corev1.Pod) { p.Spec.Hostname = "etcd-0" })
 	namesake := fixture.With(fixture.Member("web", "etcd", "twin", peer), func(p *corev1.Pod) { p.CreationTimestamp.Time = time.Unix(1, 0) })
 	named := func(name string, delay time.Duration) upstream { return upstream{map[string]string{peer: name}, delay} }
 	type objects = []fakeapi.Object
@@ -62,12 +62,11 @@ func TestOtherPluginsAnswers(t *testing.T) {
 		"template hides the address": {blockSpec{between: []string{"template ANY ANY in-addr.arpa {\n rcode NXDOMAIN\n}"}}, nil, peer, ptr, "NXDOMAIN aa |"},
 		"template hides the name":    {blockSpec{between: []string{"template ANY ANY db.svc.cluster.local {\n rcode NXDOMAIN\n}"}}, nil, etcd0, a, "NXDOMAIN aa |"},
 		"and its other types":        {blockSpec{between: []string{"template ANY ANY db.svc.cluster.local {\n rcode NXDOMAIN\n}"}}, nil, etcd0, dns.TypeTXT, "NXDOMAIN aa |"},
-		"the upstream's PTR":         {blockSpec{upstream: named(seed, 240*time.Millisecond)}, nil, peer, ptr, ptrTo(own, seed, own)},
-		"a slow upstream":            {blockSpec{upstream: named(seed, 260*time.Millisecond)}, nil, peer, ptr, ptrTo(own)},
+		"the upstream's PTR":         {blockSpec{upstream: named(seed, 200*time.Millisecond)}, nil, peer, ptr, ptrTo(own, seed, own)},
 		"kubernetes has the address": {blockSpec{upstream: named(seed, 0)}, objects{fixture.Slice(etcd, member)}, peer, ptr, ptrTo(own)},
 		"a hand-made endpoint":       {blockSpec{}, objects{handMade}, etcd0, a, "NOERROR aa 5 A " + peer + " 5 A 192.0.2.9 |"},
 		"a pod's namesake": {
-			blockSpec{}, objects{fixture.Slice(etcd, member, twin), fixture.Headless("web", "etcd"), namesake}, etcd0, a, "NOERROR aa 5 A " + peer + " 5 A " + free + " |",
+			blockSpec{}, objects{fixture.Slice(etcd, member, twin), fixture.Headless("web", "etcd"), namesake}, etcd0, a, "NOERROR aa 5 A " + peer + " 5 A " + unassigned + " |",
 		},
 		"header": {blockSpec{between: []string{"header {\n response set ra\n}"}}, nil, etcd0, a, "NOERROR aa ra 5 A " + peer + " |"},
 

@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// These tests follow a whole lookup, on a model of Go's resolver. e2e/join has the real one.
+// These tests follow a whole lookup, on a model of Go's resolver. e2e/plugin/join has the real one.
 
 // tunnel is a node's address on an overlay network: among the pods', and in no pod's status.
 const tunnel = "10.244.0.1"
@@ -57,7 +57,7 @@ func (r *rig) replica() *rig {
 const (
 	vm     = "vm.example.org."
 	vmName = "NOERROR ra 5 PTR " + vm + " | 5 SOA"
-	// madeUp is what a cloud's resolver calls the free address.
+	// madeUp is what a cloud's resolver calls the unassigned address.
 	madeUp = "ip-10-244-7-7.ec2.internal."
 )
 
@@ -75,8 +75,8 @@ func TestHowLateAnAddressMayBe(t *testing.T) {
 						r.nextNames(upstream)
 					}
 					other := r.replica()
-					r.reportAfter(late, joiner, free)
-					if got := goLookup(from, free, r, other); got != want {
+					r.reportAfter(late, joiner, unassigned)
+					if got := goLookup(from, unassigned, r, other); got != want {
 						t.Errorf("got %v, want %v", got, want)
 					}
 					time.Sleep(time.Second)
@@ -92,8 +92,8 @@ func TestAReplicaThatLags(t *testing.T) {
 		r.api.Delete(joiner)
 		synctest.Wait()
 		time.AfterFunc(4*time.Second, func() { r.api.Apply(joiner) })
-		r.reportAfter(8*time.Second, joiner, free)
-		if got, want := goLookup(peer, free, r), (result{ptrTo("etcd-1.etcd.db"), 8 * time.Second}); got != want {
+		r.reportAfter(8*time.Second, joiner, unassigned)
+		if got, want := goLookup(peer, unassigned, r), (result{ptrTo("etcd-1.etcd.db"), 8 * time.Second}); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})
@@ -103,8 +103,8 @@ func TestAMemberWithANewSandbox(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, member := startingRig(t, "podptr")
 		r.apply(fixture.WithAddrs(member, "10.244.7.8"))
-		r.reportAfter(2*time.Second, member, free)
-		first, second := r.send(t.Context(), peer, free), r.send(t.Context(), peer, free) // it opens several connections
+		r.reportAfter(2*time.Second, member, unassigned)
+		first, second := r.send(t.Context(), peer, unassigned), r.send(t.Context(), peer, unassigned) // it opens several connections
 		if want := (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); <-first != want || <-second != want {
 			t.Errorf("want %v for both", want)
 		}
@@ -115,9 +115,9 @@ func TestAJoinOnFargate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		joiner.Spec.NodeName = "fargate-ip-10-244-7-7.ec2.internal"
-		r.apply(fixture.With(joiner, fixture.OnNode(free)), fixture.With(fixture.Member("db", "etcd", "etcd-0", peer), fixture.OnNode(peer)))
-		r.reportAfter(3*time.Second, joiner, free)
-		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), 3 * time.Second})
+		r.apply(fixture.With(joiner, fixture.OnNode(unassigned)), fixture.With(fixture.Member("db", "etcd", "etcd-0", peer), fixture.OnNode(peer)))
+		r.reportAfter(3*time.Second, joiner, unassigned)
+		r.wantWait(peer, unassigned, result{ptrTo("etcd-1.etcd.db"), 3 * time.Second})
 		r.want(peer, dns.TypePTR, ptrTo("etcd-0.etcd.db"))
 	})
 }
@@ -126,7 +126,7 @@ func TestALowerWaitEndsWithThePlainReply(t *testing.T) {
 	for from, after := range map[string]time.Duration{peer: 3 * time.Second, tunnel: forwarderWait} {
 		inBubble(t, from, func(t *testing.T) {
 			r, _ := startingRig(t, "podptr { wait 3s }")
-			r.wantWait(from, free, result{noCache, after})
+			r.wantWait(from, unassigned, result{noCache, after})
 		})
 	}
 }
@@ -137,13 +137,13 @@ func TestAStuckMemberCostsNobodyAName(t *testing.T) {
 			r, _ := startingRig(t, "podptr")
 			r.nextNames(vm)
 			for range 5 { // as glibc asks
-				if got := <-r.sendQuery(t.Context(), from, query(free, dns.TypePTR)); got.reply != vmName {
+				if got := <-r.sendQuery(t.Context(), from, query(unassigned, dns.TypePTR)); got.reply != vmName {
 					t.Errorf("without EDNS: got %v", got)
 				}
 			}
 			r.apply(fixture.Member("db", "etcd", "etcd-2")) // which clears the history
 			for range 5 {
-				if got := goLookup(from, free, r); got.reply != vmName {
+				if got := goLookup(from, unassigned, r); got.reply != vmName {
 					t.Errorf("with Go's resolver: got %v", got)
 				}
 			}
@@ -163,8 +163,8 @@ func TestAResetOfTheWatchCostsNoJoin(t *testing.T) {
 	want := result{ptrTo("etcd-1.etcd.db"), 4 * time.Second}
 	inBubble(t, "during the hold", func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
-		r.reportAfter(want.after, joiner, free)
-		done := r.send(t.Context(), peer, free)
+		r.reportAfter(want.after, joiner, unassigned)
+		done := r.send(t.Context(), peer, unassigned)
 		reset(r)
 		if got := <-done; got != want {
 			t.Errorf("got %v, want %v", got, want)
@@ -173,8 +173,8 @@ func TestAResetOfTheWatchCostsNoJoin(t *testing.T) {
 	inBubble(t, "just before it", func(t *testing.T) {
 		r, joiner := startingRig(t, "podptr")
 		reset(r)
-		r.reportAfter(want.after, joiner, free)
-		r.wantWait(peer, free, want)
+		r.reportAfter(want.after, joiner, unassigned)
+		r.wantWait(peer, unassigned, want)
 	})
 }
 
@@ -184,8 +184,8 @@ func TestAStoppingReplica(t *testing.T) {
 		other := r.replica()
 		r.slowNext(time.Minute) // which must not delay the hand-over
 		time.AfterFunc(time.Second, r.shared.stop)
-		r.reportAfter(2*time.Second, joiner, free)
-		if got, want := goLookup(peer, free, r, other), (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); got != want {
+		r.reportAfter(2*time.Second, joiner, unassigned)
+		if got, want := goLookup(peer, unassigned, r, other), (result{ptrTo("etcd-1.etcd.db"), 2 * time.Second}); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 		time.Sleep(time.Minute)
@@ -193,7 +193,7 @@ func TestAStoppingReplica(t *testing.T) {
 	inBubble(t, "gives a forwarder the chain's reply", func(t *testing.T) {
 		r, _ := startingRig(t, "podptr")
 		time.AfterFunc(time.Second, r.shared.stop)
-		r.wantWait(tunnel, free, result{noCache, time.Second})
+		r.wantWait(tunnel, unassigned, result{noCache, time.Second})
 	})
 }
 
@@ -201,10 +201,10 @@ func TestAStaleClaimDoesNotEndAJoin(t *testing.T) {
 	for name, stale := range map[string]func(*corev1.Pod){"terminating": terminating, "on a lost node": fixture.OnLostNode} {
 		inBubble(t, name, func(t *testing.T) {
 			r, joiner := startingRig(t, "podptr")
-			r.apply(fixture.Headless("web", "cache"), fixture.With(fixture.Member("web", "cache", "old", free), stale))
-			r.wantWait(tunnel, free, result{ptrTo("old.cache.web"), forwarderWait})
-			r.reportAfter(6*time.Second, joiner, free)
-			if got, want := goLookup(peer, free, r), (result{ptrTo("etcd-1.etcd.db"), 6 * time.Second}); got != want {
+			r.apply(fixture.Headless("web", "cache"), fixture.With(fixture.Member("web", "cache", "old", unassigned), stale))
+			r.wantWait(tunnel, unassigned, result{ptrTo("old.cache.web"), forwarderWait})
+			r.reportAfter(6*time.Second, joiner, unassigned)
+			if got, want := goLookup(peer, unassigned, r), (result{ptrTo("etcd-1.etcd.db"), 6 * time.Second}); got != want {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		})
@@ -223,8 +223,8 @@ func TestAStartIsTimedByPodptrsOwnClock(t *testing.T) {
 			time.Sleep(5 * time.Minute)
 			r.apply(fixture.With(joiner, fixture.OnNode(otherNode))) // which is no new start
 			time.Sleep(5*time.Minute - time.Second)
-			r.wantWait(tunnel, free, result{noCache, time.Second})
-			r.wantWait(tunnel, free, result{passed, 0})
+			r.wantWait(tunnel, unassigned, result{noCache, time.Second})
+			r.wantWait(tunnel, unassigned, result{passed, 0})
 		})
 	}
 }
@@ -235,11 +235,11 @@ func TestAMemberThatLosesItsAddressIsStartingAgain(t *testing.T) {
 		r.apply(fixture.WithAddrs(member, "10.244.7.8"))
 		time.Sleep(time.Hour)
 		r.apply(member) // as after its node's reboot
-		r.reportAfter(time.Second, member, free)
-		r.wantWait(peer, free, result{ptrTo("etcd-1.etcd.db"), time.Second})
+		r.reportAfter(time.Second, member, unassigned)
+		r.wantWait(peer, unassigned, result{ptrTo("etcd-1.etcd.db"), time.Second})
 
 		time.Sleep(time.Hour)
 		r.apply(fixture.With(member, terminating)) // which will get no other
-		r.wantWait(tunnel, free, result{passed, 0})
+		r.wantWait(tunnel, unassigned, result{passed, 0})
 	})
 }

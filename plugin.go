@@ -68,6 +68,7 @@ func (p *podPTR) attach(shared *sharedIndex, k kubeplugin.Plugin) {
 	p.waiter = hold.Waiter{
 		State: shared.holds, View: p.view, Domain: p.Domain, Wait: p.Wait, Ranges: p.Ranges, Forwarders: p.Forwarders,
 		Assumes: p.Assume.Has, HasName: p.hasName, HandMade: k.HasHandMadeEndpoint,
+		Warn: func(warning string) { log.Warning(warning) },
 	}
 	p.attached.Store(true)
 }

@@ -5,10 +5,10 @@ import (
 	"math"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/podptr/podptr/internal/arpa"
 	"github.com/podptr/podptr/internal/hold"
+	"github.com/podptr/podptr/internal/kubeplugin"
 	"github.com/podptr/podptr/internal/membership"
 	"github.com/podptr/podptr/podindex"
 
@@ -20,12 +20,8 @@ import (
 // This file makes the answers to PTR queries. They have every name that the other plugins would give.
 // glibc and Java read only the first PTR and musl the last, so the names that count most are at both ends.
 
-const (
-	// maxNameLength is the 255 octets of RFC 1035, counted as text with the final dot.
-	maxNameLength = 254
-	// upstreamWait is how long a member's name waits for one that only a zone file or the upstream resolver may have.
-	upstreamWait = 250 * time.Millisecond
-)
+// maxNameLength is the 255 octets of RFC 1035, counted as text with the final dot.
+const maxNameLength = 254
 
 // hasName reports whether m is a member whose name fits in DNS.
 func (p *podPTR) hasName(m podindex.Member) bool {
@@ -55,18 +51,15 @@ func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr
 		return verdict{}
 	}
 	doubtful := !claimants[0].Live || !guessed && p.unchecked(held.Outcome)
-	ours, theirs := p.namesOf(claimants), p.otherNames(ctx, q, addr, doubtful)
-	disagree := len(theirs.names) > 0 && !slices.Contains(theirs.names, ours[0])
+	ours, theirs := p.namesOf(claimants), p.otherNames(ctx, q, addr, claimants, doubtful)
 
 	var names []string
-	switch {
-	case theirs.byOperator && len(theirs.names) == 0: // hidden
+	switch p.orderOf(claimants[0], ours[0], addr, theirs, doubtful) {
+	case yield:
 		return verdict{}
-	case doubtful && disagree && slices.ContainsFunc(theirs.names, func(name string) bool { return !arpa.MadeFrom(name, addr) || p.inCluster(name) }):
-		return verdict{}
-	case theirs.byOperator, disagree && (doubtful || p.inCluster(theirs.names[0]) && p.mayNotConfirm(claimants[0])):
+	case othersFirst:
 		names = around(theirs.names, ours, theirs.names[len(theirs.names)-1])
-	default:
+	case memberFirst:
 		names = around(ours, theirs.names, ours[0])
 	}
 	if slices.ContainsFunc(theirs.names, func(name string) bool { return name != ours[0] }) {
@@ -77,6 +70,53 @@ func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr
 		records[i] = &dns.PTR{Hdr: q.header(ttl), Ptr: name}
 	}
 	return verdict{answer: records, others: theirs}
+}
+
+// order says whose names are at both ends of an answer.
+type order int
+
+const (
+	memberFirst order = iota
+	othersFirst
+	yield // the other plugins answer alone
+)
+
+// orderOf ranks name, which is that of the likeliest claimant c, against the other plugins' names for addr.
+// doubtful says that c may have given the address back.
+func (p *podPTR) orderOf(c podindex.Claimant, name string, addr netip.Addr, theirs others, doubtful bool) order {
+	if hidden := theirs.byOperator && len(theirs.names) == 0; hidden {
+		return yield
+	}
+	disagree := len(theirs.names) > 0 && !slices.Contains(theirs.names, name)
+	if doubtful && disagree && p.namesAnotherOwner(theirs.names, addr) {
+		return yield
+	}
+	if theirs.byOperator {
+		return othersFirst
+	}
+	if !disagree {
+		return memberFirst
+	}
+	if doubtful {
+		return othersFirst
+	}
+	// Databases and Java look a PTR's name up again, and discard it unless it leads back. etcd does not.
+	if !c.Etcd && !p.leadsBack(c, addr) {
+		return othersFirst
+	}
+	return memberFirst
+}
+
+// namesAnotherOwner reports whether one of names shows that addr is in use. A cloud's resolver derives a name for every address.
+func (p *podPTR) namesAnotherOwner(names []string, addr netip.Addr) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return dns.IsSubDomain(p.Domain, name) || !arpa.MadeFrom(name, addr) })
+}
+
+// leadsBack reports whether podptr answers a query for c's name with addr.
+func (p *podPTR) leadsBack(c podindex.Claimant, addr netip.Addr) bool {
+	_, known := p.addressesOf(c.Name)
+	endpoints := slices.DeleteFunc(p.kubernetes.EndpointsOf(c.Member), func(e kubeplugin.Endpoint) bool { return e.Addr.Is4() != addr.Is4() })
+	return slices.Contains(known, addr) && !p.hasNewerEndpoint(c.Member, known, endpoints)
 }
 
 // around returns each of the outer and then the inner names once, and last again if it does not end them already.
@@ -94,14 +134,6 @@ func around(outer, inner []string, last string) []string {
 	}
 	return names
 }
-
-// mayNotConfirm reports whether podptr cannot vouch that c's name leads back to the address, to a client that checks.
-// Databases and Java look the PTR up again, and discard it if it does not. etcd does not check.
-func (p *podPTR) mayNotConfirm(c podindex.Claimant) bool {
-	return !c.Etcd && (!c.InFamily || !p.servesAddresses(c.Member))
-}
-
-func (p *podPTR) inCluster(name string) bool { return dns.IsSubDomain(p.Domain, name) }
 
 // namesOf returns the members' names and then their aliases.
 func (p *podPTR) namesOf(members []podindex.Claimant) []string {
@@ -130,8 +162,8 @@ type others struct {
 	signed     bool
 }
 
-// otherNames asks in the order of the chain. It waits for a slow upstream only if patient.
-func (p *podPTR) otherNames(ctx context.Context, q *clientQuery, addr netip.Addr, patient bool) others {
+// otherNames asks in the order of the chain.
+func (p *podPTR) otherNames(ctx context.Context, q *clientQuery, addr netip.Addr, claimants []podindex.Claimant, doubtful bool) others {
 	if reply, found := p.bypassed.entry(ctx, q); found {
 		o := namesIn(reply)
 		o.byOperator = true
@@ -140,10 +172,16 @@ func (p *podPTR) otherNames(ctx context.Context, q *clientQuery, addr netip.Addr
 	if names := p.kubernetes.PointerNames(ctx, q.msg, addr); len(names) > 0 {
 		return others{names: names, ttl: p.kubernetes.MinTTL(request.Request{})}
 	}
-	if patient {
+	if doubtful { // only the chain can tell whether the address has a new owner
 		return namesIn(q.nextReply(ctx))
 	}
-	return namesIn(q.nextReplyWithin(ctx, upstreamWait))
+	patience, clientMayBeEtcd := p.waiter.Patience(q.traits().Client)
+	etcdMayBeWaiting := clientMayBeEtcd && slices.ContainsFunc(claimants, func(c podindex.Claimant) bool { return c.Etcd })
+	if etcdMayBeWaiting {
+		return namesIn(p.shared.abandoned.quickReply(ctx, q))
+	}
+	reply, _ := q.nextReplyWithin(ctx, patience)
+	return namesIn(reply)
 }
 
 // namesIn reads a reply, which may be nil. PTRs behind a CNAME count too.

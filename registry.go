@@ -23,6 +23,8 @@ type sharedIndex struct {
 	index *podindex.Index
 	stop  context.CancelFunc
 	holds *hold.State
+
+	abandoned abandonedQueries
 }
 
 func startIndex(api *rest.Config) (*sharedIndex, error) {

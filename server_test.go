@@ -192,16 +192,16 @@ func TestCachedMissDoesNotHideAMember(t *testing.T) {
 		t.Run(network, func(t *testing.T) {
 			s := newServer(t, etcdObjects()...)
 			s.serve(block("podptr", ""))
-			s.want(free, dns.TypePTR, kubernetesDenial)
+			s.want(unassigned, dns.TypePTR, kubernetesDenial)
 
 			joiner := fixture.Member("db", "etcd", "etcd-1")
 			s.api.Apply(joiner)
-			reply := s.hold(network, free)
-			s.api.Apply(fixture.WithAddrs(joiner, free))
+			reply := s.hold(network, unassigned)
+			s.api.Apply(fixture.WithAddrs(joiner, unassigned))
 			if got := <-reply; got != ptrTo("etcd-1.etcd.db") {
 				t.Errorf("got %q", got)
 			}
-			s.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeA, "NOERROR aa 5 A "+free+" |")
+			s.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeA, "NOERROR aa 5 A "+unassigned+" |")
 			s.want("etcd-1.etcd.db.svc.cluster.local.", dns.TypeAAAA, "NOERROR aa | 30 SOA")
 		})
 	}

@@ -37,7 +37,7 @@ func TestSlots(t *testing.T) {
 			}
 		}
 		overflows := testutil.ToFloat64(waits[hold.Overflow])
-		want("a forwarder, for one address", r.held(otherNode, 70, func(int) string { return free }), 1+64)
+		want("a forwarder, for one address", r.held(otherNode, 70, func(int) string { return unassigned }), 1+64)
 		if got := testutil.ToFloat64(waits[hold.Overflow]) - overflows; got != 5 {
 			t.Errorf("counted %v overflows, want 5", got)
 		}
@@ -115,7 +115,7 @@ func TestClientsOfANameDoNotCrowdOutAJoin(t *testing.T) {
 		if waiting != 128 {
 			t.Errorf("%d wait, want 128", waiting)
 		}
-		r.wantWait(peerNode, free, result{noCache, forwarderWait})
+		r.wantWait(peerNode, unassigned, result{noCache, forwarderWait})
 	})
 }
 
@@ -132,6 +132,6 @@ func TestEtcdsWithoutAJoinDoNotCrowdOutOne(t *testing.T) {
 		if waiting != 128 || testutil.ToFloat64(waits[hold.Overflow]) != overflows {
 			t.Errorf("%d wait, want 128, and none to count as an overflow", waiting)
 		}
-		r.wantWait(peer, free, result{truncated, fullWait})
+		r.wantWait(peer, unassigned, result{truncated, fullWait})
 	})
 }

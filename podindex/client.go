@@ -8,8 +8,10 @@ import (
 // Client is what is known of the pod or node that a query comes from.
 // Starts are numbered in the order in which they began.
 type Client struct {
-	// Namespace is that of the pod. It is empty for a node, and for an address that is free.
-	Namespace string
+	// Namespace and Pod name the pod. They are empty for a node, and for an unassigned address.
+	Namespace, Pod string
+	// Resolver is the pod's. If several pods show the address, it is the one with the shortest timeout.
+	Resolver Resolver
 	// IsMember says that the pod is a member.
 	IsMember bool
 	// EtcdServices lists the etcd Services of which the pod is a member.
@@ -25,11 +27,13 @@ type Client struct {
 }
 
 // Client describes the pod or node at addr.
-func (v View) Client(addr netip.Addr) (c Client) {
-	key := ipOf(addr)
+func (v View) Client(addr netip.Addr) Client {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
-	starts := v.starts()
+	return v.client(ipOf(addr), v.starts())
+}
+
+func (v View) client(key ip, starts *startSummary) (c Client) {
 	belongsTo := func(g *group, withAddress bool) {
 		if !starts.has(g) {
 			return
@@ -56,7 +60,10 @@ func (v View) Client(addr netip.Addr) (c Client) {
 			continue
 		}
 		if c.Namespace == "" {
-			c.Namespace, c.IsMember = p.namespace(), v.isMember(p)
+			c.Namespace, c.Pod, c.IsMember, c.Resolver = p.namespace(), p.name(), v.isMember(p), p.resolver
+		}
+		if p.resolver.Timeout() < c.Resolver.Timeout() {
+			c.Resolver = p.resolver
 		}
 		c.StartingInNamespace = c.StartingInNamespace || starts.namespaces[p.namespace()]
 		if !v.isMember(p) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"k8s.io/client-go/rest"
 )
 
@@ -21,8 +22,8 @@ type Logger interface {
 
 // Index is a compact copy of what the membership rule needs of every pod and Service.
 //
-// It is safe for concurrent use. Apart from the times of starts, its content depends only on the
-// objects it has seen last, not on the order of their events. Each event is applied atomically; a
+// It is safe for concurrent use. Apart from starts and released addresses, its content depends only on
+// the objects it has seen last, not on the order of their events. Each event is applied atomically; a
 // relist is applied object by object, so that it never stalls a reader. Until Synced, the content is
 // incomplete. While the API server is away, and after Run has returned, it keeps the last known state.
 type Index struct {
@@ -41,6 +42,7 @@ type Index struct {
 	names       map[string][]*pod   // members by Member.Name
 	starting    map[*group]struct{} // groups with a starting member
 	listeners   map[subject][]chan struct{}
+	releases    *simplelru.LRU[release, time.Time] // when members gave up addresses
 
 	// startsVersion grows with each change that outdates a startSummary.
 	startsVersion uint64
@@ -71,6 +73,7 @@ func newIndex() *Index {
 		names:       map[string][]*pod{},
 		starting:    map[*group]struct{}{},
 		listeners:   map[subject][]chan struct{}{},
+		releases:    newReleases(),
 	}
 }
 

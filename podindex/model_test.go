@@ -107,7 +107,7 @@ func (m model) inFamily(p *corev1.Pod, addr netip.Addr) bool {
 
 func (m model) Claimants(addr netip.Addr) (claimants []Claimant) {
 	for _, p := range m.claimants(addr) {
-		h := Claimant{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p), InFamily: m.inFamily(p, addr)}
+		h := Claimant{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p)}
 		claimants = append(claimants, h)
 	}
 	return claimants
@@ -118,7 +118,10 @@ func (m model) Client(addr netip.Addr) (c Client) {
 	claims, _ := m.claims(addr)
 	claims = slices.DeleteFunc(claims, func(p *corev1.Pod) bool { return !m.live(p) })
 	if len(claims) > 0 {
-		c.Namespace, c.IsMember = claims[0].Namespace, m.members[claims[0]] != nil
+		c.Namespace, c.Pod, c.IsMember = claims[0].Namespace, claims[0].Name, m.members[claims[0]] != nil
+		c.Resolver = resolverOf(slices.MinFunc(claims, func(a, b *corev1.Pod) int {
+			return cmp.Compare(resolverOf(a.Spec.DNSConfig).Timeout(), resolverOf(b.Spec.DNSConfig).Timeout())
+		}).Spec.DNSConfig)
 	}
 	for _, p := range m.pods {
 		asks, s := slices.Contains(claims, p), m.members[p]
@@ -140,10 +143,14 @@ func (m model) awaitsAJoin(p *corev1.Pod) bool {
 }
 
 func (m model) Starts() Starts {
-	return Starts{Any: slices.ContainsFunc(m.pods, m.isStarting), JoinAtStake: slices.ContainsFunc(m.pods, m.awaitsAJoin)}
+	return Starts{Any: slices.ContainsFunc(m.pods, m.isStarting), AnyEtcdHasJoiner: slices.ContainsFunc(m.pods, m.awaitsAJoin)}
 }
 
-func (m model) Announcers(addr netip.Addr) (members []Member) {
+func (m model) Survey(client, addr netip.Addr) Survey {
+	return Survey{m.Client(client), m.Starts(), m.Lookup(addr), m.NearPod(addr), m.announcers(addr)}
+}
+
+func (m model) announcers(addr netip.Addr) (members []Member) {
 	for _, p := range m.pods {
 		if m.isStarting(p) && m.isEtcd(m.members[p]) && slices.Contains(strings.Split(p.Annotations["cni.projectcalico.org/podIPs"], ","), addr.String()) {
 			members = append(members, m.member(p))
@@ -170,7 +177,7 @@ func (m model) Lookup(addr netip.Addr) Address {
 	if len(pods) > 0 {
 		a.Member = m.member(pods[0])
 	}
-	a.Free = !slices.ContainsFunc(pods, m.live)
+	a.Unassigned = !slices.ContainsFunc(pods, m.live)
 	return a
 }
 

@@ -36,6 +36,7 @@ type pod struct {
 	created     uint32     // Unix time
 	doubt       doubt
 	hostNetwork bool
+	resolver    Resolver
 }
 
 // candidate is the rest of a pod that is a member whenever the right Service exists.
@@ -83,6 +84,7 @@ func podRecord(full *corev1.Pod) *pod {
 		created:     uint32(max(full.CreationTimestamp.Unix(), 0)), //nolint:gosec // fits until 2106
 		doubt:       doubtOf(full),
 		hostNetwork: full.Spec.HostNetwork,
+		resolver:    resolverOf(full.Spec.DNSConfig),
 	}
 	for _, a := range full.Status.PodIPs {
 		p.addrs.add(a.IP)

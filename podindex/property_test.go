@@ -65,6 +65,9 @@ func (g generator) pod(existing map[string]*corev1.Pod) *corev1.Pod {
 	if g.oneIn(4) {
 		p.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 2380}}}}
 	}
+	if g.oneIn(3) {
+		fixture.ResolverOptions(pick(g, []string{"timeout:1", "timeout:2", "timeout:9"}))(p)
+	}
 	if old := existing[nameOf(p)]; g.identity(&p.ObjectMeta, old) {
 		p.Spec = old.Spec
 	}
@@ -136,11 +139,11 @@ func (f *feed[O, R]) step(g generator, next O) {
 		f.update(next) // with a new UID too, as a relist presents a successor
 	}
 	if f.broken && g.oneIn(4) {
-		f.mend(g)
+		f.reconnect(g)
 	}
 }
 
-func (f *feed[O, R]) mend(g generator) {
+func (f *feed[O, R]) reconnect(g generator) {
 	f.broken = false
 	keys := slices.Sorted(maps.Keys(f.objects))
 	var list []O
@@ -155,7 +158,7 @@ type reader interface {
 	Addresses(string) (Member, []netip.Addr)
 	Starts() Starts
 	NearPod(netip.Addr) bool
-	Announcers(netip.Addr) []Member
+	Survey(client, addr netip.Addr) Survey
 	Count() (int, int)
 	Claimants(netip.Addr) []Claimant
 	Client(netip.Addr) Client
@@ -171,16 +174,21 @@ func asSet[T any](values []T) string {
 	return fmt.Sprint(set)
 }
 
+func describe(c Client) string {
+	return fmt.Sprint(c.Namespace, c.Pod, c.Resolver.Timeout(), c.IsMember, c.StartingInNamespace, asSet(c.EtcdServices), asSet(c.JoiningServices))
+}
+
 // everything asks r every question that the pools allow.
 func everything(r reader) map[string]string {
 	out := map[string]string{"count": fmt.Sprint(r.Count()), "starting etcd": asSet(r.StartingEtcd())}
 	for _, s := range slices.Concat(addrs4, addrs6, nodeAddrs, []string{"10.1.200.1", "fd00:1:0:9::1"}) {
 		addr := netip.MustParseAddr(s)
-		out[s] = fmt.Sprintf("%+v near=%v claimants=%v announcers=%s", r.Lookup(addr), r.NearPod(addr), r.Claimants(addr), asSet(r.Announcers(addr)))
-		c := r.Client(addr)
-		out["client "+s] = fmt.Sprint(c.Namespace, c.IsMember, c.StartingInNamespace, asSet(c.EtcdServices), asSet(c.JoiningServices))
+		out[s] = fmt.Sprintf("%+v near=%v claimants=%v", r.Lookup(addr), r.NearPod(addr), r.Claimants(addr))
+		out["client "+s] = describe(r.Client(addr))
+		survey := r.Survey(netip.MustParseAddr(addrs4[0]), addr)
+		out["survey "+s] = fmt.Sprint(describe(survey.Client), survey.Starts.Any, survey.Address, survey.NearPod, asSet(survey.Announcers))
 	}
-	out["starts"] = fmt.Sprint(r.Starts().Any, r.Starts().JoinAtStake)
+	out["starts"] = fmt.Sprint(r.Starts().Any, r.Starts().AnyEtcdHasJoiner)
 	for _, namespace := range namespaces {
 		for _, service := range serviceNames {
 			for _, host := range hostnames {
@@ -230,9 +238,10 @@ func playHistory(t *testing.T, seed uint64) {
 
 	clear(pods.objects)
 	clear(services.objects)
-	pods.mend(g)
-	services.mend(g)
-	if ix.startsVersion = 0; !reflect.DeepEqual(ix, newIndex()) {
+	pods.reconnect(g)
+	services.reconnect(g)
+	ix.startsVersion, ix.releases = 0, newReleases() // these two outlive the objects
+	if !reflect.DeepEqual(ix, newIndex()) {
 		t.Errorf("an empty cluster leaves entries behind: %+v", ix)
 	}
 }

@@ -3,7 +3,6 @@ package podindex
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -19,8 +18,8 @@ type Starts struct {
 	Any bool
 	// LatestEtcd is the number of the latest start in an etcd Service that has a starting member now.
 	LatestEtcd uint64
-	// JoinAtStake says that some etcd Service has both a starting member and one with an address.
-	JoinAtStake bool
+	// AnyEtcdHasJoiner says that some etcd Service has both a starting member and one with an address.
+	AnyEtcdHasJoiner bool
 }
 
 // Starts takes the same time however many members are starting.
@@ -43,12 +42,10 @@ func (v View) StartingEtcd() []Member {
 	return latestFirst(starts)
 }
 
-// Announcers returns the starting members of etcd Services whose annotations announce addr, the latest first.
-func (v View) Announcers(addr netip.Addr) []Member {
-	v.ix.mu.RLock()
-	defer v.ix.mu.RUnlock()
+// announcers needs the index's lock; see Survey.Announcers.
+func (v View) announcers(a ip) []Member {
 	var starts []*start
-	for _, p := range v.ix.announcers[ipOf(addr)] {
+	for _, p := range v.ix.announcers[a] {
 		g := p.candidate.group
 		if s := g.starts[p.uid]; s != nil && v.admits(g) && v.isEtcd(g) {
 			starts = append(starts, s)
@@ -114,7 +111,7 @@ func (v View) starts() *startSummary {
 		s.Any = true
 		if v.isEtcd(g) {
 			s.LatestEtcd = max(s.LatestEtcd, g.latestStart)
-			s.JoinAtStake = s.JoinAtStake || g.addressed > 0
+			s.AnyEtcdHasJoiner = s.AnyEtcdHasJoiner || g.addressed > 0
 		}
 	}
 	s.expires, v.cache.latest = time.Now().Add(summaryLifetime), s

@@ -33,6 +33,7 @@ var podFields = fields{
 	2: fields{ // spec
 		2: containerFields, 20: containerFields, // containers, initContainers
 		10: nil, 11: nil, 16: nil, 17: nil, // nodeName, hostNetwork, hostname, subdomain
+		26: fields{3: nil}, // dnsConfig: options
 	},
 	3: fields{ // status
 		1: nil, 5: nil, 12: nil, 16: nil, // phase, hostIP, podIPs, hostIPs

@@ -58,6 +58,9 @@ func randomPod(seed int64) *corev1.Pod {
 			cond.Reason = []string{"", "ContainersNotReady"}[c.Intn(2)]
 			cond.Status = []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse}[c.Intn(2)]
 		},
+		func(o *corev1.PodDNSConfigOption, c randfill.Continue) {
+			o.Name, o.Value = []string{"timeout", "attempts", "ndots"}[c.Intn(3)], new(fmt.Sprint(c.Intn(9)))
+		},
 		func(a *corev1.PodIP, c randfill.Continue) { a.IP = address(c) },
 		func(a *corev1.HostIP, c randfill.Continue) { a.IP = address(c) },
 		func(s *corev1.PodStatus, c randfill.Continue) {

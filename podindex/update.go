@@ -34,6 +34,7 @@ func (ix *Index) replacePod(old, next *pod) {
 		ix.addPod(next)
 	}
 	if old != nil {
+		ix.noteReleases(old, next)
 		ix.removePod(old)
 	}
 }

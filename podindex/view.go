@@ -39,27 +39,30 @@ type Member struct {
 type Address struct {
 	// Member is the member that the address belongs to, if any. A Service's or node's address is no member's.
 	Member Member
-	// Free says that the address is no Service's or node's, and that every claim on it is stale.
+	// Unassigned says that the address is no Service's or node's, and that every claim on it is stale.
 	// A pod claims the addresses that it reports. Its claim is stale, since the address may have been
 	// reused, if its node is lost; or if it is terminating, unless it is a member that still runs
-	// within its grace period. A free address can therefore still have a Member.
-	Free bool
+	// within its grace period. An unassigned address can therefore still have a Member.
+	Unassigned bool
 }
 
 // Lookup takes the same time in a cluster of any size.
 func (v View) Lookup(addr netip.Addr) Address {
-	key := ipOf(addr)
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
+	return v.lookup(ipOf(addr))
+}
+
+func (v View) lookup(key ip) Address {
 	if v.ix.reserved(key) {
 		return Address{}
 	}
-	a := Address{Free: true}
+	a := Address{Unassigned: true}
 	if p := v.ix.owners[key]; p != nil {
 		if v.isMember(p) {
 			a.Member = memberOf(p)
 		}
-		a.Free = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
+		a.Unassigned = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
 	}
 	return a
 }
@@ -69,10 +72,8 @@ type Claimant struct {
 	Member
 	Pod  string // the name of its pod
 	Etcd bool   // whether its Service is an etcd Service
-	// Live says that its claim on the address is not stale; see Address.Free.
+	// Live says that its claim on the address is not stale; see Address.Unassigned.
 	Live bool
-	// InFamily says that its Service has the address's family, without which the name does not lead to the address.
-	InFamily bool
 }
 
 // Claimants returns Lookup's Member, if any, and then each other member with a claim on addr that is not
@@ -85,7 +86,7 @@ func (v View) Claimants(addr netip.Addr) []Claimant {
 		c := p.candidate
 		claimants = append(claimants, Claimant{
 			Member: memberOf(p), Pod: p.name(),
-			Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p), InFamily: c.group.service.families[familyOf(addr)],
+			Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p),
 		})
 	}
 	return claimants
@@ -126,8 +127,10 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 func (v View) NearPod(addr netip.Addr) bool {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
-	return v.ix.blocks[ipOf(addr).block()] > 0
+	return v.nearPod(ipOf(addr))
 }
+
+func (v View) nearPod(a ip) bool { return v.ix.blocks[a.block()] > 0 }
 
 // Count returns the number of members, and how many of them are starting.
 // Its time grows with the number of headless Services.
@@ -155,7 +158,7 @@ func (v View) isMember(p *pod) bool {
 	return p.candidate != nil && p.candidate.member && v.admits(p.candidate.group)
 }
 
-// hasLiveClaim reports whether p probably still has its addresses; see Address.Free.
+// hasLiveClaim reports whether p probably still has its addresses; see Address.Unassigned.
 func (v View) hasLiveClaim(p *pod) bool {
 	return p.doubt == noDoubt || p.doubt == terminating && v.isMember(p) && time.Now().Unix() < p.candidate.staleAt
 }

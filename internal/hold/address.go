@@ -16,50 +16,51 @@ import (
 type assessment struct {
 	situation
 	addr        netip.Addr
-	known       podindex.Address
-	announcers  []podindex.Member
-	joining     []podindex.Service // the etcd Services with a starting member that the client, or a pod on that node, is in
-	latestStart uint64             // the latest start that gives the client a fresh history
-	replied     bool               // the chain has
-	final       bool               // with NOERROR or NXDOMAIN, after which a resolver does not ask again
+	index       podindex.Survey
+	latestStart uint64 // the latest start that gives the client a fresh history
+	replied     bool   // the chain has
+	final       bool   // with NOERROR or NXDOMAIN, after which a resolver does not ask again
 }
 
 // assess brings all that a has from the index up to date.
 func (w *Waiter) assess(a *assessment) {
-	// Read the client's role first. In the other order, an event between the two reads would end a hold as Settled, not Member.
-	client, starts := w.View.Client(a.Client), w.View.Starts()
-	a.role, a.anyStarting, a.joinAtStake = roleOf(client, w.Forwarders), starts.Any, starts.JoinAtStake
-	a.joining, a.latestStart = client.JoiningServices, client.LatestOwnStart
-	switch a.role {
-	case etcdMember:
-		a.joinAtStake = len(a.joining) > 0
-	case forwarder:
+	a.index = w.View.Survey(a.Client, a.addr)
+	client, starts := a.index.Client, a.index.Starts
+
+	a.role, a.resolver = roleOf(client, w.Forwarders), client.Resolver
+	a.ownServiceHasJoiner = ownServiceHasJoiner(client)
+	a.ownJoinerIsAssumed = slices.ContainsFunc(client.JoiningServices, func(s podindex.Service) bool { return w.Assumes(s.Namespace, s.Name) })
+	a.anyStarting, a.anyEtcdHasJoiner = starts.Any, starts.AnyEtcdHasJoiner
+	a.inPodNetwork, a.private = w.inPodNetwork(a.addr, a.index.NearPod), w.private(a.addr)
+	a.handMade, a.announced = w.HandMade(a.addr), len(a.index.Announcers) > 0
+
+	a.latestStart = client.LatestOwnStart
+	if a.role == forwarder {
 		a.latestStart = max(a.latestStart, starts.LatestEtcd)
 	}
-	a.near, a.private, a.handMade = w.NearPod(a.addr), w.private(a.addr), w.HandMade(a.addr)
-	a.announcers = w.View.Announcers(a.addr)
-	a.announced = len(a.announcers) > 0
-	a.known = w.View.Lookup(a.addr)
 }
 
 // noteReply takes in the chain's reply, which is nil if it wrote none.
 func (w *Waiter) noteReply(a *assessment, reply *dns.Msg) {
-	if a.replied = true; reply == nil {
+	a.replied = true
+	if reply == nil {
 		return
 	}
 	a.final = reply.Rcode == dns.RcodeSuccess || reply.Rcode == dns.RcodeNameError
-	a.ownName = slices.ContainsFunc(reply.Answer, func(rr dns.RR) bool {
-		ptr, ok := rr.(*dns.PTR)
-		return ok && !dns.IsSubDomain(w.Domain, ptr.Ptr) && !arpa.MadeFrom(ptr.Ptr, a.addr)
-	})
+	for _, rr := range reply.Answer {
+		if ptr, ok := rr.(*dns.PTR); ok {
+			isExternal := !dns.IsSubDomain(w.Domain, ptr.Ptr) && !arpa.MadeFrom(ptr.Ptr, a.addr)
+			a.hasPTR, a.hasExternalPTR = true, a.hasExternalPTR || isExternal
+		}
+	}
 }
 
-// MayHoldFor is a cheap test of whether ForAddress has anything to do with a free address.
+// MayHoldFor is a cheap test of whether ForAddress has anything to do with an unassigned address.
 func (w *Waiter) MayHoldFor(addr netip.Addr) bool {
-	return (w.NearPod(addr) || w.private(addr)) && w.current()
+	return (w.InPodNetwork(addr) || w.private(addr)) && w.current()
 }
 
-// ForAddress holds a PTR query for a free address, if the rules allow.
+// ForAddress holds a PTR query for an unassigned address, if the rules allow.
 func (w *Waiter) ForAddress(ctx context.Context, q Query, addr netip.Addr, askChain AskChain) Result {
 	now := assessment{situation: situation{Query: q, wait: w.Wait}, addr: addr}
 	w.assess(&now)
@@ -102,6 +103,9 @@ func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, repl
 		w.assess(&now)
 		left := now.limit() - time.Since(began)
 		if r := w.ending(ctx, now, left <= 0); r.Outcome != None {
+			if r.Outcome == Timeout && now.ownServiceHasJoiner {
+				w.warnOfTimeout(now)
+			}
 			return r
 		}
 		var deadline <-chan time.Time
@@ -122,10 +126,11 @@ func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, repl
 
 // ending returns the zero Result for as long as a hold goes on.
 func (w *Waiter) ending(ctx context.Context, now assessment, ranOut bool) Result {
+	known := now.index.Address
 	switch {
-	case !now.known.Free && now.known.Member.Name != "":
+	case !known.Unassigned && known.Member.Name != "":
 		return Result{Outcome: Member}
-	case !now.known.Free:
+	case !known.Unassigned:
 		return Result{Outcome: Other}
 	case w.stopping() && now.mayBeMadeToAskAgain():
 		return Result{Outcome: Aborted, Change: Refuse}
@@ -138,7 +143,7 @@ func (w *Waiter) ending(ctx context.Context, now assessment, ranOut bool) Result
 		return r
 	}
 	// A member with a stale claim keeps its name, which passes the check of its own Service's members.
-	passes := slices.Contains(now.joining, now.known.Member.Service)
+	passes := slices.Contains(now.index.Client.JoiningServices, known.Member.Service)
 	switch {
 	case !ranOut || !now.replied: // the client would be waiting for the chain anyway
 		return Result{}

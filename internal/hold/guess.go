@@ -12,18 +12,20 @@ const maxAssumed = 5
 // guess names starting members for an address that none has reported, by their announcements or by
 // the assume option. It returns the zero Result where neither applies.
 func (w *Waiter) guess(now assessment, ranOut bool) Result {
-	if !now.known.Free || !now.mayGuess() {
+	if !now.index.Address.Unassigned || !now.mayGuess() {
 		return Result{}
 	}
 	// Whoever can edit a pod can forge its announcement. Only its own Service's members believe that at once.
 	var announced, assumed []podindex.Member
-	for _, m := range now.announcers {
-		if w.HasName(m) && (now.role == etcdMember && slices.Contains(now.joining, m.Service) || now.role == forwarder && ranOut) {
+	joining := now.index.Client.JoiningServices
+	for _, m := range now.index.Announcers {
+		believed := now.role == etcdMember && slices.Contains(joining, m.Service) || now.role == forwarder && ranOut
+		if believed && w.HasName(m) {
 			announced = append(announced, m)
 		}
 	}
 	if ranOut && w.index.Healthy() {
-		assumed = slices.DeleteFunc(assumedFor(now.joining, w.View.StartingEtcd(), w.Assumes), func(m podindex.Member) bool { return !w.HasName(m) })
+		assumed = slices.DeleteFunc(assumedFor(joining, w.View.StartingEtcd(), w.Assumes), func(m podindex.Member) bool { return !w.HasName(m) })
 	}
 	switch {
 	case len(assumed) > 0:

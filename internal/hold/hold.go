@@ -26,11 +26,12 @@ type State struct {
 	slots       *slots
 	history     *history // of holds for addresses
 	nameHistory *history
+	warned      *warned
 }
 
 // NewState returns the state for an index that runs until stopped is closed.
 func NewState(index *podindex.Index, stopped <-chan struct{}) *State {
-	return &State{index: index, stopped: stopped, slots: newSlots(), history: newHistory(), nameHistory: newHistory()}
+	return &State{index: index, stopped: stopped, slots: newSlots(), history: newHistory(), nameHistory: newHistory(), warned: newWarned()}
 }
 
 // Waiter holds the queries of one server block. All fields must be set, except for the lists.
@@ -51,6 +52,8 @@ type Waiter struct {
 	HasName func(podindex.Member) bool
 	// HandMade reports whether an address has an endpoint that is no pod's.
 	HandMade func(netip.Addr) bool
+	// Warn logs a warning.
+	Warn func(string)
 }
 
 // Query is what the rules need to know of a query.
@@ -66,6 +69,14 @@ type AskChain func() <-chan *dns.Msg
 // IsForwarder reports whether a client may be asking on behalf of others.
 func (w *Waiter) IsForwarder(client netip.Addr) bool {
 	return roleOf(w.View.Client(client), w.Forwarders) == forwarder
+}
+
+// Patience says how long a client can wait for a reply, whatever the wait option is,
+// and whether it may be an etcd member that checks a peer, or a forwarder that asks for one.
+func (w *Waiter) Patience(client netip.Addr) (limit time.Duration, mayBeEtcd bool) {
+	asker := w.View.Client(client)
+	r := roleOf(asker, w.Forwarders)
+	return patience(r, asker.Resolver), r == etcdMember || r == forwarder
 }
 
 // current reports whether the index may still be expected to bring news.

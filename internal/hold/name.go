@@ -18,9 +18,14 @@ func (w *Waiter) ForName(ctx context.Context, client netip.Addr, m podindex.Memb
 	if start == 0 || w.Wait == 0 || !w.current() {
 		return None
 	}
+	asker := w.View.Client(client)
+	if ownServiceHasJoiner(asker) {
+		return None // etcd resolves a certificate's names after two PTR holds, which have used 9 s of its peer's 10 s
+	}
+	limit := min(nameWait, w.Wait, patience(roleOf(asker, w.Forwarders), asker.Resolver))
 	// All queries of one client share one deadline, so its A and AAAA queries are held together, and only once.
 	first := w.nameHistory.open(key{client: client, name: m.Name}, start, time.Now())
-	left := time.Until(first.Add(min(nameWait, w.Wait)))
+	left := time.Until(first.Add(limit))
 	if left <= 0 {
 		return None
 	}

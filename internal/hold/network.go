@@ -16,12 +16,16 @@ var privateRanges = []netip.Prefix{
 	netip.MustParsePrefix("fc00::/7"),
 }
 
-// NearPod reports whether addr is probably in the pod network: by ZONES if they name it, or else by other pods' addresses.
-func (w *Waiter) NearPod(addr netip.Addr) bool {
+// InPodNetwork reports whether addr is probably in the pod network: by ZONES if they name it, or else by other pods' addresses.
+func (w *Waiter) InPodNetwork(addr netip.Addr) bool {
+	return w.inPodNetwork(addr, w.View.NearPod(addr))
+}
+
+func (w *Waiter) inPodNetwork(addr netip.Addr, nearPod bool) bool {
 	if w.namesPodNetwork(addr) {
 		return slices.ContainsFunc(w.Ranges, func(r netip.Prefix) bool { return r.Bits() > 0 && r.Contains(addr) })
 	}
-	return w.View.NearPod(addr)
+	return nearPod
 }
 
 // private reports whether addr could be a pod's all the same, since the first pod of a new block is near no other.

@@ -8,8 +8,8 @@ import (
 	"github.com/podptr/podptr/podindex"
 )
 
-// This file has the rules for a PTR query about a free address: who is held, for how long, and how
-// the reply then changes. It reads no clock and no index.
+// This file has the rules for how long a client may wait, and for a PTR query about an unassigned
+// address: who is held, for how long, and how the reply then changes. It reads no clock and no index.
 
 // role is the kind of client. The first that fits is the client's.
 type role int
@@ -22,9 +22,9 @@ const (
 )
 
 const (
-	// ownNameWait is below one second, the shortest timeout of glibc, musl and Go.
-	ownNameWait = 900 * time.Millisecond
-	// forwarderHolds is how often a forwarder is held in vain for one address, unless a join is at stake.
+	// externalPTRWait is below one second, the shortest timeout of glibc, musl and Go.
+	externalPTRWait = 900 * time.Millisecond
+	// forwarderHolds is how often a forwarder is held in vain for one address, unless an etcd Service has a joiner.
 	forwarderHolds = 3
 )
 
@@ -40,71 +40,133 @@ func roleOf(client podindex.Client, forwarders []string) role {
 	return otherPod
 }
 
-// situation is all that the rules go by.
+// ownServiceHasJoiner reports whether the client is an etcd member, and a member of its Service is starting.
+func ownServiceHasJoiner(client podindex.Client) bool {
+	return len(client.EtcdServices) > 0 && len(client.JoiningServices) > 0
+}
+
+// patience returns how long a client's query may take, so that the reply still arrives before the client's timeout.
+func patience(r role, resolver podindex.Resolver) time.Duration {
+	longest := stanza.DefaultWait
+	if r == forwarder {
+		longest = stanza.ForwarderWait
+	}
+	return min(longest, resolver.Timeout()*9/10)
+}
+
+// situation is all that the rules go by. A joiner is a starting member of an etcd Service that has a member with an address.
 type situation struct {
 	Query
-	role        role
-	wait        time.Duration // the option
-	anyStarting bool          // some member is starting
-	// joinAtStake says, for an etcd member, that its Service has a starting member; and for others,
-	// that some etcd Service has both a starting member and one with an address.
-	joinAtStake bool
+	wait time.Duration // the option
+
+	// The client:
+	role                role
+	resolver            podindex.Resolver
+	ownServiceHasJoiner bool
+	ownJoinerIsAssumed  bool // the assume option covers the joiner's Service
+
+	// The cluster:
+	anyStarting      bool
+	anyEtcdHasJoiner bool
 
 	// The address:
-	near      bool // it is probably in the pod network
-	private   bool // it could be the first of a new block of the pod network
-	handMade  bool // it has an endpoint that is no pod's
-	announced bool // a starting member of an etcd Service announces it
-	ownName   bool // the chain has replied with a name that is outside the cluster domain, and not made from the address
+	inPodNetwork   bool // probably
+	private        bool // it could be the first of a new block of the pod network
+	handMade       bool // it has an endpoint that is no pod's
+	announced      bool // a starting member of an etcd Service announces it
+	hasPTR         bool // the chain has replied with a name
+	hasExternalPTR bool // with one that is outside the cluster domain, and not derived from the address
 
 	// The client's earlier holds for the address:
 	heldBefore   bool // there was one, which may still go on
 	unsuccessful int
 }
 
-// likelyAPods reports whether the address is likely to turn out a pod's.
-func (s situation) likelyAPods() bool { return s.near && !s.handMade }
-
 // limit returns how long the query is held, from when it came. It is 0 if the query is not held, or not any more.
 func (s situation) limit() time.Duration {
-	var held bool
-	longest := stanza.DefaultWait
-	switch s.role {
-	case etcdMember:
-		first := s.unsuccessful == 0
-		held = s.near && first || s.joinAtStake && (s.near || s.private) && (first || !s.ownName)
-	case forwarder:
-		held = s.anyStarting && (s.near && (s.joinAtStake || s.announced) || s.likelyAPods() && s.unsuccessful < forwarderHolds)
-		longest = stanza.ForwarderWait
-	case sameNamespace:
-		held = s.likelyAPods() && !s.heldBefore
-	}
-	if !held {
+	if !s.isHeld() {
 		return 0
 	}
-	if s.ownName && s.role != etcdMember {
-		longest = ownNameWait
+	limit := patience(s.role, s.resolver)
+	if s.timeoutIsHarmless() {
+		limit = stanza.DefaultWait
 	}
-	return min(s.wait, longest)
+	if s.hasExternalPTR && !s.mayBeOwnJoiner() {
+		limit = min(limit, externalPTRWait)
+	}
+	return min(limit, s.wait)
+}
+
+func (s situation) isHeld() bool {
+	switch s.role {
+	case etcdMember:
+		return s.holdsEtcdMember()
+	case forwarder:
+		return s.holdsForwarder()
+	case sameNamespace:
+		return s.likelyPodAddress() && !s.heldBefore
+	}
+	return false
+}
+
+func (s situation) holdsEtcdMember() bool {
+	isRetry := s.unsuccessful > 0
+	if !s.ownServiceHasJoiner {
+		return s.inPodNetwork && !isRetry // this replica may not have heard of the joiner yet
+	}
+	if isRetry && s.hasExternalPTR {
+		return false
+	}
+	return s.inPodNetwork || s.private
+}
+
+func (s situation) holdsForwarder() bool {
+	if !s.anyStarting || !s.inPodNetwork {
+		return false
+	}
+	if s.anyEtcdHasJoiner || s.announced {
+		return true
+	}
+	return !s.handMade && s.unsuccessful < forwarderHolds
+}
+
+// likelyPodAddress reports whether the address is likely to turn out to be a pod's.
+func (s situation) likelyPodAddress() bool { return s.inPodNetwork && !s.handMade }
+
+// mayBeOwnJoiner reports whether an etcd member may be asking about the member that is joining its Service.
+func (s situation) mayBeOwnJoiner() bool { return s.ownServiceHasJoiner && s.inPodNetwork }
+
+// timeoutIsHarmless reports whether the hold may outlast the client's timeout.
+// etcd treats a timeout like NXDOMAIN, and its resolver's retries give the joiner more time.
+func (s situation) timeoutIsHarmless() bool {
+	losesAName := s.hasPTR || s.ownJoinerIsAssumed
+	retriesFitPeerCheck := s.resolver.GivesUpAfter() <= stanza.DirectLimit
+	return s.role == etcdMember && !losesAName && retriesFitPeerCheck
 }
 
 // idle reports whether nothing but an etcd member's query suggests that a member has the address.
-func (s situation) idle() bool { return s.role == etcdMember && !s.joinAtStake }
+func (s situation) idle() bool { return s.role == etcdMember && !s.ownServiceHasJoiner }
 
 // mayGuess reports whether the client may be given a starting member that has not reported the address.
 func (s situation) mayGuess() bool {
-	return s.likelyAPods() && (s.role == etcdMember && s.joinAtStake || s.role == forwarder && !s.ownName)
+	if s.role == forwarder {
+		return s.likelyPodAddress() && !s.hasExternalPTR
+	}
+	return s.likelyPodAddress() && s.ownServiceHasJoiner
 }
 
 // mayBeMadeToAskAgain reports whether the client may get a reply that CoreDNS without podptr would not send.
 //
 // Only queries with EDNS do: Go's have that, while glibc's do not, and glibc hangs where TCP is dropped.
 func (s situation) mayBeMadeToAskAgain() bool {
-	return s.role == etcdMember && s.EDNS && s.likelyAPods() && !s.ownName && s.wait >= stanza.MinWaitToAskAgain
+	isGoEtcd := s.role == etcdMember && s.EDNS
+	mayBeNewPod := s.likelyPodAddress() && !s.hasExternalPTR
+	return isGoEtcd && mayBeNewPod && s.wait >= stanza.MinWaitToAskAgain
 }
 
 // truncates reports whether a final reply gets the TC bit after a hold that ran out.
 // Go's resolver then asks again over TCP, with a fresh timeout.
 func (s situation) truncates() bool {
-	return s.mayBeMadeToAskAgain() && s.joinAtStake && s.unsuccessful == 0 && !s.TCP
+	isFirstTry := s.unsuccessful == 0 && !s.TCP
+	return s.mayBeMadeToAskAgain() && s.ownServiceHasJoiner && isFirstTry
 }

@@ -55,8 +55,8 @@ func (k Plugin) endpointsAt(found []endpoint, addr netip.Addr) []endpoint {
 
 // Endpoint is an address that the plugin has for a name.
 type Endpoint struct {
-	Addr netip.Addr
-	Pod  string // empty if it is hand-made
+	Addr     netip.Addr
+	HandMade bool // it is no pod's
 }
 
 // EndpointsOf returns what the plugin has for a member's name.
@@ -70,7 +70,7 @@ func (k Plugin) EndpointsOf(m podindex.Member) (found []Endpoint) {
 			continue
 		}
 		if addr, err := netip.ParseAddr(e.IP); err == nil {
-			found = append(found, Endpoint{addr, e.TargetRefName})
+			found = append(found, Endpoint{Addr: addr, HandMade: e.TargetRefName == ""})
 		}
 	}
 	return found
