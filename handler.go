@@ -20,7 +20,7 @@ type verdict struct {
 
 // ServeDNS implements plugin.Handler.
 func (p *podPTR) ServeDNS(ctx context.Context, w dns.ResponseWriter, r *dns.Msg) (int, error) {
-	q := clientQuery{w: w, msg: r, next: p.next}
+	q := clientQuery{w: w, msg: r, next: p.nextFor(r)}
 	v := p.decide(ctx, &q)
 	switch v.change {
 	case hold.Refuse:

@@ -97,7 +97,7 @@ func (k Plugin) Contradicts(c podindex.Claimant, addr netip.Addr) bool {
 
 // PointerNames returns the names with which the plugin would answer r, a PTR query for a pod's address.
 func (k Plugin) PointerNames(ctx context.Context, r *dns.Msg, addr netip.Addr) []string {
-	if !slices.ContainsFunc(k.reverse, func(zone netip.Prefix) bool { return zone.Contains(addr) }) {
+	if !k.ServesReverse(addr) {
 		return nil
 	}
 	// Asking the plugin adds a fifth to the cost of a query, so the usual cases are read from its index.

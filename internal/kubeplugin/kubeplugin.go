@@ -5,6 +5,8 @@ package kubeplugin
 import (
 	"net/netip"
 	"reflect"
+	"slices"
+	"sync/atomic"
 
 	"github.com/podptr/podptr/internal/arpa"
 	"github.com/podptr/podptr/internal/stanza"
@@ -24,6 +26,7 @@ type Plugin struct {
 	reverse []netip.Prefix // the addresses of its reverse zones
 	// podNames is endpoint_pod_names. It is also set where a CoreDNS release has moved that, which is only slower.
 	podNames bool
+	synced   *atomic.Bool // remembers HasSynced, which takes several locks
 }
 
 // In returns the block's kubernetes plugin, or an unconfigured one if it has none.
@@ -37,7 +40,7 @@ func In(block *dnsserver.Config) Plugin {
 // Of wraps a configured plugin.
 func Of(k *kubernetes.Kubernetes) Plugin {
 	podNames := reflect.ValueOf(k).Elem().FieldByName("endpointNameMode")
-	p := Plugin{Kubernetes: k, podNames: !podNames.IsValid() || !podNames.IsZero()}
+	p := Plugin{Kubernetes: k, podNames: !podNames.IsValid() || !podNames.IsZero(), synced: &atomic.Bool{}}
 	for _, zone := range k.Zones {
 		if prefix, ok := arpa.ParseZone(zone); ok {
 			p.reverse = append(p.reverse, prefix)
@@ -59,6 +62,23 @@ func ServiceSuffix(domain string) string { return "." + dnsutil.Join("svc", doma
 
 // Present reports whether the block has the plugin.
 func (k Plugin) Present() bool { return k.APIConn != nil }
+
+// Synced reports whether the plugin has listed all that it watches. It stays true, and is true if the block has no such plugin.
+func (k Plugin) Synced() bool {
+	if !k.Present() || k.synced.Load() {
+		return true
+	}
+	if !k.APIConn.HasSynced() {
+		return false
+	}
+	k.synced.Store(true)
+	return true
+}
+
+// ServesReverse reports whether addr is in one of the plugin's reverse zones.
+func (k Plugin) ServesReverse(addr netip.Addr) bool {
+	return slices.ContainsFunc(k.reverse, func(zone netip.Prefix) bool { return zone.Contains(addr) })
+}
 
 // Settings returns those that podptr follows. Where a CoreDNS release has moved noendpoints, it counts as set, which reveals nothing.
 func (k Plugin) Settings() stanza.Kubernetes {
