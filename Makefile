@@ -8,8 +8,9 @@ GOLANGCI := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_VERSION)
 
 .PHONY: build coredns demo test test-race build-race lint
 
-build: ## bin/coredns and bin/kubectl-podptr
+build: ## bin/coredns, and bin/kubectl-podptr with its shell completion
 	go build -o bin/ ./cmd/...
+	cp cmd/kubectl-podptr/kubectl_complete-podptr bin/
 
 coredns:
 	@echo "Building CoreDNS with podptr. A first build takes a few minutes."

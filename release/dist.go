@@ -14,6 +14,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
+// completionScript is the shell script that kubectl looks for on PATH to complete "kubectl podptr".
+const completionScript = "kubectl_complete-podptr"
+
 // A program is a command built for one platform.
 type program struct{ command, os, arch, extension string }
 
@@ -36,6 +39,10 @@ func (b build) dist(image name.Tag, binaries []string, dir, url string) error {
 	if err != nil {
 		return err
 	}
+	completion, err := fs.ReadFile(b.source, "cmd/kubectl-podptr/"+completionScript)
+	if err != nil {
+		return err
+	}
 	sums := map[string]string{}
 	write := func(file string, content []byte) error {
 		sums[file] = checksum(content)
@@ -53,7 +60,11 @@ func (b build) dist(image name.Tag, binaries []string, dir, url string) error {
 			return err
 		}
 		sums[filepath.Base(file)] = checksum(content)
-		archive, err := b.archive(entry{"LICENSE", 0o644, licence}, entry{p.executable(), 0o755, content})
+		entries := []entry{{"LICENSE", 0o644, licence}, {p.executable(), 0o755, content}}
+		if p.command == "kubectl-podptr" && p.os != "windows" {
+			entries = append(entries, entry{completionScript, 0o755, completion})
+		}
+		archive, err := b.archive(entries...)
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
 )
 
 // krew runs Krew, which keeps its files under root, and asks nobody about upgrades.
@@ -55,6 +57,16 @@ func TestMakeDist(t *testing.T) {
 		krew(t, root, nil, "install", "--manifest="+filepath.Join(dist, "podptr.yaml"), "--archive="+filepath.Join(dist, "kubectl-podptr-"+platform+".tar.gz"))
 		if got := command(t, root, nil, "bin/kubectl-podptr", "version"); got != tag {
 			t.Errorf("kubectl-podptr version = %q, want %q", got, tag)
+		}
+
+		var manifest krewPlugin
+		if err := yaml.Unmarshal(must(os.ReadFile(filepath.Join(dist, "podptr.yaml"))), &manifest); err != nil {
+			t.Fatal(err)
+		}
+		_, step, _ := strings.Cut(manifest.Spec.Caveats, "\n")
+		env := []string{"KREW_ROOT=" + root, "PATH=" + filepath.Join(root, "bin") + ":" + os.Getenv("PATH")}
+		if got := command(t, root, env, "sh", "-ec", step+completionScript+" vers"); !strings.Contains(got, "version\t") {
+			t.Errorf("after the step in the caveats, completion gives %q", got)
 		}
 	})
 }

@@ -21,6 +21,7 @@ type krewSpec struct {
 	Version          string         `json:"version"`
 	ShortDescription string         `json:"shortDescription"`
 	Description      string         `json:"description"`
+	Caveats          string         `json:"caveats"`
 	Platforms        []krewPlatform `json:"platforms"`
 }
 
@@ -45,6 +46,9 @@ func newKrewPlugin(version string) *krewPlugin {
 			ShortDescription: "Find and fix etcd peers refused over reverse DNS",
 			Description: "Says why etcd refuses a peer's certificate. Installs, checks and tests podptr,\n" +
 				"a CoreDNS plugin that has a member's PTR record from the moment the member starts.\n",
+			// Krew puts only one file of a plugin on PATH.
+			Caveats: "For shell completion on Linux and macOS, run:\n" +
+				`  cp "${KREW_ROOT:-$HOME/.krew}"/store/podptr/` + version + "/" + completionScript + ` "${KREW_ROOT:-$HOME/.krew}"/bin/` + "\n",
 		},
 	}
 }

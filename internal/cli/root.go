@@ -49,7 +49,7 @@ func newRoot(streams genericiooptions.IOStreams, connectorFor func(*genericcliop
 		Example: `  # Replace cluster DNS with a CoreDNS that has podptr
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
 
-  # Bring the cluster's own CoreDNS back
+  # Bring the original CoreDNS back
   kubectl podptr uninstall`,
 		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl podptr"},
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -77,5 +77,6 @@ func newRoot(streams genericiooptions.IOStreams, connectorFor func(*genericcliop
 		Args:  cobra.NoArgs,
 		Run:   func(*cobra.Command, []string) { fmt.Fprintln(streams.Out, version.Tag) },
 	})
+	addCompletions(root, flags, connector)
 	return root
 }

@@ -36,7 +36,7 @@ func Parse(c *caddyfile.Dispenser, loadKubeconfig func(file, context string) err
 		name := c.Val()
 		i := slices.IndexFunc(properties, func(p property) bool { return p.name == name })
 		if i < 0 {
-			return o, c.Errf("unknown property %q: want one of %s", name, propertyNames())
+			return o, c.Errf("unknown property %q: want one of %s", name, strings.Join(PropertyNames(), ", "))
 		}
 		prop, args := properties[i], lineArgs(c)
 		err := prop.apply(&o, args)

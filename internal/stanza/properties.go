@@ -107,12 +107,13 @@ func (p property) apply(o *Options, args []string) error {
 	return p.set(o, args)
 }
 
-func propertyNames() string {
+// PropertyNames returns the first word of each kind of line that a stanza may have.
+func PropertyNames() []string {
 	names := make([]string, len(properties))
 	for i, p := range properties {
 		names[i] = p.name
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
 func parseDuration(arg string) (time.Duration, error) {
