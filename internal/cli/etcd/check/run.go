@@ -89,7 +89,7 @@ func check(ctx context.Context, cluster kube.Cluster, service *corev1.Service, g
 		if err != nil {
 			return nil, err
 		}
-		if facts.Recovering {
+		if facts.Recovering && len(facts.Members) > 1 { // a lone member has no peer whose cached miss could expire
 			timeout = lookTimeoutWhileRecovering
 		}
 		if !diagnose.MayBeRecovering(facts) || facts.Now.Sub(start) >= timeout {

@@ -175,6 +175,11 @@ func TestLooksAgainOnlyInDoubt(t *testing.T) {
 			w.keepsLogging(electedLeader)
 		}, 0},
 		"flapping": {func(w *world) { w.keepsLogging(prober(timeout)); w.keepsLogging(electedLeader) }, 44 * time.Second},
+		"its only peer has exited": {func(w *world) {
+			w.pods[1].Status.Phase = corev1.PodFailed
+			w.keepsLogging(prober(timeout))
+			w.logUntil(electedLeader, 0)
+		}, 12 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
