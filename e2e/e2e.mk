@@ -1,19 +1,19 @@
 # Included by the root Makefile, so recipes run from the top of the checkout.
 RUN ?= .
-E2E_TEST = go -C e2e test -count=1 -v -timeout 30m -run '$(RUN)'
-# These mostly wait for rollouts, so they run two at a time, the longest first. The others measure holds, and run alone.
-E2E_WAITING := cli/standalone cli/install cli/helm
+# The longest packages start first, so that none is left running alone at the end.
+E2E_LONGEST := ./cli/standalone ./cli/install ./cli/check ./cli/nodes ./cli/helm ./plugin/join
+E2E_TESTED := $(sort $(patsubst e2e/%/,./%,$(dir $(wildcard e2e/cli/*/*_test.go e2e/plugin/*/*_test.go e2e/internal/*/*_test.go))))
+E2E ?= $(E2E_LONGEST) $(filter-out $(E2E_LONGEST),$(E2E_TESTED))
+E2E_JOBS ?= 2
 
-.PHONY: e2e bench
+.PHONY: e2e e2e-packages bench
 
-e2e: ## tests on a real cluster; E2E=./plugin/join RUN=TestStatefulSet picks some
-	@go -C e2e build ./internal/lab # with all cores: -p 1 would limit the compiler too
-ifdef E2E
-	$(E2E_TEST) -p 1 $(E2E)
-else
-	$(E2E_TEST) -p 1 $$(go -C e2e list ./... | grep -v $(E2E_WAITING:%=-e /e2e/%$$)); alone=$$?; \
-		$(E2E_TEST) -p 2 $(E2E_WAITING:%=./%) && exit $$alone
-endif
+e2e: ## tests on real clusters, two packages side by side; E2E=./plugin/join RUN=TestStatefulSet picks some
+	@go -C e2e build ./internal/lab # with all cores: -p would limit the compiler too
+	go -C e2e test -count=1 -v -timeout 30m -p $(E2E_JOBS) -run '$(RUN)' $(E2E)
 
-bench: ## podptr's cost beside CoreDNS without it, on a real API server
+e2e-packages: ## what e2e runs; the GitHub workflow gives each a job
+	@echo $(E2E)
+
+bench: ## podptr's cost beside CoreDNS without it, and how many members join
 	go -C e2e run ./bench $(BENCHFLAGS)
