@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	allParts    = "micro,life,cpu,wake,churn"
+	allParts    = "micro,joins,life,cpu,wake,churn"
 	allClusters = "typical,annotated,labelled,heavy"
 	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
 )
@@ -69,7 +69,7 @@ func checkFlags() ([]setup, error) {
 		setup{"labelled", lab.Kubernetes134, synth.LabelledPods, synth.PreloadLabelled, wantedOf("life")},
 		setup{"heavy", lab.Kubernetes133, synth.HeavyPods, synth.PreloadHeavy, wantedOf("life")})
 	setups = slices.DeleteFunc(setups, func(s setup) bool { return !listed(*clusters, s.name) || len(s.parts) == 0 })
-	if len(setups) == 0 && !wanted("micro") {
+	if len(setups) == 0 && !wanted("micro") && !wanted("joins") {
 		return nil, fmt.Errorf("-only %s: no such part runs on -clusters %s", *only, *clusters)
 	}
 	return setups, nil

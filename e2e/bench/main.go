@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -23,7 +24,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	needs := lab.Needs{Prepare: micro}
+	needs := lab.Needs{Prepare: func() error { return errors.Join(micro(), joins()) }}
 	for _, s := range setups {
 		needs.Kubernetes = append(needs.Kubernetes, s.kubernetes)
 	}

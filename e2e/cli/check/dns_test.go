@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -76,7 +77,7 @@ func TestGivenServerAndLog(t *testing.T) {
 		t.Errorf("with --dns the fix is %q, and without %q", other, fix)
 	}
 	log, err := p.log(t.Context())
-	must(t, err)
+	rig.Check(t, err)
 	// The next run must not take the probe's line for a fault.
 	if want := `"server-name":"podptr-check.invalid","error":"tls: client didn't provide a certificate"`; !strings.Contains(log, want) {
 		t.Errorf("etcd has not logged %s", want)
@@ -84,8 +85,8 @@ func TestGivenServerAndLog(t *testing.T) {
 
 	p.dns.restart(only(corefile(fix)))
 	p.mustWork(noPodptr)
-	if r := run(t.Context(), log, "etcd", "-n", p.namespace, "--log=-"); r.exitCode != 0 || len(r.Refusals) == 0 {
-		t.Errorf("want the old log's refusals, and exit code 0:\n%s", r.output)
+	if r := run(t, log, "etcd", "-n", p.namespace, "--log=-"); r.Code != 0 || len(r.Refusals) == 0 {
+		t.Error("want the old log's refusals, and exit code 0")
 	}
 }
 
@@ -98,7 +99,7 @@ func TestForwardedToStandalone(t *testing.T) {
 		"pods.server": lab.PodCIDRv4 + " {\nforward . " + standalone.addr + "\n}",
 	}))
 	p.start()
-	p.mustFail(refusal, "error:no-ptr").mustSay(t, "to Service kube-system/standalone, which has no ready pod")
+	p.mustFail(refusal, "error:no-ptr").Says("to Service kube-system/standalone, which has no ready pod")
 	standalone.restart(only(withOptions()))
 	p.mustWork("")
 }

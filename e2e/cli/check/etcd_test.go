@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/internal/cli/etcd/pki"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/certtest"
@@ -31,11 +32,11 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.useShortWildcard()
 			p.useScript("")
 		}, refusal, "error:short-wildcard", func(p *pair, r report) {
-			r.mustSay(p.t, "the certificate on the peer port has the SANs")
+			r.Says("the certificate on the peer port has the SANs")
 			p.issue(append(r.words(p.t, remedy.Reissue), "*.etcd.script.svc")...)
 		}},
 		"config-file": {func(p *pair) { useConfigFile(p, "listen-peer-urls: https://0.0.0.0:2380", "  allowed-cn: [member]") }, "authentication failed", "error:cert-not-allowed", func(p *pair, r report) {
-			r.mustSay(p.t, "--peer-cert-allowed-cn is member")
+			r.Says("--peer-cert-allowed-cn is member")
 			setCommonName(p, r)
 		}},
 		"allowed-hostname": {func(p *pair) { p.setFlags("--peer-cert-allowed-hostname=peer.example.org") }, "authentication failed", "error:cert-not-allowed",
@@ -49,14 +50,14 @@ func TestFaultsOfEtcd(t *testing.T) {
 			expired.NotAfter, expired.PublicKey = time.Now().Add(-time.Hour), nil
 			var err error
 			p.tls, err = certtest.Sign(p.t, &expired, nil).SecretData("etcd", "*.etcd.expired-ca.svc.cluster.local")
-			must(p.t, err)
+			rig.Check(p.t, err)
 		}, "expired", "error:untrusted", func(p *pair, r report) {
-			r.mustSay(p.t, "Replace the expired CA CN=ca")
+			r.Says("Replace the expired CA CN=ca")
 			p.issue("*.etcd.expired-ca.svc.cluster.local")
 		}},
 		"new-ca": {func(p *pair) {
 			other, err := pki.NewCA("other")
-			must(p.t, err)
+			rig.Check(p.t, err)
 			p.tls["ca.crt"] = other.CertPEM
 		}, "unknown authority", "error:untrusted", func(p *pair, _ report) { p.tls["ca.crt"] = slices.Concat(p.tls["ca.crt"], cluster.CA.CertPEM) }},
 		"ca-first": {func(p *pair) { p.tls["tls.crt"] = slices.Concat(cluster.CA.CertPEM, p.tls["tls.crt"]) }, "private key does not match", "error:cert-unusable",
@@ -82,7 +83,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.setFlags("--listen-peer-urls=https://127.0.0.1:12380")
 			addProxy(p)
 		}, refusal, "error:source-rewritten", func(p *pair, r report) {
-			r.mustSay(p.t, "has the sidecar istio-proxy")
+			r.Says("has the sidecar istio-proxy")
 			p.setFlags(r.words(p.t, remedy.SkipAddressCheck)...)
 		}},
 		"config-file-sidecar": {func(p *pair) {
@@ -113,7 +114,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { p.pod.Spec.InitContainers = nil }},
 		"no-such-nameserver": {func(p *pair) { p.pod.Spec.DNSConfig.Nameservers = []string{"10.96.0.99"} }, "lookup etcd-", "error:dns-unreachable " + noPodptr,
 			func(p *pair, r report) {
-				r.mustSay(p.t, "names 10.96.0.99, which is no Service's address")
+				r.Says("names 10.96.0.99, which is no Service's address")
 				p.pod.Spec.DNSConfig.Nameservers = []string{p.dns.addr}
 			}},
 		"scheme": {func(p *pair) { p.setFlags("--listen-peer-urls=http://0.0.0.0:2380") }, "prober detected", "error:scheme-mismatch",
@@ -177,7 +178,7 @@ func TestNoAddressIsChecked(t *testing.T) {
 			p.setFlags("--initial-advertise-peer-urls=https://$(POD):2380")
 			change(p)
 			p.start()
-			p.mustWork("").mustSay(t, "checks no certificate and no address")
+			p.mustWork("").Says("checks no certificate and no address")
 		})
 	}
 }

@@ -2,9 +2,7 @@ package check
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -23,10 +23,10 @@ func TestClientFailover(t *testing.T) {
 	const namespace, secret = "failover", "etcd-server"
 	issue := func(sans ...string) {
 		data, err := cluster.CA.SecretData("etcd", sans...)
-		must(t, err)
+		rig.Check(t, err)
 		apply(t, "Secret", &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: secret}, Data: data})
 	}
-	must(t, cluster.CreateNamespace(t.Context(), namespace))
+	rig.Check(t, cluster.CreateNamespace(t.Context(), namespace))
 	issue("etcd-0.etcd.failover.svc.cluster.local")
 	dns := startDNS(t, namespace, only(withOptions()))
 	set, err := cluster.CreateEtcdSet(t.Context(), lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, EditPod: func(pod *corev1.PodSpec) {
@@ -35,40 +35,40 @@ func TestClientFailover(t *testing.T) {
 		etcd.VolumeMounts = append(etcd.VolumeMounts, corev1.VolumeMount{Name: "server", MountPath: "/server"})
 		etcd.Args = append(etcd.Args, "--cert-file=/server/tls.crt", "--key-file=/server/tls.key")
 	}})
-	must(t, err)
-	t.Cleanup(func() { must(t, set.Close()) })
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, set.Close()) })
 	runFrom := func(ordinal int) {
-		kubectl(t, "patch", "statefulset/etcd", "--namespace="+namespace,
+		user.Kubectl(t, "patch", "statefulset/etcd", "--namespace="+namespace,
 			fmt.Sprintf(`--patch={"spec":{"ordinals":{"start":%d},"replicas":%d}}`, ordinal, len(set.Members())-ordinal))
 	}
 	// stopFirst returns the error of a write by a client that was connected before.
 	stopFirst := func(within time.Duration) error {
 		client, err := set.Client(dns.addr)
-		must(t, err)
+		rig.Check(t, err)
 		defer client.Close()
-		must(t, put(t, client, timeout))
+		rig.Check(t, put(t, client, timeout))
 		runFrom(1)
-		kubectl(t, "wait", "pod/etcd-0", "--namespace="+namespace, "--for=delete", "--timeout=2m")
-		must(t, set.AwaitReady(t.Context()))
+		user.Kubectl(t, "wait", "pod/etcd-0", "--namespace="+namespace, "--for=delete", "--timeout=2m")
+		rig.Check(t, set.AwaitReady(t.Context()))
 		return put(t, client, within)
 	}
 
-	must(t, set.AwaitReady(t.Context()))
+	rig.Check(t, set.AwaitReady(t.Context()))
 	r := check(t, namespace, "warning:member-not-covered", "statefulset/etcd")
 	check(t, namespace, "error:member-not-covered", "--secret", secret)
-	if all := run(t.Context(), "", "-n", namespace); all.exitCode != 0 || fmt.Sprint(all.Services) != "[{failover etcd ok}]" {
-		t.Errorf("want the one Service to be ok:\n%s", all.output)
+	if all := run(t, "", "-n", namespace); all.Code != 0 || fmt.Sprint(all.Services) != "[{failover etcd ok}]" {
+		t.Error("want the one Service to be ok")
 	}
 	if stopFirst(8*time.Second) == nil {
 		t.Fatal("the client failed over to a member that the certificate does not name")
 	}
 
 	issue(r.words(t, remedy.Reissue)...)
-	restartPods(t, namespace)
+	rig.Check(t, cluster.DeletePods(t.Context(), namespace, ""))
 	runFrom(0)
-	must(t, set.AwaitReady(t.Context()))
+	rig.Check(t, set.AwaitReady(t.Context()))
 	check(t, namespace, "")
-	must(t, stopFirst(timeout))
+	rig.Check(t, stopFirst(timeout))
 }
 
 func put(t *testing.T, client *clientv3.Client, within time.Duration) error {
@@ -77,19 +77,4 @@ func put(t *testing.T, client *clientv3.Client, within time.Duration) error {
 		_, err := client.Put(ctx, "key", "value")
 		return err
 	})
-}
-
-// restartPods deletes a namespace's pods and waits until they are gone. The wait of "kubectl delete"
-// can miss that, and hang, when a pod comes back under the same name.
-func restartPods(t *testing.T, namespace string) {
-	t.Helper()
-	pods := cluster.Client.CoreV1().Pods(namespace)
-	must(t, pods.DeleteCollection(t.Context(), *metav1.NewDeleteOptions(1), metav1.ListOptions{}))
-	must(t, lab.Await(t.Context(), "the old pods to go", 2*time.Minute, func(ctx context.Context) error {
-		list, err := pods.List(ctx, metav1.ListOptions{})
-		if err == nil && slices.ContainsFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
-			return errors.New("some are terminating")
-		}
-		return err
-	}))
 }

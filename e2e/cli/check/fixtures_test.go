@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
 	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
@@ -41,21 +42,18 @@ func withOptions(options ...string) string {
 func apply(t *testing.T, kind string, object metav1.Object) {
 	t.Helper()
 	fields, err := json.Marshal(object)
-	must(t, err)
-	must(t, cluster.Apply(t.Context(), fmt.Sprintf(`{"apiVersion":"v1","kind":%q,%s`, kind, fields[1:])))
-}
-
-func deletePods(ctx context.Context, namespace, selector string) error {
-	return cluster.Client.CoreV1().Pods(namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: selector})
+	rig.Check(t, err)
+	rig.Check(t, cluster.Apply(t.Context(), fmt.Sprintf(`{"apiVersion":"v1","kind":%q,%s`, kind, fields[1:])))
 }
 
 // A nameserver is CoreDNS in a pod, behind a Service. With one each, tests can run side by side.
 type nameserver struct {
 	t          *testing.T
 	name, addr string
+	env        []corev1.EnvVar
 }
 
-func startDNS(t *testing.T, name string, files map[string]string) *nameserver {
+func startDNS(t *testing.T, name string, files map[string]string, env ...corev1.EnvVar) *nameserver {
 	t.Helper()
 	service, err := cluster.Client.CoreV1().Services("kube-system").Create(t.Context(), &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -64,15 +62,15 @@ func startDNS(t *testing.T, name string, files map[string]string) *nameserver {
 			Ports:    []corev1.ServicePort{{Name: "udp", Port: 53, Protocol: corev1.ProtocolUDP}, {Name: "tcp", Port: 53}},
 		},
 	}, metav1.CreateOptions{})
-	must(t, err)
-	n := &nameserver{t: t, name: name, addr: service.Spec.ClusterIP}
+	rig.Check(t, err)
+	n := &nameserver{t: t, name: name, addr: service.Spec.ClusterIP, env: env}
 	t.Cleanup(n.stop)
 	n.restart(files)
 	return n
 }
 
 func (n *nameserver) stop() {
-	must(n.t, deletePods(context.Background(), "kube-system", "dns="+n.name))
+	rig.Check(n.t, cluster.DeletePods(context.Background(), "kube-system", "dns="+n.name))
 }
 
 // restart runs the server on other files, and waits until it answers. That shows that they start it.
@@ -82,13 +80,13 @@ func (n *nameserver) restart(files map[string]string) {
 	n.stop()
 	config, err := cluster.Client.CoreV1().ConfigMaps("kube-system").Create(t.Context(),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: n.name + "-"}, Data: files}, metav1.CreateOptions{})
-	must(t, err)
+	rig.Check(t, err)
 	apply(t, "Pod", &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: config.Name, Labels: map[string]string{"dns": n.name}},
 		Spec: corev1.PodSpec{
 			ServiceAccountName: "coredns", DNSPolicy: corev1.DNSDefault,
 			Containers: []corev1.Container{{
-				Name: "coredns", Image: dnsImage, Args: []string{"-conf", "/etc/coredns/Corefile"},
+				Name: "coredns", Image: dnsImage, Args: []string{"-conf", "/etc/coredns/Corefile"}, Env: n.env,
 				VolumeMounts:   []corev1.VolumeMount{{Name: "config", MountPath: "/etc/coredns"}},
 				ReadinessProbe: httpProbe("/ready", 8181),
 			}},
@@ -96,8 +94,8 @@ func (n *nameserver) restart(files map[string]string) {
 		},
 	})
 	_, err = cluster.AwaitPod(t.Context(), "kube-system", config.Name, lab.IsReady)
-	must(t, err)
-	must(t, lab.Await(t.Context(), "Service "+n.name, timeout, func(ctx context.Context) error {
+	rig.Check(t, err)
+	rig.Check(t, lab.Await(t.Context(), "Service "+n.name, timeout, func(ctx context.Context) error {
 		conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", n.addr+":53")
 		if err != nil {
 			return err
@@ -135,8 +133,8 @@ type pair struct {
 func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
 	t.Helper()
 	image, err := cluster.EtcdImage(t.Context(), lab.Etcd37)
-	must(t, err)
-	must(t, cluster.CreateNamespace(t.Context(), namespace))
+	rig.Check(t, err)
+	rig.Check(t, cluster.CreateNamespace(t.Context(), namespace))
 	layout := etcdjoin.Layout{Namespace: namespace, Labels: map[string]string{"app": "etcd"}, Image: image}
 	layout.Domain = layout.ServiceDomain("cluster.local")
 	p := &pair{t: t, namespace: namespace, dns: dns, members: []string{"etcd-0", "etcd-1"}, service: layout.Service()}
@@ -149,7 +147,7 @@ func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
 	p.pod.Spec.Subdomain, p.pod.Spec.DNSPolicy = lab.EtcdService, corev1.DNSNone
 	p.pod.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{dns.addr}, Searches: []string{namespace + ".svc.cluster.local", "cluster.local"},
 		Options: []corev1.PodDNSConfigOption{{Name: "ndots", Value: new("5")}}}
-	t.Cleanup(func() { must(t, deletePods(context.Background(), namespace, "")) })
+	t.Cleanup(func() { rig.Check(t, cluster.DeletePods(context.Background(), namespace, "")) })
 	return p
 }
 
@@ -164,7 +162,7 @@ func (p *pair) issue(sans ...string) { p.issueAs("etcd", sans...) }
 func (p *pair) issueAs(commonName string, sans ...string) {
 	var err error
 	p.tls, err = cluster.CA.SecretData(commonName, sans...)
-	must(p.t, err)
+	rig.Check(p.t, err)
 }
 
 // setFlags replaces etcd's flags of the same names.
@@ -193,7 +191,7 @@ func (p *pair) mount(files map[string]string) {
 	// Under a new name, since the kubelet may have the old ConfigMap in its cache.
 	created, err := cluster.Client.CoreV1().ConfigMaps(p.namespace).Create(p.t.Context(),
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "files-"}, Data: files}, metav1.CreateOptions{})
-	must(p.t, err)
+	rig.Check(p.t, err)
 	p.pod.Spec.Volumes = append(slices.DeleteFunc(p.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "files" }), configMapVolume("files", created.Name))
 	if mount := (corev1.VolumeMount{Name: "files", MountPath: "/files"}); !slices.ContainsFunc(p.etcd().VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == mount.Name }) {
 		p.etcd().VolumeMounts = append(p.etcd().VolumeMounts, mount)
@@ -216,11 +214,11 @@ func (p *pair) addThirdMember() {
 // prepare removes the members, and applies the Secret and the Service.
 func (p *pair) prepare() {
 	p.t.Helper()
-	must(p.t, deletePods(p.t.Context(), p.namespace, ""))
+	rig.Check(p.t, cluster.DeletePods(p.t.Context(), p.namespace, ""))
 	// Under a new name, since the kubelet may have the old Secret in its cache.
 	secret, err := cluster.Client.CoreV1().Secrets(p.namespace).Create(p.t.Context(),
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "peer-"}, Data: p.tls}, metav1.CreateOptions{})
-	must(p.t, err)
+	rig.Check(p.t, err)
 	p.pod.Spec.Volumes[0].Secret.SecretName = secret.Name
 	apply(p.t, "Service", p.service)
 }
@@ -238,7 +236,7 @@ func (p *pair) start() {
 			p.editMember(pod)
 		}
 		_, err := cluster.Client.CoreV1().Pods(p.namespace).Create(p.t.Context(), pod, metav1.CreateOptions{})
-		must(p.t, err)
+		rig.Check(p.t, err)
 	}
 }
 
@@ -246,24 +244,41 @@ func (p *pair) log(ctx context.Context) (string, error) {
 	return cluster.Kubectl(ctx, "logs", "--namespace="+p.namespace, "--selector=app=etcd", "--container=etcd", "--tail=-1")
 }
 
-// hasLeader returns nil if both members say that they have one.
+// hasLeader returns nil if all members say that they have one.
 func (p *pair) hasLeader(ctx context.Context) error {
 	for _, name := range p.members {
-		pod, err := cluster.AwaitPod(ctx, p.namespace, name, lab.HasAddress)
-		if err != nil {
+		if err := p.memberHasLeader(ctx, name); err != nil {
 			return err
-		}
-		page, err := scrape.Fetch(ctx, func(ctx context.Context) (net.Conn, error) {
-			return (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", pod.Status.PodIP+":2381")
-		})
-		if err != nil {
-			return err
-		}
-		if value, _ := page.Value("etcd_server_has_leader"); value != 1 {
-			return errors.New(name + " has no leader")
 		}
 	}
 	return nil
+}
+
+func (p *pair) memberHasLeader(ctx context.Context, name string) error {
+	pod, err := cluster.AwaitPod(ctx, p.namespace, name, lab.HasAddress)
+	if err != nil {
+		return err
+	}
+	page, err := scrape.Fetch(ctx, func(ctx context.Context) (net.Conn, error) {
+		return (&net.Dialer{Timeout: time.Second}).DialContext(ctx, "tcp", pod.Status.PodIP+":2381")
+	})
+	if err != nil {
+		return err
+	}
+	if value, _ := page.Value("etcd_server_has_leader"); value != 1 {
+		return errors.New(name + " has no leader")
+	}
+	return nil
+}
+
+// awaitAddresses waits until the kubelet has reported each pod's. Before that, check rightly cannot tell.
+func (p *pair) awaitAddresses() {
+	pods, err := cluster.Client.CoreV1().Pods(p.namespace).List(p.t.Context(), metav1.ListOptions{})
+	rig.Check(p.t, err)
+	for _, pod := range pods.Items {
+		_, err := cluster.AwaitPod(p.t.Context(), p.namespace, pod.Name, lab.HasAddress)
+		rig.Check(p.t, err)
+	}
 }
 
 func (p *pair) awaitLog(text string) error {
@@ -279,11 +294,12 @@ func (p *pair) awaitLog(text string) error {
 // mustFail waits until etcd logs symptom, sees that it has no leader, and has check give want.
 func (p *pair) mustFail(symptom, want string, args ...string) report {
 	p.t.Helper()
-	must(p.t, p.awaitLog(symptom))
+	rig.Check(p.t, p.awaitLog(symptom))
+	p.awaitAddresses()
 	r := check(p.t, p.namespace, want, args...)
-	ctx, cancel := context.WithTimeout(p.t.Context(), 10*time.Second) // a member may not have been made
+	ctx, cancel := context.WithTimeout(p.t.Context(), 10*time.Second) // a member that is starting may never answer
 	defer cancel()
-	if p.hasLeader(ctx) == nil {
+	if p.memberHasLeader(ctx, p.members[0]) == nil {
 		p.t.Fatal("etcd works, and should be broken")
 	}
 	return r
@@ -292,6 +308,6 @@ func (p *pair) mustFail(symptom, want string, args ...string) report {
 // mustWork waits for a leader, and has check give no more than the warnings in want.
 func (p *pair) mustWork(want string, args ...string) report {
 	p.t.Helper()
-	must(p.t, lab.Await(p.t.Context(), "a leader", timeout, p.hasLeader))
+	rig.Check(p.t, lab.Await(p.t.Context(), "a leader", timeout, p.hasLeader))
 	return check(p.t, p.namespace, want, args...)
 }

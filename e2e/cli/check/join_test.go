@@ -7,95 +7,81 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
-func startSeed(t *testing.T, options lab.EtcdOptions) *lab.Etcd {
+// mustJoin allows for a refusal in the seed's log, since the command's probe leaves one there.
+func mustJoin(t *testing.T, etcd *rig.Etcd, edits ...func(*corev1.PodSpec)) {
 	t.Helper()
-	etcd, err := cluster.StartEtcd(t.Context(), options)
-	must(t, err)
-	t.Cleanup(func() { must(t, etcd.Close()) })
-	return etcd
-}
-
-func mustJoin(t *testing.T, etcd *lab.Etcd) {
-	t.Helper()
-	result, err := etcd.Join(t.Context())
-	must(t, err)
-	if !result.Joined { // its Refusals would include the line that the command's probe left
+	result, err := etcd.Join(t.Context(), edits...)
+	rig.Check(t, err)
+	if !result.Joined {
 		t.Fatal(result.Err())
 	}
 }
 
-// delayAddress has the kubelet report a pod's address only after a hook of so many seconds.
-func delayAddress(pod *corev1.PodSpec, seconds string) {
-	pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", seconds}}}}
-}
-
-// The first run counts, since the miss that has killed the member is still cached then.
+// The miss that has killed the member is still cached when the command runs.
 func TestJoinerThatHasJustLostTheRace(t *testing.T) {
 	t.Parallel()
-	const namespace = "just-lost"
-	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, EditPod: func(pod *corev1.PodSpec) { delayAddress(pod, "2") }})
-	must(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
-	r := run(t.Context(), "", lab.EtcdService, "-n", namespace)
-	if r.exitCode != 1 || r.Findings[0].Code != "podptr-missing" || !strings.Contains(r.Findings[0].Fix, "again. It never restarts") {
-		t.Errorf("want podptr-missing first, with a fix that has the pod made again:\n%s", r.output)
-	}
+	late := rig.Late{API: rig.NewAPIProxy(t, cluster, nil)}
+	dns := startDNS(t, "just-lost", only(corefile(kubernetesPlugin, "cache 30")), late.API.Env()...)
+	etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Nameserver: dns.addr})
+	late.MustBeRefused(etcd)
+	check(t, etcd.Namespace, "error:podptr-missing").Says("again. It never restarts")
 }
 
 // The wildcard is short, so a member passes only once the Service's own name resolves to it. etcd asks for that
 // name as soon as it has the PTR, which is usually a few milliseconds before the EndpointSlice has the member.
 func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 	t.Parallel()
-	dns := startDNS(t, "service-name", only(withOptions()))
-	options := func(namespace string, sans ...string) lab.EtcdOptions {
+	const namespace = "service-name"
+	api := rig.NewAPIProxy(t, cluster, nil)
+	dns := startDNS(t, namespace, only(withOptions()), api.Env()...)
+	start := func(sans ...string) (*rig.Etcd, *rig.Withheld) {
 		domain := "etcd." + namespace + ".svc"
-		return lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, Domain: domain, SANs: append(sans, domain, "*."+domain), EditPod: func(pod *corev1.PodSpec) {
-			if pod.Hostname != lab.EtcdSeed {
-				delayAddress(pod, "1")
-			}
-		}}
+		etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, Domain: domain, SANs: append(sans, domain, "*."+domain)})
+		isJoiner := rig.AddressOf(namespace, etcd.NextMember())
+		return etcd, api.Withhold(t, func(r rig.Report) bool { return isJoiner(r) && r.InSlice })
 	}
-	must(t, startSeed(t, options("service-name")).JoinUntilRefused(t.Context(), lab.RaceTries))
-	sans := check(t, "service-name", "error:short-wildcard").take(t, remedy.Reissue)
-	mustJoin(t, startSeed(t, options("reissued", strings.Fields(strings.ReplaceAll(sans, "service-name", "reissued"))...)))
+	etcd, slice := start()
+	etcd.MustBeRefused()
+	slice.Release()
+	sans := check(t, namespace, "error:short-wildcard").words(t, remedy.Reissue)
+
+	etcd.Remove()
+	etcd, _ = start(sans...)
+	etcd.MustJoin()
 }
 
-// A hook delays the joiner's address beyond a wait that is cut short, so that the test is quick.
+// The hook lasts until the member has joined, and so keeps the kubelet from reporting its address in time.
+// It takes a real hook to show that an init container brings the report forward.
 func TestLateAddress(t *testing.T) {
 	t.Parallel()
-	const shortWait = "wait 500ms"
+	hook := rig.WithHook("sh", "-c", "until wget -q -O - http://127.0.0.1:2379/version; do sleep 1; done")
 	for _, namespace := range []string{"init-container", "assume"} {
 		t.Run(namespace, func(t *testing.T) {
 			t.Parallel()
-			dns := startDNS(t, namespace, only(withOptions(shortWait)))
-			var pasted string
-			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, EditPod: func(pod *corev1.PodSpec) {
-				if pod.Hostname != lab.EtcdSeed {
-					delayAddress(pod, "8")
-					must(t, yaml.Unmarshal([]byte(pasted), pod))
-				}
-			}})
-			must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
+			dns := startDNS(t, namespace, only(withOptions("wait 500ms"))) // so that the refusal comes soon
+			etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr})
+			etcd.MustBeRefused(hook)
 			r := check(t, namespace, "error:late-address")
 
 			if namespace == "assume" {
 				dns.restart(only(r.withStanza(t)))
+				mustJoin(t, etcd, hook)
 			} else {
-				pasted = r.take(t, remedy.AddInitContainer)
 				dns.restart(only(withOptions()))
+				mustJoin(t, etcd, hook, user.Paste(t, r.take(t, remedy.AddInitContainer)))
 			}
-			mustJoin(t, etcd)
 
 			// The refused member is gone, and its address is nobody's.
-			log := kubectl(t, "logs", "--namespace="+namespace, lab.EtcdSeed)
-			r = run(t.Context(), log, "etcd", "-n", namespace, "--log=-")
-			if r.exitCode != 0 || len(r.Refusals) != 1 || strings.Contains(r.output, "skip-client-san") {
-				t.Errorf("want the refusal, exit code 0, and no advice to skip the check:\n%s", r.output)
+			r = run(t, user.Kubectl(t, "logs", "--namespace="+namespace, lab.EtcdSeed), "etcd", "-n", namespace, "--log=-")
+			if r.Code != 0 || len(r.Refusals) != 1 || strings.Contains(r.Output, "skip-client-san") {
+				t.Error("want the refusal, exit code 0, and no advice to skip the check")
 			}
 		})
 	}
@@ -104,13 +90,13 @@ func TestLateAddress(t *testing.T) {
 // rewriteSource makes connections to the seed's peer port come from another address, until undo is called.
 func rewriteSource(t *testing.T, namespace, source string) (undo func()) {
 	t.Helper()
-	seed := kubectl(t, "get", "pod", lab.EtcdSeed, "--namespace="+namespace, "--output=jsonpath={.status.podIP}")
+	seed := user.Kubectl(t, "get", "pod", lab.EtcdSeed, "--namespace="+namespace, "--output=jsonpath={.status.podIP}")
 	_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(
 		"table ip %s { chain nat { type nat hook postrouting priority srcnat; ip daddr %s tcp dport 2380 snat to %s; }; }", namespace, seed, source))
-	must(t, err)
+	rig.Check(t, err)
 	return func() {
 		_, err := lab.Run(t.Context(), "nft", "delete table ip "+namespace)
-		must(t, err)
+		rig.Check(t, err)
 	}
 }
 
@@ -128,9 +114,9 @@ func TestSourceNAT(t *testing.T) {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
 			namespace := "nat-" + strings.ReplaceAll(string(version), ".", "-")
-			etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Version: version})
+			etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Version: version})
 			defer rewriteSource(t, namespace, lab.NodeIPv4)()
-			must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
+			etcd.MustBeRefused()
 			check(t, namespace, "error:source-rewritten "+noPodptr).mustBlameNode(t, lab.NodeName, lab.NodeIPv4)
 		})
 	}
@@ -141,18 +127,18 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 	t.Parallel()
 	const namespace, node, address = "host-network", "elsewhere", "10.98.0.7"
 	ctx, core := t.Context(), cluster.Client.CoreV1()
-	etcd := startSeed(t, lab.EtcdOptions{Namespace: namespace, Nameserver: startDNS(t, namespace, only(withOptions())).addr})
+	etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: namespace, Nameserver: startDNS(t, namespace, only(withOptions())).addr})
 	_, err := core.Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.NodeSpec{Unschedulable: true}}, metav1.CreateOptions{})
-	must(t, err)
+	rig.Check(t, err)
 	agent, err := core.Pods(metav1.NamespaceSystem).Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "agent"}, Spec: corev1.PodSpec{
 		NodeName: node, HostNetwork: true, Containers: []corev1.Container{{Name: "agent", Image: dnsImage}},
 	}}, metav1.CreateOptions{})
-	must(t, err)
-	kubectl(t, "patch", "pod", agent.Name, "--namespace="+agent.Namespace, "--subresource=status", "--type=merge",
+	rig.Check(t, err)
+	user.Kubectl(t, "patch", "pod", agent.Name, "--namespace="+agent.Namespace, "--subresource=status", "--type=merge",
 		fmt.Sprintf(`--patch={"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, address))
 
 	stopRewriting := rewriteSource(t, namespace, address)
-	must(t, etcd.JoinUntilRefused(t.Context(), lab.Once))
+	etcd.MustBeRefused()
 	check(t, namespace, "error:source-rewritten").mustBlameNode(t, node, address)
 
 	stopRewriting()

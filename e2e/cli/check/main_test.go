@@ -17,24 +17,10 @@ var (
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd32, lab.Etcd34}})
-	lab.Must(0, flag.Set("test.parallel", "5")) // the tests mostly wait, but each broken etcd redials without pause
+	lab.Must(0, flag.Set("test.parallel", "7")) // the tests mostly wait, but each broken etcd redials without pause
 	ctx := context.Background()
 	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true}))
 	dnsImage = lab.Must(cluster.CoreDNSImage(ctx))
 	lab.Must(0, cluster.ApplyKubeadmCoreDNS(ctx, dnsImage))
 	m.Run()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := cluster.Kubectl(t.Context(), args...)
-	must(t, err)
-	return out
 }

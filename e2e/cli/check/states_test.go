@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 )
 
 // useScript has a script file start etcd, after some lines of its own. check then knows none of the flags.
@@ -37,7 +39,7 @@ func TestEtcdThatWorks(t *testing.T) {
 		"client-noise": {target: "etcd", says: "etcd works", change: func(p *pair) {
 			var err error
 			p.etcd().Image, err = cluster.EtcdImage(p.t.Context(), lab.Etcd34)
-			must(p.t, err)
+			rig.Check(p.t, err)
 			p.setFlags("--listen-client-urls=https://0.0.0.0:2379", "--advertise-client-urls=https://localhost:2379", "--cert-file=/tls/tls.crt", "--key-file=/tls/tls.key")
 			p.pod.Spec.Containers = append(p.pod.Spec.Containers, corev1.Container{
 				Name: "exporter", Image: p.etcd().Image, Env: []corev1.EnvVar{fieldVariable("IP", "status.podIP")},
@@ -71,10 +73,8 @@ func TestEtcdThatWorks(t *testing.T) {
 			p := newPair(t, name, dns)
 			tt.change(p)
 			p.start()
-			p.mustWork("", tt.target).mustSay(t, tt.says)
-			if all := run(t.Context(), "", "-n", name); all.exitCode != 0 {
-				t.Errorf("without a name:\n%s", all.output)
-			}
+			p.mustWork("", tt.target).Says(tt.says)
+			run(t, "", "-n", name).Want(0)
 		})
 	}
 }
@@ -94,10 +94,8 @@ func TestControlPlane(t *testing.T) {
 	p.etcd().Command = []string{"sh", "-c", "busybox cp /tls/* /tmp; exec etcd " + strings.Join(p.etcd().Args, " ")}
 	p.etcd().Args = nil
 	p.start()
-	p.mustWork("").mustSay(t, "The peer certificate is unknown")
-	if out := kubectl(t, "podptr", "check", "--namespace="+p.namespace); !strings.Contains(out, "Found no etcd that depends on DNS") {
-		t.Errorf("without a name:\n%s", out)
-	}
+	p.mustWork("").Says("The peer certificate is unknown")
+	user.Podptr(t, "check", "--namespace="+p.namespace).Want(0, "Found no etcd that depends on DNS")
 }
 
 // In each of these etcd does not run, and the cause is in no certificate.
@@ -132,16 +130,16 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 		p.keepData()
 		p.setFlags("--strict-reconfig-check=false")
 		p.start()
-		must(t, lab.Await(t.Context(), "a leader", timeout, p.hasLeader))
-		kubectl(t, "--namespace=removed", "exec", "etcd-1", "--", "sh", "-ec", `
+		rig.Check(t, lab.Await(t.Context(), "a leader", timeout, p.hasLeader))
+		user.Kubectl(t, "--namespace=removed", "exec", "etcd-1", "--", "sh", "-ec", `
 			id=$(busybox wget -qO- --post-data {} http://127.0.0.1:2379/v3/maintenance/status | busybox sed 's/.*"member_id":"\([0-9]*\)".*/\1/')
 			echo "{\"ID\": \"$id\"}" >/data/removal`)
-		kubectl(t, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-", "--post-file=/data/removal", "http://127.0.0.1:2379/v3/cluster/member/remove")
+		user.Kubectl(t, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-", "--post-file=/data/removal", "http://127.0.0.1:2379/v3/cluster/member/remove")
 		p.start()
 		p.mustBlame("permanently removed", "error:unexplained "+noPodptr)
 
 		// What does bring it back: it is added again, and starts without its data.
-		must(t, lab.Await(t.Context(), "etcd-1 to be added", timeout, func(ctx context.Context) error {
+		rig.Check(t, lab.Await(t.Context(), "etcd-1 to be added", timeout, func(ctx context.Context) error {
 			_, err := cluster.Kubectl(ctx, "--namespace=removed", "exec", "etcd-0", "--", "busybox", "wget", "-qO-",
 				`--post-data={"peerURLs": ["https://etcd-1.etcd.removed.svc.cluster.local:2380"]}`, "http://127.0.0.1:2379/v3/cluster/member/add")
 			return err
@@ -162,7 +160,8 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 		p.etcd().Env = append(p.etcd().Env, corev1.EnvVar{Name: "ETCD_INITIAL_ADVERTISE_PEER_URLS", Value: "http://$(POD)" + elsewhere + ":2380"})
 		p.useScript("echo waiting for DNS; until nslookup etcd-0" + elsewhere + " >/dev/null; do sleep 3; done")
 		p.start()
-		must(t, p.awaitLog("waiting for DNS"))
+		rig.Check(t, p.awaitLog("waiting for DNS"))
+		p.awaitAddresses()
 		check(t, p.namespace, "error:no-address")
 	})
 }
@@ -170,24 +169,29 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 // mustBlame has check give the findings in want, quote the last words of etcd-1, and point at its log.
 func (p *pair) mustBlame(words, want string) {
 	p.t.Helper()
-	must(p.t, p.awaitLog(words))
-	must(p.t, lab.Await(p.t.Context(), "the last words", timeout, func(context.Context) error {
-		if r := check(p.t, p.namespace, want); !strings.Contains(r.output, words) || !strings.HasSuffix(r.Findings[0].Fix, "kubectl -n "+p.namespace+" logs etcd-1 -c etcd") {
-			return fmt.Errorf("got:\n%s", r.output)
-		}
-		return nil
-	}))
+	rig.Check(p.t, p.awaitLog(words))
+	p.awaitAddresses()
+	_, err := cluster.AwaitPod(p.t.Context(), p.namespace, "etcd-1", func(pod *corev1.Pod) bool {
+		waiting := pod.Status.ContainerStatuses[0].State.Waiting
+		return waiting != nil && waiting.Reason == "CrashLoopBackOff"
+	})
+	rig.Check(p.t, err)
+	r := check(p.t, p.namespace, want)
+	r.Says(words)
+	if command := "kubectl -n " + p.namespace + " logs etcd-1 -c etcd"; !strings.HasSuffix(r.Findings[0].Fix, command) {
+		p.t.Errorf("the fix does not end in %q", command)
+	}
 }
 
 // A tenant is admin of their own namespace, and may see nothing of cluster DNS.
 func TestTenant(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, "tenant", startDNS(t, "tenant", only(withOptions())))
-	kubectl(t, "--namespace=tenant", "create", "role", "tenant", "--verb=get,list,create", "--resource=pods,pods/log,pods/portforward,services,secrets,configmaps")
-	kubectl(t, "--namespace=tenant", "create", "rolebinding", "tenant", "--role=tenant", "--user=tenant")
+	user.Kubectl(t, "--namespace=tenant", "create", "role", "tenant", "--verb=get,list,create", "--resource=pods,pods/log,pods/portforward,services,secrets,configmaps")
+	user.Kubectl(t, "--namespace=tenant", "create", "rolebinding", "tenant", "--role=tenant", "--user=tenant")
 	p.useShortWildcard()
 	p.start()
 	reissue(p, p.mustFail(refusal, "error:short-wildcard", "--as=tenant"))
 	p.start()
-	p.mustWork("", "--as=tenant").mustSay(t, "DNS could not be checked")
+	p.mustWork("", "--as=tenant").Says("DNS could not be checked")
 }

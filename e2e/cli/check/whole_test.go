@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -36,10 +38,10 @@ func podsWithoutNamesBehindAClusterIP(p *pair) {
 	r := p.mustFail("no such host", "error:not-a-member")
 
 	p.editMember = func(pod *corev1.Pod) {
-		must(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.NamePods, "HOSTNAME", pod.Name)), &pod.Spec))
+		rig.Check(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.NamePods, "HOSTNAME", pod.Name)), &pod.Spec))
 	}
-	must(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.MakeHeadless)), &p.service.Spec))
-	kubectl(t, "--namespace="+p.namespace, "delete", "service", p.service.Name)
+	rig.Check(t, yaml.UnmarshalStrict([]byte(r.take(t, remedy.MakeHeadless)), &p.service.Spec))
+	user.Kubectl(t, "--namespace="+p.namespace, "delete", "service", p.service.Name)
 	p.start()
 	p.mustWork("")
 }
@@ -47,7 +49,7 @@ func podsWithoutNamesBehindAClusterIP(p *pair) {
 func podsThatTheServiceDoesNotSelect(p *pair) {
 	p.service.Spec.Selector["role"] = "peer"
 	p.start()
-	p.mustFail("no such host", "error:not-a-member").shell(p.t, remedy.LabelPods)
+	p.mustFail("no such host", "error:not-a-member").follow(p.t, remedy.LabelPods)
 	p.mustWork("")
 }
 
@@ -61,15 +63,15 @@ func orderedStartThatNeedsQuorum(p *pair) {
 			Replicas: new(int32(2)), ServiceName: p.service.Name, PodManagementPolicy: policy, Selector: &metav1.LabelSelector{MatchLabels: p.pod.Labels},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: p.pod.Labels}, Spec: p.pod.Spec},
 		}}, metav1.CreateOptions{})
-		must(t, err)
+		rig.Check(t, err)
 	}
 	create(appsv1.OrderedReadyPodManagement)
-	t.Cleanup(func() { must(t, sets.Delete(context.Background(), "etcd", metav1.DeleteOptions{})) })
+	t.Cleanup(func() { rig.Check(t, sets.Delete(context.Background(), "etcd", metav1.DeleteOptions{})) })
 	r := p.mustFail("no such host", "error:no-address")
 
-	r.shell(t, remedy.PublishNotReady)
-	r.mustSay(t, "podManagementPolicy: Parallel. That field cannot be changed")
-	kubectl(t, "--namespace="+p.namespace, "delete", "statefulset/etcd", "--cascade=foreground")
+	r.follow(t, remedy.PublishNotReady)
+	r.Says("podManagementPolicy: Parallel. That field cannot be changed")
+	user.Kubectl(t, "--namespace="+p.namespace, "delete", "statefulset/etcd", "--cascade=foreground")
 	create(appsv1.ParallelPodManagement)
 	p.mustWork("")
 }

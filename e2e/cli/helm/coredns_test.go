@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
@@ -33,8 +34,8 @@ func TestWithTheCoreDNSChart(t *testing.T) {
 		if chart, _, _ := strings.Cut(before, "\n"); !strings.HasPrefix(state(), chart+"\n") || !strings.Contains(state(), "GOMEMLIMIT") {
 			t.Errorf("want the chart %s, and GOMEMLIMIT", chart)
 		}
-		etcd := user.StartEtcd(t, cluster, "built-in", toleration, user.LateAddress)
-		etcd.MustJoin()
+		etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{EditPod: user.Paste(t, toleration)})
+		late.MustJoin(etcd)
 		etcd.Remove()
 
 		user.Run(t, shell+blocks[3])

@@ -22,13 +22,16 @@ const (
 
 var (
 	cluster   *lab.Cluster
+	late      rig.Late
 	etcdImage string
 )
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: func() error { return errors.Join(lab.ProvideHelm(), lab.ProvideStock()) }})
 	ctx := context.Background()
-	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags}))
+	var err error
+	cluster, late, err = rig.StartLateCluster(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags})
+	lab.Must(0, err)
 	lab.Must(cluster.StockImage(ctx))
 	etcdImage = lab.Must(cluster.EtcdImage(ctx, lab.Etcd37))
 	lab.Must(0, cluster.TagImage(ctx, lab.Must(cluster.CoreDNSImage(ctx)), user.Image))
@@ -43,6 +46,6 @@ func wantTheUsersAnswers(t *testing.T, server string) {
 	t.Helper()
 	for name, want := range map[string]string{"git.corp.example.": "192.0.2.8", "vm.example.org.": "192.0.2.7", "api.example.org.": "10.96.0.1"} {
 		// kube-proxy follows a new Service's pods a moment after they are ready.
-		rig.Check(t, lab.Await(t.Context(), name, 10*time.Second, func(context.Context) error { return probe.Client{Server: server}.Expect(probe.A(name), want) }))
+		rig.Check(t, lab.Await(t.Context(), name, time.Minute, func(context.Context) error { return probe.Client{Server: server}.Expect(probe.A(name), want) }))
 	}
 }

@@ -32,9 +32,9 @@ func TestARelease(t *testing.T) {
 	wantTheUsersAnswers(t, address)
 
 	t.Run("the notes' step", func(t *testing.T) {
-		etcd := user.StartEtcd(t, cluster, "db", toleration, user.LateAddress, strings.ReplaceAll(notedStep.FindString(notes), "NAMESPACE", "db"))
-		defer etcd.Remove()
-		etcd.MustJoin()
+		dnsConfig := strings.ReplaceAll(notedStep.FindString(notes), "NAMESPACE", "db")
+		etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db", EditPod: user.Paste(t, toleration, dnsConfig)})
+		late.MustJoin(etcd)
 		user.Run(t, "kubectl podptr status; kubectl podptr check etcd -n db", "Service platform/dns-podptr")
 		test := "kubectl podptr test --etcd-image " + etcdImage + " "
 		user.Run(t, test+steptest.Take(t, user.Fail(t, test, "untolerated taint"), remedy.Override), "The pods ask podptr directly", "Passed")
@@ -43,9 +43,8 @@ func TestARelease(t *testing.T) {
 		if out := user.Fail(t, "kubectl podptr uninstall", "name podptr in their dnsConfig"); steptest.Has(out, remedy.UninstallRelease) {
 			t.Error("it advises the removal of a release that is in use")
 		}
-		tenant := user.StartEtcd(t, cluster, "late", toleration)
+		rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "late", EditPod: user.Paste(t, toleration)})
 		user.Run(t, "kubectl podptr status", "the etcd Service late/etcd do not reach podptr")
-		tenant.Remove()
 	})
 	t.Run("an upgrade of the options", func(t *testing.T) {
 		lab.WithLookupsAt(t, address, func() {
@@ -65,9 +64,7 @@ func TestARelease(t *testing.T) {
 			}
 			return err
 		}))
-		etcd := user.StartEtcd(t, cluster, "tenant", toleration, user.LateAddress)
-		defer etcd.Remove()
-		etcd.MustJoin()
+		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "tenant", EditPod: user.Paste(t, toleration)}))
 		user.Run(t, "kubectl -n tenant exec seed -- nslookup $(kubectl -n tenant get pod seed -o 'jsonpath={.status.podIP}')", "name = seed.etcd.tenant.svc\n")
 	})
 	t.Run("a new install", func(t *testing.T) {

@@ -1,7 +1,6 @@
 package install
 
 import (
-	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -10,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
 )
 
@@ -37,25 +37,19 @@ func fromCrashingPodptr(t *testing.T) {
 	startRelease(t, "e4b64cc", strings.NewReplacer("  podptr\n", "  podptr { wait 10s }\n"))
 }
 
-// giveUp interrupts a command that cannot finish, once stock's first pod serves. A time-out takes the
-// same path, but none suits both a quiet machine and a busy one.
-func giveUp(t *testing.T) cue {
-	return cue{"Scaling Deployment coredns", func(p *os.Process) error {
-		return errors.Join(cluster.AwaitKubeDNS(t.Context()), p.Signal(os.Interrupt))
-	}}
-}
-
 func TestUninstallWhilePodptrIsDown(t *testing.T) {
-	keepsStock := func(t *testing.T, args ...string) string {
+	// keepsStock interrupts an uninstall that cannot finish, once stock's first pod serves. A time-out takes the
+	// same path, but none suits both a quiet machine and a busy one.
+	keepsStock := func(t *testing.T, args ...string) {
 		t.Helper()
-		out, err := podptr(t, giveUp(t), append([]string{"uninstall"}, args...)...)
-		if err == nil || !strings.Contains(out, "Stopped short of scaling Deployment coredns back to 0") {
-			t.Errorf("got %v, want a failure that leaves stock up", err)
-		}
-		if got := kubectl(t, "get", "deployment/coredns", "--output=jsonpath={.spec.replicas}"); got != "2" {
+		user.Command{
+			Args:  user.PodptrArgs(append([]string{"uninstall"}, args...)...),
+			After: "Scaling Deployment coredns",
+			Do:    func(p *os.Process, _ string) { rig.Check(t, cluster.AwaitKubeDNS(t.Context()), p.Signal(os.Interrupt)) },
+		}.Run(t).WantFailure("Stopped short of scaling Deployment coredns back to 0")
+		if got := user.Kubectl(t, inSystem, "get", "deployment/coredns", "--output=jsonpath={.spec.replicas}"); got != "2" {
 			t.Errorf("stock has %s replicas", got)
 		}
-		return out
 	}
 	t.Run("no port-forward", func(t *testing.T) {
 		fromCrashingPodptr(t)
@@ -74,7 +68,7 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 	})
 	t.Run("one of two pods unschedulable", func(t *testing.T) {
 		fromCrashingPodptr(t)
-		kubectl(t, "patch", "deployment/coredns", `--patch={"spec": {"template": {"metadata": {"labels": {"alone": "yes"}}, "spec": {"affinity": {"podAntiAffinity": {
+		user.Kubectl(t, inSystem, "patch", "deployment/coredns", `--patch={"spec": {"template": {"metadata": {"labels": {"alone": "yes"}}, "spec": {"affinity": {"podAntiAffinity": {
 			"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"alone": "yes"}}}]}}}}}}`)
 		restoresDNS(t, func() {
 			keepsStock(t)

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -22,28 +24,26 @@ func TestInstall(t *testing.T) {
 	original := snapshot(t)
 
 	step(t, "nothing changes before install", func(t *testing.T) {
-		fails(t, "you lack permission", "install", "--image", image, "--kubeconfig", lab.LimitedKubeconfig)
-		fails(t, "nothing was installed", "status")
+		user.Podptr(t, "install", "--image", image, "--kubeconfig", lab.LimitedKubeconfig).WantFailure("you lack permission")
+		user.Podptr(t, "status").WantFailure("nothing was installed")
 		succeeds(t, "uninstall")
-		check(t, cluster.Apply(t.Context(), succeeds(t, "install", "--image", image, "--dry-run"), "--dry-run=server", "--validate=strict"))
+		rig.Check(t, cluster.Apply(t.Context(), user.Podptr(t, "install", "--image", image, "--dry-run").Want(0).Stdout, "--dry-run=server", "--validate=strict"))
 		wantSnapshot(t, original)
 	})
 	step(t, "Ctrl-C", func(t *testing.T) {
 		server, release := holdUp(t, `"replicas":0`)
-		interrupt := cue{"Scaling Deployment coredns", func(p *os.Process) error { defer release(); return p.Signal(os.Interrupt) }}
-		if out, err := podptr(t, interrupt, "install", "--image", image, server); err == nil || !strings.Contains(out, "interrupt") {
-			t.Fatalf("got %v, want a failure that names the interrupt", err)
-		}
+		user.Command{Args: user.PodptrArgs("install", "--image", image, server), After: "Scaling Deployment coredns", Do: func(p *os.Process, _ string) {
+			defer release()
+			rig.Check(t, p.Signal(os.Interrupt))
+		}}.Run(t).WantFailure("interrupt")
 		wantSnapshot(t, original)
 	})
 	step(t, "install, and an uninstall meanwhile", func(t *testing.T) {
 		server, release := holdUp(t, "/pods/coredns-podptr-trial")
-		_, err := podptr(t, cue{"Trying", func(*os.Process) error {
+		user.Command{Args: user.PodptrArgs("install", "--image", image, server), After: "Trying", Do: func(*os.Process, string) {
 			defer release()
-			fails(t, "another command (install) is changing cluster DNS", "uninstall")
-			return nil
-		}}, "install", "--image", image, server)
-		check(t, err)
+			user.Podptr(t, "uninstall").WantFailure("another command (install) is changing cluster DNS")
+		}}.Run(t).Want(0)
 		wantServing(t, 2, image)
 		now := snapshot(t)
 		if now["configmap/coredns"] != original["configmap/coredns"] || !strings.Contains(now["deployment/coredns"], "Scaled to 0 by") {
@@ -56,7 +56,7 @@ func TestInstall(t *testing.T) {
 	step(t, "kubeadm addon", func(t *testing.T) {
 		out, err := lab.Run(t.Context(), "kubeadm", "init", "phase", "addon", "coredns", "--kubeconfig="+lab.AdminKubeconfig,
 			"--image-repository=lab.invalid/stock", "--kubernetes-version="+string(lab.Kubernetes134), "--service-cidr="+lab.ServiceCIDRv4)
-		check(t, err)
+		rig.Check(t, err)
 		t.Log(out)
 		wantServing(t, 2, image)
 		succeeds(t, "status")
@@ -82,11 +82,11 @@ func TestUpgrade(t *testing.T) {
 		const options, stub = "podptr {\n        ttl 7\n    }", "corp.example.org:53 {\n    forward . " + lab.UpstreamIP + "\n}\n"
 		setCorefile(t, "coredns-podptr", strings.Replace(corefile(t, "coredns-podptr"), "podptr", options, 1))
 		setCorefile(t, "coredns", stockCorefile+stub)
-		fails(t, "+corp.example.org:53 {", "status")
+		user.Podptr(t, "status").WantFailure("+corp.example.org:53 {")
 
 		succeeds(t, "install", "--image", nextImage, "--overrides", `{"spec": {"containers": [{"name": "coredns", "resources": {"limits": {"cpu": "700m"}}}]}}`)
 		wantServing(t, 2, nextImage)
-		if got := kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].spec.containers[0].resources.limits.cpu}"); got != "700m 700m" {
+		if got := user.Kubectl(t, inSystem, "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].spec.containers[0].resources.limits.cpu}"); got != "700m 700m" {
 			t.Errorf("the pods' CPU limits are %q, want those of --overrides", got)
 		}
 		if !strings.Contains(succeeds(t, "install", "--image", image, "--dry-run"), "cpu: 700m") {
@@ -108,7 +108,7 @@ func TestUpgrade(t *testing.T) {
 // userWhoMayUninstall returns a kubeconfig with just the permissions that commit e4b64cc asked for.
 func userWhoMayUninstall(t *testing.T) string {
 	t.Helper()
-	check(t, cluster.Apply(t.Context(), `
+	rig.Check(t, cluster.Apply(t.Context(), `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {namespace: kube-system, name: uninstall}
@@ -120,8 +120,8 @@ rules:
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, patch, delete]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
 `))
-	kubectl(t, "create", "rolebinding", "uninstall", "--role=uninstall", "--user="+lab.LimitedUser)
-	check(t, lab.Await(t.Context(), "the role", time.Minute, func(ctx context.Context) error {
+	user.Kubectl(t, inSystem, "create", "rolebinding", "uninstall", "--role=uninstall", "--user="+lab.LimitedUser)
+	rig.Check(t, lab.Await(t.Context(), "the role", time.Minute, func(ctx context.Context) error {
 		_, err := cluster.Kubectl(ctx, "auth", "can-i", "patch", "deployments", "--namespace=kube-system", "--as="+lab.LimitedUser)
 		return err
 	}))
@@ -137,10 +137,10 @@ func TestOneReplica(t *testing.T) {
 		failsWithoutTrace(t, "cannot get the image "+missingImage, "install", "--image", missingImage)
 	})
 	step(t, "killed install", func(t *testing.T) {
-		if _, err := podptr(t, cue{"Waiting for the pods", (*os.Process).Kill}, "install", "--image", image); err == nil {
-			t.Fatal("it finished before it was killed")
-		}
-		fails(t, "unfinished", "status")
+		user.Command{Args: user.PodptrArgs("install", "--image", image), After: "Waiting for the pods", Do: func(p *os.Process, _ string) {
+			rig.Check(t, p.Kill())
+		}}.Run(t).WantFailure()
+		user.Podptr(t, "status").WantFailure("unfinished")
 	})
 	step(t, "finished with a Corefile that has no reverse zones or metrics", func(t *testing.T) {
 		stockCorefile := corefile(t, "coredns")
@@ -154,12 +154,12 @@ func TestOneReplica(t *testing.T) {
 		if err != nil || !slices.Equal(names, []string{"kube-dns.kube-system.svc.cluster.local."}) {
 			t.Errorf("the Service's PTRs are %q, with error %v", names, err)
 		}
-		fails(t, "connection refused", "status")
+		user.Podptr(t, "status").WantFailure("connection refused")
 		setCorefile(t, "coredns", stockCorefile)
 	})
 	t.Run("deleted by hand", func(t *testing.T) {
-		kubectl(t, "delete", "deployment,configmap", "coredns-podptr")
-		deletePods(t, "k8s-app=kube-dns")
+		user.Kubectl(t, inSystem, "delete", "deployment,configmap", "coredns-podptr")
+		deleteDNSPods(t)
 		restoresDNS(t, func() {
 			wantProblem(t, "no-dns", "kubectl podptr uninstall")
 			succeeds(t, "uninstall")
@@ -171,9 +171,9 @@ func TestOneReplica(t *testing.T) {
 // install relies on the API server to count the pods, and fetches those that have finished.
 func TestMemoryIsSizedForUnfinishedPods(t *testing.T) {
 	fromStock(t)
-	check(t, cluster.CreateNamespace(t.Context(), "crowd"))
+	rig.Check(t, cluster.CreateNamespace(t.Context(), "crowd"))
 	t.Cleanup(func() {
-		check(t, cluster.Client.CoreV1().Pods("crowd").DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		rig.Check(t, cluster.Client.CoreV1().Pods("crowd").DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
 	for i := range 600 {
 		_, err := cluster.Client.CoreV1().Pods("crowd").Create(t.Context(), &corev1.Pod{
@@ -183,10 +183,10 @@ func TestMemoryIsSizedForUnfinishedPods(t *testing.T) {
 		if err == nil && i < 550 { // more than a page
 			_, err = cluster.Client.CoreV1().Pods("crowd").Patch(t.Context(), fmt.Sprint("pod-", i), types.MergePatchType, []byte(`{"status": {"phase": "Failed"}}`), metav1.PatchOptions{}, "status")
 		}
-		check(t, err)
+		rig.Check(t, err)
 	}
-	kubectl(t, "rollout", "pause", "deployment/coredns")
-	kubectl(t, "set", "resources", "deployment/coredns", "--requests=memory=20Mi", "--limits=memory=20Mi")
+	user.Kubectl(t, inSystem, "rollout", "pause", "deployment/coredns")
+	user.Kubectl(t, inSystem, "set", "resources", "deployment/coredns", "--requests=memory=20Mi", "--limits=memory=20Mi")
 	// The 50 and the two of cluster DNS need 97Mi, where all would need 102Mi.
 	if out := succeeds(t, "install", "--image", image, "--dry-run"); !strings.Contains(out, "memory limit of 97Mi in place of 20Mi") || !strings.Contains(out, "memory: 97Mi") {
 		t.Errorf("got:\n%s", out)

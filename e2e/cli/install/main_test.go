@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -22,11 +23,14 @@ const (
 	missingImage = "lab.invalid/missing:1"
 )
 
-var cluster *lab.Cluster
+var (
+	cluster *lab.Cluster
+	late    rig.Late
+)
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd36}, Prepare: build})
-	cluster = lab.Must(start(context.Background()))
+	lab.Must(0, start(context.Background()))
 	m.Run()
 }
 
@@ -38,30 +42,22 @@ func build() error {
 	return lab.ProvideStock()
 }
 
-func start(ctx context.Context) (*lab.Cluster, error) {
-	c, err := lab.Start(ctx, lab.Options{Node: true, KubeProxy: true})
-	if err != nil {
-		return nil, err
+func start(ctx context.Context) (err error) {
+	if cluster, late, err = rig.StartLateCluster(ctx, lab.Options{Node: true, KubeProxy: true}); err != nil {
+		return err
 	}
 	if err := errors.Join(
-		c.ImportImage(ctx, filepath.Join(lab.Binary("dist"), "podptr-image.tar")),
-		c.TagImage(ctx, image, nextImage),
-		c.TagImage(ctx, image, earlierImage),
+		cluster.ImportImage(ctx, filepath.Join(lab.Binary("dist"), "podptr-image.tar")),
+		cluster.TagImage(ctx, image, nextImage),
+		cluster.TagImage(ctx, image, earlierImage),
 	); err != nil {
-		return nil, err
+		return err
 	}
-	if _, err := c.StockImage(ctx); err != nil {
-		return nil, err
+	if _, err := cluster.StockImage(ctx); err != nil {
+		return err
 	}
-	if err := c.ApplyKubeadmCoreDNS(ctx, stockImage); err != nil {
-		return nil, err
+	if err := cluster.ApplyKubeadmCoreDNS(ctx, stockImage); err != nil {
+		return err
 	}
-	return c, rememberStock(ctx, c)
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	return rememberStock(ctx, cluster)
 }

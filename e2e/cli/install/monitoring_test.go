@@ -16,23 +16,25 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/cli/kube/scrape"
 )
 
 // metricsOf scrapes one of the DNS pods.
 func metricsOf(t *testing.T) scrape.Page {
 	t.Helper()
-	address := kubectl(t, "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
+	address := user.Kubectl(t, inSystem, "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
 	page, err := scrape.Fetch(t.Context(), func(ctx context.Context) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(address, "9153"))
 	})
-	check(t, err)
+	rig.Check(t, err)
 	return page
 }
 
 func wantGoMemoryLimit(t *testing.T) {
 	t.Helper()
-	limit := resource.MustParse(kubectl(t, "get", "pods", "--output=jsonpath={.items[0].spec.containers[0].resources.limits.memory}"))
+	limit := resource.MustParse(user.Kubectl(t, inSystem, "get", "pods", "--output=jsonpath={.items[0].spec.containers[0].resources.limits.memory}"))
 	if got, err := metricsOf(t).Value("go_gc_gomemlimit_bytes"); err != nil || int64(got) != limit.Value() {
 		t.Errorf("Go's memory limit is %v, with error %v; want the container's %s", got, err, &limit)
 	}
@@ -51,7 +53,7 @@ var (
 // metric, label and label value that it names must exist. "make test-alerts" checks the syntax.
 func checkMonitoring(t *testing.T) {
 	var queries []string
-	for doc := range strings.SplitSeq(kubectl(t, "kustomize", filepath.Join(lab.Root(), "deploy", "monitoring")), "\n---\n") {
+	for doc := range strings.SplitSeq(user.Kubectl(t, "kustomize", filepath.Join(lab.Root(), "deploy", "monitoring")), "\n---\n") {
 		queries = append(queries, queriesIn(t, doc)...)
 	}
 	page := metricsOf(t)
@@ -70,14 +72,14 @@ func queriesIn(t *testing.T, manifest string) []string {
 		Spec struct{ Groups []struct{ Rules queries } }
 		Data map[string]string
 	}
-	check(t, yaml.Unmarshal([]byte(manifest), &object))
+	rig.Check(t, yaml.Unmarshal([]byte(manifest), &object))
 	var all queries
 	for _, group := range object.Spec.Groups {
 		all = append(all, group.Rules...)
 	}
 	for _, text := range object.Data {
 		var dashboard struct{ Panels []struct{ Targets queries } }
-		check(t, json.Unmarshal([]byte(text), &dashboard))
+		rig.Check(t, json.Unmarshal([]byte(text), &dashboard))
 		for _, panel := range dashboard.Panels {
 			all = append(all, panel.Targets...)
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 )
 
 // through returns a --server flag for a proxy to the API server. handle may answer in its place.
@@ -23,7 +24,7 @@ func through(t *testing.T, handle func(w http.ResponseWriter, r *http.Request, a
 	api := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: lab.APIServer})
 	var err error
 	api.Transport, err = rest.TransportFor(config)
-	check(t, err)
+	rig.Check(t, err)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, api) }))
 	t.Cleanup(proxy.Close)
 	return "--server=" + proxy.URL

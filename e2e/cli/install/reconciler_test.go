@@ -9,6 +9,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/podptr/podptr/e2e/internal/user"
 )
 
 // reconcileStock puts stock back to 0 replicas a second after anybody scales it up, until the test ends.
@@ -38,9 +40,9 @@ func TestUninstallUnderAReconciler(t *testing.T) {
 		wantServing(t, 2, earlierImage)
 	})
 	step(t, "with them", func(t *testing.T) {
-		kubectl(t, "label", "deployment/coredns", "kustomize.toolkit.fluxcd.io/name=dns")
+		user.Kubectl(t, inSystem, "label", "deployment/coredns", "kustomize.toolkit.fluxcd.io/name=dns")
 		failsWithoutTrace(t, "commit 2 replicas for Deployment coredns", "uninstall")
-		kubectl(t, "label", "deployment/coredns", "kustomize.toolkit.fluxcd.io/name-")
+		user.Kubectl(t, inSystem, "label", "deployment/coredns", "kustomize.toolkit.fluxcd.io/name-")
 	})
 	step(t, "upgrade and removal once it has gone", func(t *testing.T) {
 		succeeds(t, "status")

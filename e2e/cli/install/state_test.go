@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 )
 
 // stock is cluster DNS as every test may find it.
@@ -55,20 +57,20 @@ func startRelease(t *testing.T, commit string, edit *strings.Replacer) {
 	reset(t, 0)
 	testdata := filepath.Join(lab.Root(), "e2e", "cli", "install", "testdata")
 	manifests, err := os.ReadFile(filepath.Join(testdata, "installed-"+commit+".yaml"))
-	check(t, err)
-	check(t, cluster.Apply(t.Context(), edit.Replace(string(manifests))))
+	rig.Check(t, err)
+	rig.Check(t, cluster.Apply(t.Context(), edit.Replace(string(manifests))))
 	if commit != "e4b64cc" { // which left no annotations there
-		kubectl(t, "patch", "deployment/coredns", "--patch-file="+filepath.Join(testdata, "stock-"+commit+".json"))
+		user.Kubectl(t, inSystem, "patch", "deployment/coredns", "--patch-file="+filepath.Join(testdata, "stock-"+commit+".json"))
 	}
 }
 
 // reset uses none of the commands under test.
 func reset(t *testing.T, replicas int32) {
 	t.Helper()
-	kubectl(t, "delete", "deployments,replicasets,configmaps", "--selector=podptr.github.io/role")
+	user.Kubectl(t, inSystem, "delete", "deployments,replicasets,configmaps", "--selector=podptr.github.io/role")
 	setCorefile(t, "coredns", stock.configMap.Data["Corefile"])
 	deployments := cluster.Client.AppsV1().Deployments("kube-system")
-	check(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	rig.Check(t, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		d, err := deployments.Get(t.Context(), "coredns", metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -78,26 +80,26 @@ func reset(t *testing.T, replicas int32) {
 		_, err = deployments.Update(t.Context(), d, metav1.UpdateOptions{})
 		return err
 	}))
-	deletePods(t, "k8s-app=kube-dns")
+	deleteDNSPods(t)
 }
 
-// deletePods spares them the lameduck, and does not wait.
-func deletePods(t *testing.T, selector string) {
+// deleteDNSPods spares them the lameduck, and does not wait.
+func deleteDNSPods(t *testing.T) {
 	t.Helper()
-	check(t, cluster.Client.CoreV1().Pods("kube-system").DeleteCollection(t.Context(), *metav1.NewDeleteOptions(1), metav1.ListOptions{LabelSelector: selector}))
+	rig.Check(t, cluster.Client.CoreV1().Pods("kube-system").DeleteCollection(t.Context(), *metav1.NewDeleteOptions(1), metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"}))
 }
 
 // awaitDNS waits until kube-proxy, too, has caught up with the pods.
 func awaitDNS(t *testing.T) {
 	t.Helper()
 	settle(t)
-	check(t, lab.AwaitSteadyDNS(t.Context()))
+	rig.Check(t, lab.AwaitSteadyDNS(t.Context()))
 }
 
 // settle waits until kube-system has just the pods that its Deployments want, all ready.
 func settle(t *testing.T) {
 	t.Helper()
-	check(t, lab.Await(t.Context(), "cluster DNS to settle", 2*time.Minute, func(ctx context.Context) error {
+	rig.Check(t, lab.Await(t.Context(), "cluster DNS to settle", 2*time.Minute, func(ctx context.Context) error {
 		deployments, err := cluster.Client.AppsV1().Deployments("kube-system").List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
@@ -129,16 +131,16 @@ func snapshot(t *testing.T) map[string]string {
 	add := func(kind string, meta metav1.ObjectMeta, content any) {
 		delete(meta.Annotations, "deployment.kubernetes.io/revision")
 		text, err := json.MarshalIndent([]any{metav1.ObjectMeta{Labels: meta.Labels, Annotations: meta.Annotations}, content}, "", " ")
-		check(t, err)
+		rig.Check(t, err)
 		objects[kind+"/"+meta.Name] = string(text)
 	}
 	deployments, err := cluster.Client.AppsV1().Deployments("kube-system").List(t.Context(), metav1.ListOptions{})
-	check(t, err)
+	rig.Check(t, err)
 	for _, d := range deployments.Items {
 		add("deployment", d.ObjectMeta, d.Spec)
 	}
 	configMaps, err := cluster.Client.CoreV1().ConfigMaps("kube-system").List(t.Context(), metav1.ListOptions{})
-	check(t, err)
+	rig.Check(t, err)
 	for _, cm := range configMaps.Items {
 		add("configmap", cm.ObjectMeta, cm.Data)
 	}
@@ -155,7 +157,7 @@ func wantSnapshot(t *testing.T, want map[string]string) {
 func failsWithoutTrace(t *testing.T, cause string, args ...string) {
 	t.Helper()
 	before := snapshot(t)
-	fails(t, cause, args...)
+	user.Podptr(t, args...).WantFailure(cause)
 	wantSnapshot(t, before)
 }
 
@@ -163,7 +165,7 @@ func failsWithoutTrace(t *testing.T, cause string, args ...string) {
 func wantServing(t *testing.T, n int, image string) {
 	t.Helper()
 	settle(t)
-	got := kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", `--output=jsonpath={range .items[*]}{.spec.containers[0].image}{"\n"}{end}`)
+	got := user.Kubectl(t, inSystem, "get", "pods", "--selector=k8s-app=kube-dns", `--output=jsonpath={range .items[*]}{.spec.containers[0].image}{"\n"}{end}`)
 	if got != strings.Repeat(image+"\n", n) {
 		t.Fatalf("cluster DNS runs:\n%swant %d of %s", got, n, image)
 	}
@@ -171,12 +173,12 @@ func wantServing(t *testing.T, n int, image string) {
 
 func corefile(t *testing.T, configMap string) string {
 	t.Helper()
-	return kubectl(t, "get", "configmap", configMap, "--output=jsonpath={.data.Corefile}")
+	return user.Kubectl(t, inSystem, "get", "configmap", configMap, "--output=jsonpath={.data.Corefile}")
 }
 
 func setCorefile(t *testing.T, configMap, text string) {
 	t.Helper()
 	patch, err := json.Marshal(map[string]map[string]string{"data": {"Corefile": text}})
-	check(t, err)
-	kubectl(t, "patch", "configmap", configMap, "--type=merge", "--patch="+string(patch))
+	rig.Check(t, err)
+	user.Kubectl(t, inSystem, "patch", "configmap", configMap, "--type=merge", "--patch="+string(patch))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
 )
 
@@ -15,7 +16,7 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 	fromRelease(t, "e4b64cc")
 
 	step(t, "stock is back", func(t *testing.T) {
-		kubectl(t, "scale", "deployment/coredns", "--replicas=1")
+		user.Kubectl(t, inSystem, "scale", "deployment/coredns", "--replicas=1")
 		wantProblem(t, "stock-running", "kubectl podptr install")
 		succeeds(t, "install")
 		wantServing(t, 2, earlierImage)
@@ -27,9 +28,9 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 		setCorefile(t, "coredns-podptr", strings.Replace(corefile(t, "coredns-podptr"), "podptr", "podptr {\n        wait 10s\n    }", 1))
 		wantProblem(t, "corefile-invalid", `"wait 10s": too long`)
 
-		kubectl(t, "delete", "--wait=false", strings.Fields(kubectl(t, "get", "pods", "--selector=k8s-app=kube-dns", "--output=name"))[0])
-		check(t, lab.Await(t.Context(), "the replacement to crash", time.Minute, func(context.Context) error {
-			if kubectl(t, "get", "pods", "--output=jsonpath={..lastState.terminated.exitCode}") == "" {
+		user.Kubectl(t, inSystem, "delete", "--wait=false", strings.Fields(user.Kubectl(t, inSystem, "get", "pods", "--selector=k8s-app=kube-dns", "--output=name"))[0])
+		rig.Check(t, lab.Await(t.Context(), "the replacement to crash", time.Minute, func(context.Context) error {
+			if user.Kubectl(t, inSystem, "get", "pods", "--output=jsonpath={..lastState.terminated.exitCode}") == "" {
 				return errors.New("no pod has")
 			}
 			return nil
@@ -53,7 +54,7 @@ func TestStatusSeesAFailedReload(t *testing.T) {
 
 	reloadUntil := func(text string, ok func(status string) bool) {
 		setCorefile(t, "coredns-podptr", text)
-		check(t, lab.Await(t.Context(), "cluster DNS to reload", 3*time.Minute, func(ctx context.Context) error {
+		rig.Check(t, lab.Await(t.Context(), "cluster DNS to reload", 3*time.Minute, func(ctx context.Context) error {
 			user.RefreshVolumes(t)
 			if out, err := lab.Run(ctx, "kubectl", "podptr", "status", "--output=json"); !ok(out) {
 				return errors.Join(errors.New(out), err)

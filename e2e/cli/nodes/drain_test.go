@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 )
 
 // testDrain drains the node of one of two DNS replicas. Members keep joining on the other two nodes,
@@ -15,44 +17,34 @@ import (
 func testDrain(t *testing.T) {
 	replicas := awaitDNSPods(t, 2, "coredns-podptr")
 	drained := replicas[0].Spec.NodeName
-	t.Cleanup(func() { kubectl(t, "uncordon", drained) })
+	t.Cleanup(func() { user.Kubectl(t, "uncordon", drained) })
 	if replicas[1].Spec.NodeName == drained { // no DNS survives the loss of all its replicas
-		kubectl(t, "cordon", drained)
-		kubectl(t, "delete", "pod", replicas[1].Name, "--namespace=kube-system")
+		user.Kubectl(t, "cordon", drained)
+		user.Kubectl(t, "delete", "pod", replicas[1].Name, "--namespace=kube-system")
 		awaitDNSPods(t, 2, "coredns-podptr")
 	}
 	others := slices.DeleteFunc(slices.Clone(cluster.Nodes), func(n *lab.Node) bool { return n.Name == drained })
 
-	etcd, err := cluster.StartEtcd(t.Context(), lab.EtcdOptions{Namespace: "drain", Version: lab.Etcd36, EditPod: func(pod *corev1.PodSpec) {
+	etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "drain", Version: lab.Etcd36, EditPod: func(pod *corev1.PodSpec) {
 		pod.NodeName = others[1].Name
 		if pod.Hostname == lab.EtcdSeed {
 			pod.NodeName = others[0].Name
 		}
 	}})
-	must(t, err)
-	defer func() { must(t, etcd.Close()) }()
 
-	joins := 0
-	join := func() {
-		result, err := etcd.Join(t.Context())
-		must(t, err)
-		must(t, result.Err())
-		joins++
-	}
 	lab.WithLookups(t, func() {
-		join()
+		etcd.MustJoin()
 		done := make(chan error, 1)
 		go func() {
 			_, err := cluster.Kubectl(t.Context(), "drain", drained, "--timeout=2m")
 			done <- cmp.Or(err, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/coredns-podptr"))
 		}()
 		for len(done) == 0 {
-			join()
+			etcd.MustJoin()
 		}
-		must(t, <-done)
-		join()
+		rig.Check(t, <-done)
+		etcd.MustJoin()
 	})
-	t.Logf("%d of %[1]d members joined on their first start", joins)
 	for _, replica := range awaitDNSPods(t, 2, "coredns-podptr") {
 		if replica.Spec.NodeName == drained {
 			t.Errorf("%s is still on %s", replica.Name, drained)

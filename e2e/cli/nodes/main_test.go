@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 	"github.com/podptr/podptr/internal/version"
 )
 
@@ -22,57 +24,45 @@ const (
 	etcdImage = "gcr.io/etcd-development/etcd:v3.6.16"
 )
 
-var cluster *lab.Cluster
+var (
+	cluster *lab.Cluster
+	late    rig.Late
+)
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd34, lab.Etcd36}, Prepare: lab.ProvideStock})
-	cluster = lab.Must(start(context.Background()))
+	lab.Must(0, start(context.Background()))
 	m.Run()
 }
 
-func start(ctx context.Context) (*lab.Cluster, error) {
-	c, err := lab.Start(ctx, lab.Options{
+func start(ctx context.Context) (err error) {
+	cluster, late, err = rig.StartLateCluster(ctx, lab.Options{
 		Node: true, ExtraNodes: 2, KubeProxy: true,
 		APIServerFlags: lab.AdmissionPolicyFlags,
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	stock, err := c.StockImage(ctx)
+	stock, err := cluster.StockImage(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	own, err := c.CoreDNSImage(ctx)
+	own, err := cluster.CoreDNSImage(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	etcd, err := c.EtcdImage(ctx, lab.Etcd36)
+	etcd, err := cluster.EtcdImage(ctx, lab.Etcd36)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return c, errors.Join(c.TagImage(ctx, own, podptrImage), c.TagImage(ctx, etcd, etcdImage), c.ApplyKubeadmCoreDNS(ctx, stock))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// kubectl also works in a test's clean-up.
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := cluster.Kubectl(context.WithoutCancel(t.Context()), args...)
-	must(t, err)
-	return out
+	return errors.Join(cluster.TagImage(ctx, own, podptrImage), cluster.TagImage(ctx, etcd, etcdImage), cluster.ApplyKubeadmCoreDNS(ctx, stock))
 }
 
 // newNamespace makes a namespace that enforces the restricted pod security standard.
 func newNamespace(t *testing.T, name string) string {
 	t.Helper()
-	must(t, cluster.CreateNamespace(t.Context(), name))
-	kubectl(t, "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
+	rig.Check(t, cluster.CreateNamespace(t.Context(), name))
+	user.Kubectl(t, "label", "namespace", name, "pod-security.kubernetes.io/enforce=restricted")
 	return name
 }
 
@@ -80,18 +70,18 @@ func newNamespace(t *testing.T, name string) string {
 func addRule(t *testing.T, node *lab.Node, hook, rule string) {
 	t.Helper()
 	_, err := node.Run(t.Context(), "nft", fmt.Sprintf("table ip e2e { chain c { %s; %s; }; }", hook, rule))
-	must(t, err)
+	rig.Check(t, err)
 	t.Cleanup(func() {
 		_, err := node.Run(context.WithoutCancel(t.Context()), "nft", "delete table ip e2e")
-		must(t, err)
+		rig.Check(t, err)
 	})
 }
 
 // awaitDNSPods waits until cluster DNS is n ready pods, of one Deployment, and answers. It returns the pods.
 func awaitDNSPods(t *testing.T, n int, deployment string) (pods []corev1.Pod) {
 	t.Helper()
-	must(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/"+deployment))
-	must(t, lab.Await(t.Context(), "cluster DNS to settle", 2*time.Minute, func(ctx context.Context) error {
+	rig.Check(t, cluster.AwaitRollout(t.Context(), "kube-system", "deployment/"+deployment))
+	rig.Check(t, lab.Await(t.Context(), "cluster DNS to settle", 2*time.Minute, func(ctx context.Context) error {
 		list, err := cluster.Client.CoreV1().Pods("kube-system").List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
@@ -106,6 +96,6 @@ func awaitDNSPods(t *testing.T, n int, deployment string) (pods []corev1.Pod) {
 		}
 		return nil
 	}))
-	must(t, lab.AwaitSteadyDNS(t.Context()))
+	rig.Check(t, lab.AwaitSteadyDNS(t.Context()))
 	return pods
 }

@@ -9,54 +9,53 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/user"
 )
 
-// slowStart has the kubelet report the address of a new member in the namespace slow 2 s late.
-const slowStart = `apiVersion: admissionregistration.k8s.io/v1beta1
+// noHooks takes away the hooks of new pods in the namespace confined, as a cluster's own policy might.
+const noHooks = `apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
-metadata: {name: slow-start}
+metadata: {name: no-hooks}
 spec:
   reinvocationPolicy: Never
   matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: slow}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: confined}}
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
-  matchConditions: [{name: not-the-seed, expression: '!object.metadata.name.endsWith("seed")'}]
+  matchConditions: [{name: has-a-hook, expression: 'has(object.spec.containers[0].lifecycle)'}]
   mutations:
     - patchType: JSONPatch
       jsonPatch:
-        expression: '[JSONPatch{op: "add", path: "/spec/containers/0/lifecycle", value: {"postStart": {"sleep": {"seconds": 2}}}}]'
+        expression: '[JSONPatch{op: "remove", path: "/spec/containers/0/lifecycle"}]'
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
-metadata: {name: slow-start}
-spec: {policyName: slow-start}
+metadata: {name: no-hooks}
+spec: {policyName: no-hooks}
 `
 
 // testConfinedUser has only Kubernetes' own edit role, in one namespace, and so cannot read the Corefile.
 func testConfinedUser(t *testing.T) {
-	const namespace = "slow"
-	must(t, cluster.CreateNamespace(t.Context(), namespace))
-	kubectl(t, "create", "rolebinding", "edit", "--clusterrole=edit", "--user="+lab.LimitedUser, "--namespace="+namespace)
-	must(t, cluster.Apply(t.Context(), slowStart))
-	must(t, lab.Await(t.Context(), "the admission policy", 2*time.Minute, func(ctx context.Context) error {
-		pod, err := cluster.Kubectl(ctx, "run", "probe", "--image="+lab.BusyboxImage, "--namespace="+namespace, "--dry-run=server", "--output=yaml")
-		if err == nil && !strings.Contains(pod, "postStart") {
+	const namespace = "confined"
+	rig.Check(t, cluster.CreateNamespace(t.Context(), namespace))
+	user.Kubectl(t, "create", "rolebinding", "edit", "--clusterrole=edit", "--user="+lab.LimitedUser, "--namespace="+namespace)
+	rig.Check(t, cluster.Apply(t.Context(), noHooks))
+	rig.Check(t, lab.Await(t.Context(), "the admission policy", 2*time.Minute, func(ctx context.Context) error {
+		pod, err := cluster.Kubectl(ctx, "run", "probe", "--image="+lab.BusyboxImage, "--namespace="+namespace, "--dry-run=server", "--output=yaml",
+			`--overrides={"spec": {"containers": [{"name": "probe", "image": "none", "lifecycle": {"postStart": {"exec": {"command": ["true"]}}}}]}}`)
+		if err == nil && strings.Contains(pod, "postStart") {
 			return errors.New("it is not in force")
 		}
 		return err
 	}))
-	kubectl(t, "cordon", "node1", "node2")
-	t.Cleanup(func() { kubectl(t, "uncordon", "node1", "node2") })
+	user.Kubectl(t, "cordon", "node1", "node2")
+	t.Cleanup(func() { user.Kubectl(t, "uncordon", "node1", "node2") })
 
-	r := podptr(t, "test", "-ojson", "-n", namespace, "--kubeconfig", lab.LimitedKubeconfig).want(t, 0, "from the seed's node").wantNothingLeft(t).report(t)
+	r := user.Decode[user.TestReport](wantNothingLeft(t, user.Podptr(t, "test", "-ojson", "-n", namespace, "--kubeconfig", lab.LimitedKubeconfig).Want(0, "from the seed's node")))
 	if len(r.Joins) != 1 || r.Joins[0].Node != "node3" || r.SeedNode != "node3" {
 		t.Fatal("want one join, on the seed's node3")
 	}
-	// The kubelet's event of the start can itself be late on a busy machine.
-	if delay := r.Joins[0].AddressDelaySeconds; delay == nil || *delay < 1.5 {
-		t.Error("want a delay of 2 s or more")
-	}
-	// The policy also replaces the hook that would hold an address back.
+	// The policy removes the hook that would hold an address back.
 	if r.Joins[0].PatienceLeftSeconds != nil || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "could not measure the limit") {
 		t.Error("want no margin, and a warning that says why")
 	}
@@ -66,8 +65,8 @@ func testConfinedUser(t *testing.T) {
 func testOtherReleases(t *testing.T) {
 	for _, version := range []lab.EtcdVersion{lab.Etcd34, lab.Etcd37} {
 		image, err := cluster.EtcdImage(t.Context(), version)
-		must(t, err)
-		r := podptr(t, "test", "-ojson", "-n", "default", "--nodes=1", "--etcd-image", image).want(t, 0).report(t)
+		rig.Check(t, err)
+		r := user.Decode[user.TestReport](user.Podptr(t, "test", "-ojson", "-n", "default", "--nodes=1", "--etcd-image", image).Want(0))
 		if len(r.Joins) != 1 || len(r.Warnings) > 0 {
 			t.Errorf("etcd %s: want one join and no warning", version)
 		}
@@ -77,8 +76,8 @@ func testOtherReleases(t *testing.T) {
 // testSourceNAT has one node masquerade its pods' connections to other nodes' etcd.
 func testSourceNAT(t *testing.T) {
 	// These taints put the seed on node1, and still let members onto the others.
-	kubectl(t, "taint", "nodes", "node2", "node3", "example.org/later:PreferNoSchedule")
-	t.Cleanup(func() { kubectl(t, "taint", "nodes", "node2", "node3", "example.org/later-") })
+	user.Kubectl(t, "taint", "nodes", "node2", "node3", "example.org/later:PreferNoSchedule")
+	t.Cleanup(func() { user.Kubectl(t, "taint", "nodes", "node2", "node3", "example.org/later-") })
 
 	for name, tc := range map[string]struct {
 		node    *lab.Node
@@ -89,7 +88,7 @@ func testSourceNAT(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			addRule(t, tc.node, "type nat hook postrouting priority srcnat", "ip saddr "+tc.node.PodCIDRs[0]+" tcp dport 2380 masquerade")
-			r := podptr(t, "test", "-ojson", "-n", "default").want(t, 1).report(t)
+			r := user.Decode[user.TestReport](user.Podptr(t, "test", "-ojson", "-n", "default").Want(1))
 			var refused []string
 			for _, join := range r.Joins {
 				if join.Result == "refused" && strings.Contains(join.Refusal, tc.node.IPs[0]) {

@@ -29,7 +29,7 @@ func grantWhatItLists(t *testing.T, name, command string) string {
 		}
 		rig.Check(t, cluster.Apply(t.Context(), fmt.Sprintf("---\n{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: [{verbs: [%s], resources: [%s], apiGroups: [%q]}]}",
 			role, right[1], right[2], right[3])))
-		kubectl(t, append(append([]string{"create"}, binding...), role, "--clusterrole="+role, "--user="+lab.LimitedUser)...)
+		user.Kubectl(t, append(append([]string{"create"}, binding...), role, "--clusterrole="+role, "--user="+lab.LimitedUser)...)
 	}
 	return command
 }
@@ -42,7 +42,7 @@ func TestTwoFirstInstallsWithJustTheListedRights(t *testing.T) {
 	var winners atomic.Int32
 	for range 2 {
 		both.Go(func() {
-			if _, err := user.Try(t, command); err == nil {
+			if user.Shell(t, command).Code == 0 {
 				winners.Add(1)
 			}
 		})
@@ -50,7 +50,7 @@ func TestTwoFirstInstallsWithJustTheListedRights(t *testing.T) {
 	if both.Wait(); winners.Load() != 1 {
 		t.Fatalf("%d of them succeeded", winners.Load())
 	}
-	if status := user.AwaitStatus(t, func(user.Status) bool { return true }); len(status.Problems) != 1 || status.Remedy("no-route") == "" {
+	if status := user.Decode[user.Status](user.Podptr(t, "status", "--output=json").Want(1)); len(status.Problems) != 1 || status.Remedy("no-route") == "" {
 		t.Errorf("want no problem but the step that remains, got %+v", status.Problems)
 	}
 	user.Run(t, grantWhatItLists(t, "uninstall", "kubectl podptr uninstall"))

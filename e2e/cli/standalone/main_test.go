@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
 )
 
@@ -18,12 +19,17 @@ const (
 	install      = "kubectl podptr install --standalone --image " + user.Image
 )
 
-var cluster *lab.Cluster
+var (
+	cluster *lab.Cluster
+	late    rig.Late
+)
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: lab.ProvideStock})
 	ctx := context.Background()
-	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags}))
+	var err error
+	cluster, late, err = rig.StartLateCluster(ctx, lab.Options{Node: true, KubeProxy: true, APIServerFlags: lab.AdmissionPolicyFlags})
+	lab.Must(0, err)
 	lab.Must(cluster.StockImage(ctx))
 	image := lab.Must(cluster.CoreDNSImage(ctx))
 	lab.Must(0, errors.Join(cluster.TagImage(ctx, image, user.Image), cluster.TagImage(ctx, image, earlierImage)))

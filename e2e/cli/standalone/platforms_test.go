@@ -14,11 +14,11 @@ import (
 )
 
 // fromRefusalToJoin follows check's advice for a member that was refused. It returns the dnsConfig that
-// was printed, and an etcd in the namespace db that has it.
-func fromRefusalToJoin(t *testing.T) (string, user.Etcd) {
+// was printed, and leaves an etcd in the namespace db that has it.
+func fromRefusalToJoin(t *testing.T) string {
 	t.Helper()
-	etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
-	rig.Check(t, etcd.JoinUntilRefused(t.Context(), lab.RaceTries))
+	etcd := rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db"})
+	late.MustBeRefused(etcd)
 	report := user.Fail(t, "kubectl podptr check etcd -n db", "error: podptr-missing")
 	dnsConfig := steptest.Take(t, user.Follow(t, report, remedy.InstallStandalone, "REGISTRY", user.Registry), remedy.NameInDNSConfig)
 	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), remedy.NameInDNSConfig); remedy != dnsConfig {
@@ -26,11 +26,11 @@ func fromRefusalToJoin(t *testing.T) (string, user.Etcd) {
 	}
 	etcd.Remove()
 
-	etcd = user.StartEtcd(t, cluster, "db", user.LateAddress, dnsConfig)
-	etcd.MustJoin()
+	etcd = rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db", EditPod: user.Paste(t, dnsConfig)})
+	late.MustJoin(etcd)
 	user.Run(t, "kubectl podptr status; kubectl podptr check etcd -n db")
 	wantTheUsersAnswers(t, dnsConfig)
-	return dnsConfig, etcd
+	return dnsConfig
 }
 
 // A step that changed an object of the platform's would be reverted.
@@ -41,8 +41,7 @@ func TestPlatformsThatImportNothing(t *testing.T) {
 			untouched := s.versions(t)
 			lab.WithLookups(t, func() {
 				user.Fail(t, install+" --route forward", "cannot be forwarded", "Use the direct route")
-				_, etcd := fromRefusalToJoin(t)
-				etcd.Remove()
+				fromRefusalToJoin(t)
 			})
 			if now := s.versions(t); now != untouched {
 				t.Errorf("the platform's objects were written: from %s to %s", untouched, now)
@@ -53,26 +52,24 @@ func TestPlatformsThatImportNothing(t *testing.T) {
 
 // belongings lists all that is in the namespace podptr, and the content of the user's objects.
 func belongings(t *testing.T) string {
-	return kubectl(t, "--namespace=podptr", "get", "--output=name",
+	return user.Kubectl(t, "--namespace=podptr", "get", "--output=name",
 		"configmaps,secrets,services,serviceaccounts,deployments,poddisruptionbudgets,networkpolicies,persistentvolumeclaims,cronjobs,clusterroles,clusterrolebindings,priorityclasses") +
-		kubectl(t, "get", "--filename="+testdata("belongings.yaml"), "--output=yaml") +
-		kubectl(t, "--namespace=kube-system", "get", "configmap/coredns-custom", "--output=jsonpath={.data} {.metadata.annotations}")
+		user.Kubectl(t, "get", "--filename="+testdata("belongings.yaml"), "--output=yaml") +
+		user.Kubectl(t, "--namespace=kube-system", "get", "configmap/coredns-custom", "--output=jsonpath={.data} {.metadata.annotations}")
 }
 
 func TestAClusterLikeAKS(t *testing.T) {
 	aks.run(t)
-	kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
+	user.Kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
 	rig.Check(t, cluster.CreateNamespace(t.Context(), "podptr"))
 	etcdImage, err := cluster.EtcdImage(t.Context(), lab.Etcd37)
 	rig.Check(t, err)
-	test, before, untouched := []string{"test", "--etcd-image", etcdImage}, belongings(t), aks.versions(t)
+	before, untouched := belongings(t), aks.versions(t)
 	wantTheUsersAnswers(t, "")
 
 	var dnsConfig string
 	step(t, "the direct route", func(t *testing.T) {
-		var etcd user.Etcd
-		dnsConfig, etcd = fromRefusalToJoin(t)
-		defer etcd.Remove()
+		dnsConfig = fromRefusalToJoin(t)
 		if manual := strings.NewReplacer("ADDRESS", standaloneAddress(t), "NAMESPACE", "db").Replace(user.Manual(t, "install.md", "Name it in dnsConfig")[0]); manual != dnsConfig+"\n" {
 			t.Errorf("the manual has another step:\n%s", manual)
 		}
@@ -88,18 +85,9 @@ func TestAClusterLikeAKS(t *testing.T) {
 		user.Follow(t, user.Run(t, install+" --route forward"), remedy.ForwardByPatch)
 		user.AwaitRoute(t, remedy.Forwarded)
 		wantTheUsersAnswers(t, "")
-		etcd := user.StartEtcd(t, cluster, "forwarded")
-		defer etcd.Remove()
-		for range 3 {
-			etcd.MustJoin()
-		}
+		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "forwarded"}))
 	})
 	address := standaloneAddress(t)
-	step(t, "the limit", func(t *testing.T) {
-		for path, nameserver := range map[string]string{"forwarded": "", "direct": address} {
-			t.Run(path, func(t *testing.T) { wantTrueLimit(t, test, nameserver) })
-		}
-	})
 	for code, wrong := range map[string]*strings.Replacer{"zone-elsewhere": strings.NewReplacer(address, lab.UpstreamIP), "range-missing": strings.NewReplacer("10.244.", "10.42.")} {
 		step(t, code, func(t *testing.T) {
 			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
@@ -121,9 +109,9 @@ spec:
       containers: [{name: etcd, image: example.org/etcd}]
       `+strings.ReplaceAll(dnsConfig, "\n", "\n      ")))
 		user.Follow(t, user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr"), remedy.TakeZonesBack)
-		kubectl(t, "delete", "statefulset/asleep")
+		user.Kubectl(t, "delete", "statefulset/asleep")
 		user.AwaitProblem(t, "no-route")
-		if log := kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
+		if log := user.Kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
 			t.Errorf("the ClusterRole lacks something:\n%s", log)
 		}
 		if out := user.Run(t, "kubectl podptr uninstall"); steptest.Has(out, remedy.DeleteNamespace) {

@@ -12,6 +12,9 @@ import (
 	"text/template"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
@@ -66,32 +69,25 @@ func (s shape) run(t *testing.T) {
 
 // versions changes with any write to the platform's objects, other than to a status.
 func (s shape) versions(t *testing.T) string {
-	return kubectl(t, "--namespace="+s.Namespace, "get", "configmap/"+s.Name, "service/"+s.Service, "--output=jsonpath={..metadata.resourceVersion}") +
-		kubectl(t, "--namespace="+s.Namespace, "get", s.Kind+"/"+s.Name, "--show-managed-fields", "--output=jsonpath={.metadata.generation} {.metadata.managedFields[*].manager}")
+	return user.Kubectl(t, "--namespace="+s.Namespace, "get", "configmap/"+s.Name, "service/"+s.Service, "--output=jsonpath={..metadata.resourceVersion}") +
+		user.Kubectl(t, "--namespace="+s.Namespace, "get", s.Kind+"/"+s.Name, "--show-managed-fields", "--output=jsonpath={.metadata.generation} {.metadata.managedFields[*].manager}")
 }
 
 func testdata(name string) string {
 	return filepath.Join(lab.Root(), "e2e", "cli", "standalone", "testdata", name)
 }
 
-func kubectl(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := cluster.Kubectl(context.WithoutCancel(t.Context()), args...)
-	rig.Check(t, err)
-	return out
-}
-
 func standaloneAddress(t *testing.T) string {
-	return kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
+	return user.Kubectl(t, "--namespace=podptr", "get", "service/podptr", "--output=jsonpath={.spec.clusterIP}")
 }
 
 // editKey changes one key of a ConfigMap, as its owner would by hand.
 func editKey(t *testing.T, namespace, name, key string, edit func(string) string) {
 	t.Helper()
-	text := kubectl(t, "--namespace="+namespace, "get", "configmap", name, "--output=jsonpath={.data."+strings.ReplaceAll(key, ".", `\.`)+"}")
+	text := user.Kubectl(t, "--namespace="+namespace, "get", "configmap", name, "--output=jsonpath={.data."+strings.ReplaceAll(key, ".", `\.`)+"}")
 	patch, err := json.Marshal(map[string]map[string]string{"data": {key: edit(text)}})
 	rig.Check(t, err)
-	kubectl(t, "--namespace="+namespace, "patch", "configmap", name, "--type=merge", "--patch="+string(patch))
+	user.Kubectl(t, "--namespace="+namespace, "patch", "configmap", name, "--type=merge", "--patch="+string(patch))
 }
 
 // withReload makes an edit, and waits until each replica of cluster DNS has finished loading it. CoreDNS hashes
@@ -104,7 +100,7 @@ func withReload(t *testing.T, edit func()) {
 		return strings.Count(log, probe.ReloadComplete)
 	}
 	before := map[string]int{}
-	for pod := range strings.FieldsSeq(kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].metadata.name}")) {
+	for pod := range strings.FieldsSeq(user.Kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].metadata.name}")) {
 		before[pod] = reloads(pod)
 	}
 	edit()
@@ -124,12 +120,26 @@ var record = regexp.MustCompile(`(?m)^Address: [\d.]+$|name = \S+|NXDOMAIN`)
 // wantTheUsersAnswers has a new pod, with more YAML in its spec, ask for the user's stub domain, hosts entry and rewrite.
 func wantTheUsersAnswers(t *testing.T, spec string) {
 	t.Helper()
-	// The init container has the address reported. Until then the standalone takes the pod for a forwarder.
 	const lookups = "for name in git.corp.example. vm.example.org. api.example.org. none.example.org.; do nslookup -type=a $name; done; nslookup 192.0.2.7; true"
-	rig.Check(t, cluster.Apply(t.Context(), "apiVersion: v1\nkind: Pod\nmetadata: {namespace: default, name: client}\nspec:\n  restartPolicy: Never\n"+
-		"  initContainers: [{name: wait, image: "+lab.BusyboxImage+", command: [sleep, '2']}]\n"+
-		"  containers: [{name: client, image: "+lab.BusyboxImage+", command: [sh, -c, '"+lookups+"']}]\n  "+strings.ReplaceAll(spec, "\n", "\n  ")))
-	out := user.Run(t, `kubectl wait pod/client --for=jsonpath={.status.phase}=Succeeded --timeout=2m; kubectl logs client; kubectl delete pod/client`)
+	ctx, gate := t.Context(), rig.NewGate(t, cluster)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "client-"}, Spec: corev1.PodSpec{
+		RestartPolicy: corev1.RestartPolicyNever,
+		Containers:    []corev1.Container{{Name: "client", Image: lab.BusyboxImage, Command: []string{"sh", "-c", lookups}}},
+	}}
+	gate.AsInitContainer(&pod.Spec)
+	user.Paste(t, spec)(&pod.Spec)
+	pod, err := cluster.Client.CoreV1().Pods("default").Create(ctx, pod, metav1.CreateOptions{})
+	rig.Check(t, err)
+
+	// Until the address is reported, the standalone takes the pod for a forwarder.
+	_, startLookups := gate.Await()
+	_, err = cluster.AwaitPod(ctx, pod.Namespace, pod.Name, lab.HasAddress)
+	rig.Check(t, err)
+	startLookups()
+	_, err = cluster.AwaitPod(ctx, pod.Namespace, pod.Name, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodSucceeded })
+	rig.Check(t, err)
+	out, err := cluster.PodLog(ctx, pod.Namespace, pod.Name)
+	rig.Check(t, err, cluster.Client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{}))
 	const want = "Address: 192.0.2.8, Address: 192.0.2.7, Address: 10.96.0.1, NXDOMAIN, name = vm.example.org"
 	if got := strings.Join(record.FindAllString(out, -1), ", "); got != want {
 		t.Errorf("got %q, want %q", got, want)

@@ -41,7 +41,7 @@ func TestUpgrade(t *testing.T) {
 	address := standaloneAddress(t)
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("    errors\n", edit).Replace)
 	editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string { return "10.244.0.0/16:53 {\n    errors\n    forward . " + address + "\n}\n" })
-	kubectl(t, "--namespace=podptr", "scale", "deployment/podptr", "--replicas=3")
+	user.Kubectl(t, "--namespace=podptr", "scale", "deployment/podptr", "--replicas=3")
 
 	wantKept := func(t *testing.T) {
 		user.AwaitRoute(t, remedy.Forwarded)
@@ -55,9 +55,7 @@ func TestUpgrade(t *testing.T) {
 		user.Run(t, install, "does not pass queries on to cluster DNS", "lacks reload", "already forwards")
 		wantKept(t)
 		awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
-		etcd := user.StartEtcd(t, cluster, "upgraded")
-		defer etcd.Remove()
-		etcd.MustJoin()
+		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "upgraded"}))
 	})
 	step(t, "an unedited one gives way", func(t *testing.T) {
 		editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer(edit, "    errors\n").Replace)
@@ -77,7 +75,7 @@ func TestUpgrade(t *testing.T) {
 
 func breakGlass(t *testing.T) {
 	blocks, address := user.Manual(t, "install.md", "Break glass for the standalone"), standaloneAddress(t)
-	dnsPod := kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
+	dnsPod := user.Kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
 	user.Run(t, "kubectl -n podptr scale deployment/podptr --replicas=0; kubectl -n podptr wait pods --all --for=delete --timeout=1m")
 
 	user.Run(t, blocks[0])
@@ -107,9 +105,7 @@ func TestFromManifests(t *testing.T) {
 	})
 	step(t, "dnsConfig through the policy", func(t *testing.T) {
 		applyPolicy(t)
-		etcd := user.StartEtcd(t, cluster, "db", user.LateAddress)
-		defer etcd.Remove()
-		etcd.MustJoin()
+		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db"}))
 		user.AwaitRoute(t, remedy.Direct)
 	})
 	step(t, "forwarded by a block", func(t *testing.T) {
@@ -121,7 +117,7 @@ func TestFromManifests(t *testing.T) {
 		user.AwaitProblem(t, "no-route")
 	})
 	step(t, "removal", func(t *testing.T) {
-		kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
+		user.Kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
 		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), remedy.DeleteManifests, "DIRECTORY", "deploy/standalone")
 		user.Run(t, "kubectl get -f "+testdata("belongings.yaml"))
 		user.AwaitProblem(t, "not-installed")
@@ -133,11 +129,11 @@ func applyPolicy(t *testing.T) {
 	t.Helper()
 	user.Run(t, `sed 's|k8s.io/v1$|k8s.io/v1beta1|' deploy/dnsconfig-policy.yaml | kubectl apply -f -`)
 	t.Cleanup(func() {
-		kubectl(t, "delete", "mutatingadmissionpolicybinding,mutatingadmissionpolicy", "podptr-dnsconfig")
+		user.Kubectl(t, "delete", "mutatingadmissionpolicybinding,mutatingadmissionpolicy", "podptr-dnsconfig")
 	})
 	rig.Check(t, cluster.CreateNamespace(t.Context(), "db"))
 	admitted := func(spec string) string {
-		return kubectl(t, "--namespace=db", "run", "probe", "--image=none", "--dry-run=server", `--overrides={"spec": `+spec+`}`, "--output=jsonpath={.spec.dnsConfig.nameservers[*]}")
+		return user.Kubectl(t, "--namespace=db", "run", "probe", "--image=none", "--dry-run=server", `--overrides={"spec": `+spec+`}`, "--output=jsonpath={.spec.dnsConfig.nameservers[*]}")
 	}
 	rig.Check(t, lab.Await(t.Context(), "the policy", time.Minute, func(context.Context) error {
 		if got := admitted(`{"subdomain": "etcd"}`); got != standaloneAddress(t) {

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/miekg/dns"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"k8s.io/client-go/kubernetes"
@@ -61,6 +62,9 @@ type Options struct {
 	Preload func(ctx context.Context, store *clientv3.Client) error
 	// APIServerFlags are added to the lab's own.
 	APIServerFlags []string
+	// Upstream answers at [UpstreamIP], in place of a CoreDNS that denies every name. Only a program's
+	// first cluster can have one.
+	Upstream dns.Handler
 	// Controllers runs those for EndpointSlices, workloads, disruption budgets, namespaces,
 	// quotas, ServiceAccounts and garbage collection. None of them minds a pod on a node that is not there.
 	Controllers bool
@@ -105,7 +109,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	options.Kubernetes = cmp.Or(options.Kubernetes, Kubernetes134)
 	c := &Cluster{options: options}
-	steps := []func(context.Context) error{startUpstream, c.writeCredentials, c.startStore, c.StartAPIServer}
+	steps := []func(context.Context) error{c.startUpstream, c.writeCredentials, c.startStore, c.StartAPIServer}
 	if options.Controllers || options.Node {
 		steps = append(steps, c.startControllers)
 	}
@@ -166,7 +170,7 @@ func (c *Cluster) writeCredentials(context.Context) (err error) {
 	if c.CA, err = pki.NewCA("podptr e2e CA"); err != nil {
 		return err
 	}
-	serving, err := c.CA.Issue("kube-apiserver", NodeIPv4, NodeIPv6, "127.0.0.1", "10.96.0.1", "fd00:96::1", "kubernetes.default.svc")
+	serving, err := c.CA.Issue("kube-apiserver", NodeIPv4, NodeIPv6, "127.0.0.1", KubernetesIP, "fd00:96::1", "kubernetes.default.svc")
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -141,28 +140,6 @@ func (c *Cluster) StartDNSProgram(ctx context.Context, program, name string, cor
 		return nil, err
 	}
 	return d, nil
-}
-
-// upstream denies every name with an SOA, as a public resolver does for private addresses. The
-// SOA is what lets a cache keep the denial.
-var upstream = sync.OnceValues(func() (*CoreDNS, error) {
-	d, err := StartCoreDNS(context.Background(), "upstream", `.:53 {
-    bind `+UpstreamIP+`
-    template ANY ANY {
-        rcode NXDOMAIN
-        authority ". 3600 IN SOA ns.invalid. hostmaster.invalid. 1 3600 600 86400 3600"
-    }
-}
-`)
-	if err == nil {
-		go d.supervise()
-	}
-	return d, err
-})
-
-func startUpstream(context.Context) error {
-	_, err := upstream()
-	return err
 }
 
 var manifestImage = regexp.MustCompile(`(?m)^(\s*image:).*$`)

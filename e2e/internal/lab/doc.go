@@ -7,19 +7,18 @@
 //	var cluster *lab.Cluster
 //
 //	func TestMain(m *testing.M) {
-//		lab.Isolate(lab.Needs{Etcd: []lab.EtcdVersion{lab.Etcd37}})
+//		lab.Isolate(lab.Needs{})
 //		cluster = lab.Must(lab.Start(context.Background(), lab.Options{Node: true}))
 //		m.Run()
 //	}
 //
 //	func TestJoin(t *testing.T) {
-//		dns, err := cluster.StartDNS(t.Context(), "dns", lab.Corefile{Podptr: "podptr"})
-//		...
-//		etcd, err := cluster.StartEtcd(t.Context(), lab.EtcdOptions{Namespace: "a", Nameserver: dns.Addr})
-//		...
-//		result, err := etcd.Join(t.Context())
+//		late := rig.NewLate(t, cluster, &rig.Upstream{})
+//		dns := rig.DNS(t, cluster, "dns", late.Corefile("podptr"))
+//		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Nameserver: dns.Addr}))
 //	}
 //
+// Package rig has such helpers for tests, and package user runs the commands.
 // A main program does the same from main.
 //
 // Inside, PATH begins with the commands built from this checkout and the installed tools (kubectl,

@@ -3,7 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -85,13 +85,15 @@ func (e *etcdBase) editPod(spec *corev1.PodSpec) {
 	}
 }
 
-// Close kills the members and deletes their namespace, without waiting for it to go.
-func (e *etcdBase) Close() error {
-	ctx, core := context.Background(), e.cluster.Client.CoreV1()
-	if err := core.Namespaces().Delete(ctx, e.options.Namespace, metav1.DeleteOptions{}); err != nil {
-		return fmt.Errorf("removing etcd: %w", err)
-	}
-	return core.Pods(e.options.Namespace).DeleteCollection(ctx, *metav1.NewDeleteOptions(0), metav1.ListOptions{})
+// remove deletes the namespace's pods, the Service and the Secret, and waits until the pods have stopped.
+// The namespace can then have another etcd.
+func (e *etcdBase) remove(ctx context.Context) error {
+	core, namespace := e.cluster.Client.CoreV1(), e.options.Namespace
+	return errors.Join(
+		e.cluster.DeletePods(ctx, namespace, ""),
+		core.Services(namespace).Delete(ctx, EtcdService, metav1.DeleteOptions{}),
+		core.Secrets(namespace).Delete(ctx, EtcdSecret, metav1.DeleteOptions{}),
+	)
 }
 
 // Refusals returns the lines of an etcd log that tell of a connection refused over a certificate.

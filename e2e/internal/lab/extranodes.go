@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// allPodsCIDR holds the pods of all nodes. Each has a /20 of it, and the first has [PodCIDRv4].
-const allPodsCIDR = "10.244.0.0/16"
+// AllPodsCIDR holds the pods of all nodes. Each has a /20 of it, and the first has [PodCIDRv4].
+const AllPodsCIDR = "10.244.0.0/16"
 
 // extraNodeSetup gives a node directories of its own where containerd and the kubelet keep their
 // state, and lets it route for its pods.

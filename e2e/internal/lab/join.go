@@ -23,7 +23,9 @@ type Etcd struct {
 	*etcdBase
 	members     *etcdjoin.Cluster
 	latest      *etcdjoin.Member // the last to try, which the next join removes
-	seedLogRead int              // bytes of the seed's log that earlier results cover
+	joins       int
+	editJoiner  []func(*corev1.PodSpec) // of the join that is under way
+	seedLogRead int                     // bytes of the seed's log that earlier results cover
 }
 
 // JoinResult is the outcome of a new member's first start.
@@ -49,7 +51,7 @@ func (r JoinResult) Err() error {
 	return nil
 }
 
-// StartEtcd starts a cluster of one member, and waits until it serves and its address is reported.
+// StartEtcd starts a cluster of one member, and waits until it serves and its Service publishes it.
 func (c *Cluster) StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, error) {
 	base, err := c.prepareEtcd(ctx, options)
 	if err != nil {
@@ -57,51 +59,52 @@ func (c *Cluster) StartEtcd(ctx context.Context, options EtcdOptions) (*Etcd, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
-	members, err := etcdjoin.Start(ctx, etcdjoin.Options{
+	e := &Etcd{etcdBase: base}
+	e.members, err = etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     base.layout,
 		Client:     c.Client,
 		Dial:       dialPod,
 		ClientHost: "0.0.0.0",
 		Voters:     options.Version == Etcd32,
-		EditPod:    func(pod *corev1.Pod) error { base.editPod(&pod.Spec); return nil },
+		EditPod:    e.editMember,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd's seed: %w", err)
 	}
-	return &Etcd{etcdBase: base, members: members}, nil
+	return e, c.AwaitEndpoint(ctx, options.Namespace, EtcdService, EtcdSeed)
+}
+
+func (e *Etcd) editMember(pod *corev1.Pod) error {
+	e.editPod(&pod.Spec)
+	for _, edit := range e.editJoiner {
+		edit(&pod.Spec)
+	}
+	return nil
 }
 
 func dialPod(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(port)))
 }
 
-// Close kills the members and deletes their namespace, without waiting for it to go.
+// Close deletes the namespace's pods with etcd's Service and Secret, and waits until the pods have stopped.
 func (e *Etcd) Close() error {
 	e.members.Close()
-	return e.etcdBase.Close()
+	return e.remove(context.Background())
 }
 
-// Clear deletes the members with their Service and Secret, so that the namespace can have another etcd. It waits
-// until they have stopped: after a forced deletion they would go on asking DNS for a few seconds.
-func (e *Etcd) Clear() error {
-	e.members.Close()
-	ctx, core, namespace := context.Background(), e.cluster.Client.CoreV1(), e.options.Namespace
-	_, err := e.cluster.Kubectl(ctx, "--namespace="+namespace, "delete", "pods", "--all", "--now", "--timeout=2m")
-	return errors.Join(err,
-		core.Services(namespace).Delete(ctx, EtcdService, metav1.DeleteOptions{}),
-		core.Secrets(namespace).Delete(ctx, EtcdSecret, metav1.DeleteOptions{}),
-	)
-}
+// NextMember is the name of the pod that the next [Etcd.Join] makes.
+func (e *Etcd) NextMember() string { return fmt.Sprint("member-", e.joins+1) }
 
-// Join starts a new member, once, and reports how that went; the error is for faults of the lab.
+// Join starts a new member, once, with edits to its pod, and reports how that went; the error is for faults of the lab.
 // It first removes the member of the previous call. New members are learners, except in etcd 3.2,
 // which has none: there a failed join costs the quorum, and no other can follow.
-func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
+func (e *Etcd) Join(ctx context.Context, edits ...func(*corev1.PodSpec)) (result JoinResult, err error) {
 	joining, cancel := context.WithTimeout(ctx, waitLimit) // the logs are read even after a time-out
 	defer cancel()
 	if err := e.removeLatest(joining); err != nil {
 		return result, err
 	}
+	e.joins, e.editJoiner = e.joins+1, edits
 	member, err := e.members.Add(joining)
 	if err != nil {
 		return result, err
@@ -111,29 +114,6 @@ func (e *Etcd) Join(ctx context.Context) (result JoinResult, err error) {
 	_, result.Joined, err = e.members.Await(joining, member)
 	err = errors.Join(err, e.readLogs(ctx, &result))
 	return result, err
-}
-
-// The tries of [Etcd.JoinUntilRefused].
-const (
-	// Once is for a refusal that is certain, where a member that joins shows a fault.
-	Once = 1
-	// RaceTries is for a refusal that comes of a race, which a member now and then wins.
-	RaceTries = 10
-)
-
-// JoinUntilRefused starts up to tries new members until one is refused, and waits until its pod has failed.
-func (e *Etcd) JoinUntilRefused(ctx context.Context, tries int) (err error) {
-	var result JoinResult
-	for range tries {
-		if result, err = e.Join(ctx); err != nil {
-			return err
-		}
-		if !result.Joined && len(result.Refusals) > 0 {
-			_, err = e.cluster.AwaitPod(ctx, e.options.Namespace, result.Member, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed })
-			return err
-		}
-	}
-	return errors.Join(fmt.Errorf("no member was refused, of %d that tried", tries), result.Err())
 }
 
 func (e *Etcd) readLogs(ctx context.Context, result *JoinResult) (err error) {

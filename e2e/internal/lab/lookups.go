@@ -72,7 +72,7 @@ func LookUpAPIServer() error { return lookUpAPIServer(KubeDNSIP) }
 func lookUpAPIServer(server string) error {
 	client := dns.Client{Timeout: 2 * time.Second}
 	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), server+":53")
-	if err == nil && (len(reply.Answer) != 1 || dns.Field(reply.Answer[0], 1) != "10.96.0.1") {
+	if err == nil && (len(reply.Answer) != 1 || dns.Field(reply.Answer[0], 1) != KubernetesIP) {
 		return fmt.Errorf("wrong reply: %v", reply)
 	}
 	return err

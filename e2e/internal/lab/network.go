@@ -29,15 +29,15 @@ const cniConfig = `{
 // Announce has the pod network announce addresses as Calico does, until the test ends: before a pod's
 // containers start, its addresses are in the annotation cni.projectcalico.org/podIPs. That applies to
 // new pods on any node, in the namespaces that match pattern, such as "db" or "*".
-func Announce(t *testing.T, pattern string) {
-	t.Helper()
+func Announce(tb testing.TB, pattern string) {
+	tb.Helper()
 	file := filepath.Join(announceDir, string(uuid.NewUUID()))
 	if err := writeFile(file, []byte(pattern)); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
-	t.Cleanup(func() {
+	tb.Cleanup(func() {
 		if err := os.Remove(file); err != nil {
-			t.Error(err)
+			tb.Error(err)
 		}
 	})
 }

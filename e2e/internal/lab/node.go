@@ -129,7 +129,7 @@ func (c *Cluster) startKubelet(ctx context.Context, n *Node) error {
 func (c *Cluster) startKubeProxy(ctx context.Context, n *Node) error {
 	clusterCIDRs := strings.Join(n.PodCIDRs, ",")
 	if len(c.Nodes) > 1 {
-		clusterCIDRs = allPodsCIDR
+		clusterCIDRs = AllPodsCIDR
 	}
 	// The conntrack settings are the host's, so zero leaves them alone.
 	proxy, err := c.spawnOn(n, "kube-proxy", c.options.Kubernetes.binary("kube-proxy"), "--kubeconfig="+AdminKubeconfig,

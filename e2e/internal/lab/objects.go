@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // waitLimit bounds a wait for a pod. It is generous because machines are shared, and only a failing
@@ -60,6 +63,58 @@ func (c *Cluster) AwaitPod(ctx context.Context, namespace, name string, ok func(
 		return nil
 	})
 	return pod, err
+}
+
+// DeletePods deletes the pods of a namespace that match a label selector, and waits until they have stopped.
+// It cuts their grace period short, but never to zero: a pod that is deleted by force leaves the API at once,
+// and goes on dialling from an address that is then nobody's.
+func (c *Cluster) DeletePods(ctx context.Context, namespace, selector string) error {
+	pods, matching := c.Client.CoreV1().Pods(namespace), metav1.ListOptions{LabelSelector: selector}
+	list, err := pods.List(ctx, matching)
+	if err != nil {
+		return err
+	}
+	deleted := map[types.UID]bool{}
+	for _, pod := range list.Items {
+		grace := int64(1)
+		if !slices.ContainsFunc(c.Nodes, func(n *Node) bool { return n.Name == pod.Spec.NodeName }) {
+			grace = 0 // it does not run, and no kubelet would finish the deletion
+		}
+		if err := pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(grace)); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		deleted[pod.UID] = true
+	}
+	return Await(ctx, "the pods of "+namespace+" to stop", waitLimit, func(ctx context.Context) error {
+		list, err := pods.List(ctx, matching)
+		if err != nil {
+			return err
+		}
+		for _, pod := range list.Items {
+			if deleted[pod.UID] { // a controller may have made another of the same name
+				return fmt.Errorf("pod %s is still there", pod.Name)
+			}
+		}
+		return nil
+	})
+}
+
+// AwaitEndpoint waits until the EndpointSlices of a Service publish a pod.
+func (c *Cluster) AwaitEndpoint(ctx context.Context, namespace, service, pod string) error {
+	return Await(ctx, "Service "+namespace+"/"+service, waitLimit, func(ctx context.Context) error {
+		list, err := c.Client.DiscoveryV1().EndpointSlices(namespace).List(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "=" + service})
+		if err != nil {
+			return err
+		}
+		for _, slice := range list.Items {
+			for _, endpoint := range slice.Endpoints {
+				if endpoint.TargetRef.Name == pod && *endpoint.Conditions.Ready {
+					return nil
+				}
+			}
+		}
+		return fmt.Errorf("it does not publish pod %s", pod)
+	})
 }
 
 // HasAddress is a condition for [Cluster.AwaitPod].

@@ -25,6 +25,8 @@ const (
 	PodCIDRv6     = "fd00:244::/64"
 	ServiceCIDRv4 = "10.96.0.0/16"
 	ServiceCIDRv6 = "fd00:96::/112"
+	// KubernetesIP is the address of the Service through which pods reach the API server.
+	KubernetesIP = "10.96.0.1"
 	// KubeDNSIP is the address of kubeadm's kube-dns Service.
 	KubeDNSIP = "10.96.0.10"
 )

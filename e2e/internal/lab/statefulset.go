@@ -70,6 +70,12 @@ func (c *Cluster) CreateEtcdSet(ctx context.Context, options EtcdOptions) (*Etcd
 	return s, err
 }
 
+// Close deletes the StatefulSet with its Service and Secret, and waits until the members have stopped.
+func (s *EtcdSet) Close() error {
+	ctx := context.Background()
+	return errors.Join(s.cluster.Client.AppsV1().StatefulSets(s.options.Namespace).Delete(ctx, "etcd", metav1.DeleteOptions{}), s.remove(ctx))
+}
+
 // AwaitReady waits until all members are up to date and ready.
 func (s *EtcdSet) AwaitReady(ctx context.Context) error {
 	err := s.cluster.AwaitRollout(ctx, s.options.Namespace, "statefulset/etcd")

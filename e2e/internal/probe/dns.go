@@ -26,9 +26,9 @@ type Client struct {
 	TCP    bool
 }
 
-// Exchange makes one try, which lasts longer than podptr can wait.
+// Exchange makes one try. Its time-out is only a guard against hanging.
 func (c Client) Exchange(query *dns.Msg) (*dns.Msg, error) {
-	client := dns.Client{Dialer: &net.Dialer{Timeout: 6 * time.Second, LocalAddr: &net.UDPAddr{IP: net.ParseIP(c.From)}}}
+	client := dns.Client{Dialer: &net.Dialer{Timeout: 30 * time.Second, LocalAddr: &net.UDPAddr{IP: net.ParseIP(c.From)}}}
 	if c.TCP {
 		client.Net, client.Dialer.LocalAddr = "tcp", &net.TCPAddr{IP: net.ParseIP(c.From)}
 	}

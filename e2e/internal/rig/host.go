@@ -18,17 +18,17 @@ type Host struct{ netns, resolvConf string }
 var hosts atomic.Int32
 
 // NewHost returns a host with the IPv4 address addr, which the node must not have. The options are those of resolv.conf.
-func NewHost(t *testing.T, addr, nameserver string, options ...string) Host {
-	t.Helper()
-	h := Host{fmt.Sprint("host", hosts.Add(1)), filepath.Join(t.TempDir(), "resolv.conf")}
+func NewHost(tb testing.TB, addr, nameserver string, options ...string) Host {
+	tb.Helper()
+	h := Host{fmt.Sprint("host", hosts.Add(1)), filepath.Join(tb.TempDir(), "resolv.conf")}
 	resolvConf := fmt.Sprintf("nameserver %s\noptions ndots:1 %s\n", nameserver, strings.Join(options, " "))
-	_, err := lab.Run(t.Context(), "sh", "-ec", `
+	_, err := lab.Run(tb.Context(), "sh", "-ec", `
 ip netns add $0
 ip link add $0 up type veth peer name eth0 netns $0
 ip route add $1 dev $0
 nsenter --net=/run/netns/$0 sh -ec "ip link set eth0 up; ip address add $1 dev eth0; ip route add default via $2 dev eth0 onlink"`,
 		h.netns, addr, lab.NodeIPv4)
-	Check(t, err, os.WriteFile(h.resolvConf, []byte(resolvConf), 0o600))
+	Check(tb, err, os.WriteFile(h.resolvConf, []byte(resolvConf), 0o600))
 	return h
 }
 
@@ -48,9 +48,9 @@ func (h Host) Expect(ctx context.Context, resolver lab.StubResolver, addr, want 
 }
 
 // DropTCP lets pods and hosts reach the nameserver at addr by UDP alone, as many network policies do.
-func DropTCP(t *testing.T, addr string) {
-	t.Helper()
-	_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(
+func DropTCP(tb testing.TB, addr string) {
+	tb.Helper()
+	_, err := lab.Run(tb.Context(), "nft", fmt.Sprintf(
 		"table ip udp-only-%[1]s { chain pods { type filter hook prerouting priority raw; iif != lo ip daddr %[1]s tcp dport 53 drop; }; }", addr))
-	Check(t, err)
+	Check(tb, err)
 }

@@ -2,77 +2,100 @@ package rig
 
 import (
 	"context"
-	"fmt"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"sync"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 )
 
-// ReportLate returns an edit for the pods of an etcd in namespace, after which each new member's address is
-// reported once wait has returned. A hook keeps the kubelet from reporting it, and the test does so in its
-// place, since the kubelet's own delay varies by more than the second that a test of a limit has to spare.
-func ReportLate(t *testing.T, cluster *lab.Cluster, namespace string, wait func(ctx context.Context, pod, addr string)) func(*corev1.PodSpec) {
-	var reporting sync.WaitGroup
-	hook := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		pod := r.URL.Path[1:]
-		addr, _, _ := net.SplitHostPort(r.RemoteAddr)
-		if wait(r.Context(), pod, addr); r.Context().Err() != nil { // the member has exited, and its hook with it
-			return
-		}
-		reporting.Go(func() {
-			if err := report(t, cluster.Client.CoreV1().Pods(namespace), pod, addr); err != nil && t.Context().Err() == nil {
-				t.Errorf("reporting the address of %s: %v", pod, err)
-			}
-		})
-	}))
-	listener, err := net.Listen("tcp", cluster.NodeIP()+":0")
-	Check(t, err, hook.Listener.Close())
-	hook.Listener = listener
-	hook.Start()
-	t.Cleanup(func() { hook.CloseClientConnections(); hook.Close(); reporting.Wait() })
-	return func(pod *corev1.PodSpec) {
-		if pod.Hostname != lab.EtcdSeed {
-			request := &corev1.ExecAction{Command: []string{"wget", "-q", "-O", "-", hook.URL + "/" + pod.Hostname}}
-			pod.Containers[0].Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: request}}
-		}
-	}
+// Late makes a new member lose the race against its own address, on a machine of any speed.
+//
+// The DNS servers under test must reach the API server through API, which withholds the address, and must forward
+// to Upstream, which shows when a query about the address is being held.
+type Late struct {
+	API      *APIProxy
+	Upstream *Upstream
+
+	upstreamAddr string
 }
 
-// report keeps addr in a pod's status until the kubelet reports the pod itself, or the test ends.
-// One write would not do: every 10 s the kubelet restores the status that it wrote last, which has no address.
-func report(t *testing.T, pods corev1client.PodInterface, name, addr string) error {
-	status := fmt.Appendf(nil, `{"status": {"podIP": %[1]q, "podIPs": [{"ip": %[1]q}]}}`, addr)
-	write := func() (*corev1.Pod, error) {
-		return pods.Patch(t.Context(), name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
-	}
-	written, err := write()
+// NewLate starts a proxy and upstream for DNS servers that the test runs with [Late.Corefile].
+func NewLate(tb testing.TB, cluster *lab.Cluster, upstream *Upstream) Late {
+	tb.Helper()
+	return Late{API: NewAPIProxy(tb, cluster, nil), Upstream: upstream, upstreamAddr: upstream.Start(tb)}
+}
+
+// StartLateCluster starts a cluster with a [Late] that applies to every DNS server that runs in a pod.
+// It is for the TestMain of a package whose tests run one after another.
+func StartLateCluster(ctx context.Context, options lab.Options) (*lab.Cluster, Late, error) {
+	late := Late{Upstream: &Upstream{}, upstreamAddr: lab.UpstreamIP}
+	options.Upstream = late.Upstream
+	cluster, err := lab.Start(ctx, options)
 	if err != nil {
-		return err
+		return nil, Late{}, err
 	}
-	changes, err := pods.Watch(t.Context(), metav1.SingleObject(written.ObjectMeta))
-	if err != nil {
-		return err
+	if late.API, err = startAPIProxy(cluster, nil); err != nil {
+		return nil, Late{}, err
 	}
-	defer changes.Stop()
-	for change := range changes.ResultChan() {
-		switch pod, ok := change.Object.(*corev1.Pod); {
-		case !ok || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodPending:
-			return nil
-		case !lab.HasAddress(pod):
-			t.Logf("the kubelet has taken the address of %s back", name)
-			if _, err := write(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return cluster, late, late.API.divertPods(ctx)
+}
+
+// Corefile returns kubeadm's with podptr's stanza, which may be empty.
+func (l Late) Corefile(stanza string) lab.Corefile {
+	return lab.Corefile{Podptr: stanza, Kubeconfig: l.API.Kubeconfig, Upstream: l.upstreamAddr}
+}
+
+// MustBeRefused adds a member whose address DNS does not learn until the member has exited. See [Etcd.MustBeRefused].
+func (l Late) MustBeRefused(e *Etcd) {
+	e.tb.Helper()
+	defer l.API.Withhold(e.tb, AddressOf(e.Namespace, e.NextMember())).Release()
+	e.MustBeRefused()
+}
+
+// MustJoin adds a member whose address DNS learns only while it holds the seed's query about it. See [Etcd.MustJoin].
+func (l Late) MustJoin(e *Etcd) {
+	e.tb.Helper()
+	join := l.Begin(e)
+	join.AwaitLookup(l.Upstream)
+	join.Release()
+	join.MustSucceed()
+}
+
+// MustJoinUnreported adds a member whose address DNS does not learn until the member has joined.
+func (l Late) MustJoinUnreported(e *Etcd) {
+	e.tb.Helper()
+	join := l.Begin(e)
+	defer join.Release()
+	join.MustSucceed()
+}
+
+// A LateJoin is that of a member whose etcd is starting, and whose address is waiting in the proxy.
+type LateJoin struct {
+	*Joining
+	*Withheld
+	Addr string
+}
+
+// Begin adds a member, and withholds its address.
+func (l Late) Begin(e *Etcd) LateJoin {
+	e.tb.Helper()
+	return l.BeginWithholding(e, AddressOf(e.Namespace, e.NextMember()))
+}
+
+// BeginWithholding adds a member, and withholds the reports that match. An init container keeps the member's etcd
+// from starting until the kubelet has reported its address, so the kubelet's own delay takes nothing from a hold.
+func (l Late) BeginWithholding(e *Etcd, matches func(Report) bool) LateJoin {
+	e.tb.Helper()
+	withheld, gate := l.API.Withhold(e.tb, matches), NewGate(e.tb, e.cluster)
+	joining := e.BeginJoin(gate.AsInitContainer)
+	_, startEtcd := gate.Await()
+	addr := e.Address(joining.Member)
+	withheld.AwaitCaught()
+	startEtcd()
+	return LateJoin{joining, withheld, addr}
+}
+
+// AwaitLookup waits until a server that forwards to upstream has the seed's query about the member's address.
+func (j LateJoin) AwaitLookup(upstream *Upstream) {
+	j.Joining.tb.Helper()
+	j.Await("the seed looked its address up", upstream.Asked(j.Addr))
 }

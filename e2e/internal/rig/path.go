@@ -13,20 +13,20 @@ import (
 
 // Balance returns an address that stands for replicas, as the kube-dns Service does: the client's
 // own address is kept. Each new socket goes to the next replica in turn.
-func Balance(t *testing.T, replicas ...*lab.CoreDNS) string {
-	t.Helper()
-	addr := NewAddress(t)
-	Check(t, Rebalance(t, addr, replicas...))
+func Balance(tb testing.TB, replicas ...*lab.CoreDNS) string {
+	tb.Helper()
+	addr := NewAddress(tb)
+	Check(tb, Rebalance(tb, addr, replicas...))
 	return addr
 }
 
 // Rebalance sends the new sockets of an address from [Balance] to other replicas.
-func Rebalance(t *testing.T, addr string, replicas ...*lab.CoreDNS) error {
+func Rebalance(tb testing.TB, addr string, replicas ...*lab.CoreDNS) error {
 	var turns []string
 	for i, d := range replicas {
 		turns = append(turns, fmt.Sprint(i, " : ", d.Addr))
 	}
-	_, err := lab.Run(t.Context(), "nft", fmt.Sprintf(`add table ip balance-%[1]s
+	_, err := lab.Run(tb.Context(), "nft", fmt.Sprintf(`add table ip balance-%[1]s
 flush table ip balance-%[1]s
 table ip balance-%[1]s {
 	chain replicas { ip daddr %[1]s dnat to numgen inc mod %[2]d map { %[3]s }; }
@@ -51,8 +51,8 @@ type Forwarder struct {
 }
 
 // Start has f pass every query on to server, and returns its address.
-func (f Forwarder) Start(t *testing.T, server string) string {
-	t.Helper()
+func (f Forwarder) Start(tb testing.TB, server string) string {
+	tb.Helper()
 	var cache, forward string
 	if f.Before115 {
 		cache, forward = "servfail 0", "max_connect_attempts 0\n"
@@ -60,9 +60,9 @@ func (f Forwarder) Start(t *testing.T, server string) string {
 	if !f.ClusterDNS {
 		forward += "force_tcp"
 	}
-	addr := NewAddress(t)
-	Check(t, lab.AddAddress(f.Source))
-	Serve(t, "forwarder", addr, fmt.Sprintf(`.:53 {
+	addr := NewAddress(tb)
+	Check(tb, lab.AddAddress(f.Source))
+	Serve(tb, "forwarder", addr, fmt.Sprintf(`.:53 {
     bind %s
     errors
     cache 30 {

@@ -12,11 +12,11 @@ import (
 
 // Publish returns a new name for one of the node's images, at a registry on loopback. admit may delay a pull,
 // or answer it and return false. The node has the layers already, so the registry needs only the manifest.
-func Publish(t *testing.T, image string, admit func(http.ResponseWriter, *http.Request) bool) string {
-	t.Helper()
+func Publish(tb testing.TB, image string, admit func(http.ResponseWriter, *http.Request) bool) string {
+	tb.Helper()
 	ctr := func(args ...string) string {
-		out, err := lab.Run(t.Context(), "ctr", append([]string{"--namespace=k8s.io"}, args...)...)
-		Check(t, err)
+		out, err := lab.Run(tb.Context(), "ctr", append([]string{"--namespace=k8s.io"}, args...)...)
+		Check(tb, err)
 		return out
 	}
 	_, row, _ := strings.Cut(ctr("images", "list", "name=="+image), "\n") // REF TYPE DIGEST ...
@@ -34,6 +34,6 @@ func Publish(t *testing.T, image string, admit func(http.ResponseWriter, *http.R
 		_, _ = w.Write([]byte(manifest)) // a failed pull fails the test
 	})
 	registry := httptest.NewServer(routes)
-	t.Cleanup(registry.Close)
+	tb.Cleanup(registry.Close)
 	return registry.Listener.Addr().String() + "/published:1"
 }

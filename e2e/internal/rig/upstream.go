@@ -2,13 +2,13 @@ package rig
 
 import (
 	"cmp"
-	"net"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
 
 	"github.com/miekg/dns"
@@ -37,58 +37,51 @@ func MadeUpName(addr string) string {
 }
 
 // Start serves UDP and TCP, and returns the address.
-func (u *Upstream) Start(t *testing.T) string {
-	t.Helper()
-	addr := NewAddress(t)
-	udp, udpErr := net.ListenPacket("udp", addr+":53")
-	tcp, tcpErr := net.Listen("tcp", addr+":53")
-	Check(t, udpErr, tcpErr)
-	t.Cleanup(func() { Check(t, udp.Close(), tcp.Close()) })
-	// Each ends with an error when its socket is closed.
-	go func() { _ = dns.ActivateAndServe(nil, udp, u) }()
-	go func() { _ = dns.ActivateAndServe(tcp, nil, u) }()
+func (u *Upstream) Start(tb testing.TB) string {
+	tb.Helper()
+	addr := NewAddress(tb)
+	stop, err := lab.ServeDNS(addr, u)
+	Check(tb, err)
+	tb.Cleanup(func() { Check(tb, stop()) })
 	return addr
 }
 
 // AskedAbout reports whether a PTR query for addr has arrived.
-func (u *Upstream) AskedAbout(addr string) bool { return !u.FirstAsked(addr).IsZero() }
-
-// FirstAsked returns when the first PTR query for addr arrived, or the zero time.
-func (u *Upstream) FirstAsked(addr string) time.Time {
+func (u *Upstream) AskedAbout(addr string) bool {
 	select {
 	case <-u.Asked(addr):
-		return u.arrival(probe.PTR(addr)).at
+		return true
 	default:
-		return time.Time{}
+		return false
 	}
 }
 
 // Asked returns a channel that is closed when a PTR query for addr has arrived.
-func (u *Upstream) Asked(addr string) <-chan struct{} { return u.arrival(probe.PTR(addr)).done }
+// podptr passes a query on while it holds it, so this is how a test learns that a hold has begun.
+func (u *Upstream) Asked(addr string) <-chan struct{} {
+	return u.AskedFor(probe.PTR(addr).Question[0].Name)
+}
+
+// AskedFor returns a channel that is closed when any query for a fully qualified name has arrived.
+func (u *Upstream) AskedFor(name string) <-chan struct{} { return u.arrival(name).done }
 
 // arrival is that of the first query for a name.
 type arrival struct {
 	once sync.Once
-	at   time.Time // set before done is closed
 	done chan struct{}
 }
 
-func (a *arrival) note() {
-	a.once.Do(func() {
-		a.at = time.Now()
-		close(a.done)
-	})
-}
+func (a *arrival) note() { a.once.Do(func() { close(a.done) }) }
 
-func (u *Upstream) arrival(query *dns.Msg) *arrival {
-	known, _ := u.arrivals.LoadOrStore(query.Question[0].Name, &arrival{done: make(chan struct{})})
+func (u *Upstream) arrival(name string) *arrival {
+	known, _ := u.arrivals.LoadOrStore(name, &arrival{done: make(chan struct{})})
 	return known.(*arrival)
 }
 
 // ServeDNS implements dns.Handler.
 func (u *Upstream) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	q := query.Question[0]
-	u.arrival(query).note()
+	u.arrival(q.Name).note()
 	if u.Silent {
 		return
 	}

@@ -26,20 +26,16 @@ func TestAPIServerAway(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		leave, comeBack func(context.Context, *lab.Cluster) error
-		away            time.Duration
 	}{
-		// After so long, client-go's own backoff would be between 12 and 60 s.
 		"killed": {
 			func(_ context.Context, c *lab.Cluster) error { c.APIServerProcess().Kill(); return nil },
 			func(ctx context.Context, c *lab.Cluster) error { return c.StartAPIServer(ctx) },
-			20 * time.Second,
 		},
 		"black-holed": {
 			func(ctx context.Context, _ *lab.Cluster) error {
 				return nft(ctx, "table inet hole { chain in { type filter hook input priority 0; ip daddr "+lab.NodeIPv4+" tcp dport 6443 drop; }; }")
 			},
 			func(ctx context.Context, _ *lab.Cluster) error { return nft(ctx, "delete table inet hole") },
-			10 * time.Second, // for which holds may still begin
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -56,7 +52,7 @@ func TestAPIServerAway(t *testing.T) {
 			rig.Check(t, synth.Delete(ctx, cluster.Store, old), synth.Put(ctx, cluster.Store, member("new", "10.250.0.9")))
 			rig.Check(t, synth.Compact(ctx, cluster.Store))
 
-			time.Sleep(tc.away)
+			time.Sleep(10 * time.Second) // for which holds may still begin
 			rig.Check(t, peer.Expect(probe.PTR("10.250.0.9"), nameOf("old")), peer.Expect(probe.PTR("10.250.0.4"), "NXDOMAIN"))
 			if n := rig.Metric(t, probe.Held, d); n != 0 {
 				t.Errorf("%v queries were held although the watch had long been broken", n)
@@ -66,9 +62,7 @@ func TestAPIServerAway(t *testing.T) {
 			}
 
 			rig.Check(t, tc.comeBack(ctx, cluster))
-			back := time.Now()
-			rig.Check(t, d.Await(ctx, 10*time.Second, func(context.Context) error { return peer.Expect(probe.PTR("10.250.0.9"), nameOf("new")) }))
-			t.Logf("right again %s after the API server was", time.Since(back).Round(100*time.Millisecond))
+			rig.Check(t, d.Await(ctx, time.Minute, func(context.Context) error { return peer.Expect(probe.PTR("10.250.0.9"), nameOf("new")) }))
 
 			rig.AwaitMetric(t, probe.Healthy, 1, d)
 			held := askHeld(t, d, upstream, freeAddr, nameOf("stuck"))

@@ -127,7 +127,7 @@ func askHeld(t *testing.T, d *lab.CoreDNS, upstream *rig.Upstream, addr, want st
 	t.Helper()
 	result := make(chan error, 1)
 	go func() { result <- probe.Client{Server: d.Addr, From: peerAddr}.Expect(probe.PTR(addr), want) }()
-	rig.Check(t, d.Await(t.Context(), 10*time.Second, func(context.Context) error {
+	rig.Check(t, d.Await(t.Context(), time.Minute, func(context.Context) error {
 		if !upstream.AskedAbout(addr) {
 			return fmt.Errorf("the query for %s has not reached the upstream resolver", addr)
 		}

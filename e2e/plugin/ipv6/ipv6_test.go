@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 
 func TestJoin(t *testing.T) {
 	t.Parallel()
-	scenario.Joins(t, cluster, lab.EtcdOptions{}, 5)
+	scenario.LateJoin(t, cluster, lab.EtcdOptions{})
 }
 
 func TestStatefulSet(t *testing.T) {

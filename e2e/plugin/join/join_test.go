@@ -1,5 +1,6 @@
 // Package join shows real etcd members joining on their first start with podptr, and being refused
-// without it. Unless a test says otherwise, their peer certificate has only a wildcard.
+// without it. A [rig.Late] decides when DNS learns a member's address, except in kubelet_test.go.
+// Unless a test says otherwise, their peer certificate has only a wildcard.
 package join
 
 import (
@@ -27,17 +28,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestJoin(t *testing.T) {
+func TestEachEtcdRelease(t *testing.T) {
 	t.Parallel()
-	scenario.Joins(t, cluster, lab.EtcdOptions{Version: lab.Etcd37}, 20)
-}
-
-func TestOlderEtcd(t *testing.T) {
-	t.Parallel()
-	for _, version := range older {
+	for _, version := range append(older, lab.Etcd37) {
 		t.Run(string(version), func(t *testing.T) {
 			t.Parallel()
-			scenario.Joins(t, cluster, lab.EtcdOptions{Version: version}, 3)
+			scenario.LateJoin(t, cluster, lab.EtcdOptions{Version: version})
 		})
 	}
 }
@@ -46,7 +42,7 @@ func TestOlderEtcd(t *testing.T) {
 // ready until they have joined, so stock DNS never names a new member.
 func TestOldAnnotation(t *testing.T) {
 	t.Parallel()
-	scenario.Joins(t, cluster, lab.EtcdOptions{
+	scenario.LateJoin(t, cluster, lab.EtcdOptions{
 		EditService: func(service *corev1.Service) {
 			service.Spec.PublishNotReadyAddresses = false
 			service.Annotations = map[string]string{"service.alpha.kubernetes.io/tolerate-unready-endpoints": "true"}
@@ -56,7 +52,7 @@ func TestOldAnnotation(t *testing.T) {
 				pod.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: "example.org/never"}}
 			}
 		},
-	}, 3)
+	})
 }
 
 func TestStatefulSet(t *testing.T) {

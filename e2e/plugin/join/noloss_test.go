@@ -9,7 +9,6 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
-	"github.com/podptr/podptr/e2e/internal/scenario"
 	"github.com/podptr/podptr/e2e/internal/synth"
 )
 
@@ -28,23 +27,22 @@ func TestPeerOnAVMWhileAMemberIsStuck(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, namespace := t.Context(), rig.Namespace(t)
-			corefile := lab.Corefile{Upstream: (&rig.Upstream{EveryPTR: "vm.example.net."}).Start(t)}
+			var stanza string
 			if tc.podptr {
-				corefile.Podptr = rig.Stanza(t)
+				stanza = rig.Stanza(t)
 			}
-			d := startClusterDNS(t, corefile).behind(t, tc.via)
+			d := startClusterDNS(t, &rig.Upstream{EveryPTR: "vm.example.net."}, stanza).behind(t, tc.via)
 			if tc.udpOnly {
 				rig.DropTCP(t, d.addr)
 			}
-			etcd := startSeed(t, withNameserver(onAVM(t), d.addr), d.replicas...)
-			rig.Check(t, synth.Create(ctx, cluster.Client, synth.Member(namespace, lab.EtcdService, "stuck")))
+			etcd := d.startEtcd(t, onAVM(t))
+			rig.Check(t, synth.Create(t.Context(), cluster.Client, synth.Member(etcd.Namespace, lab.EtcdService, "stuck")))
 			if tc.podptr {
 				rig.AwaitMetric(t, probe.Starting, 1, d.replicas...)
 			}
-			mustJoin(t, etcd, "from a VM")
+			etcd.MustJoin()
 			if tc.podptr {
-				d.demandHolds(t)
+				rig.AwaitCount(t, probe.Held, 1, d.replicas...)
 			}
 		})
 	}
@@ -80,12 +78,12 @@ func TestCertificateForAnotherService(t *testing.T) {
 			other := synth.Headless(namespace, "other", 2379)
 			other.Spec.Selector = map[string]string{"app": lab.EtcdService}
 			rig.Check(t, cluster.CreateNamespace(ctx, namespace), synth.CreateService(ctx, cluster.Client, other))
-			scenario.AllJoin(t, cluster, lab.EtcdOptions{
+			rig.StartEtcd(t, cluster, lab.EtcdOptions{
 				Nameserver: rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: stanza}).Addr,
 				Domain:     "etcd." + namespace + ".svc",
 				SANs:       []string{"*.etcd." + namespace + ".svc", "*.other." + namespace + ".svc.cluster.local"},
-				EditPod:    withInitContainer(untilResolves("other")),
-			}, 2)
+				EditPod:    rig.AwaitOwnAddress("other." + namespace + ".svc.cluster.local."),
+			}).MustJoin()
 		})
 	}
 }

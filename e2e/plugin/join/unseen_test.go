@@ -2,7 +2,9 @@ package join
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -10,78 +12,87 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/synth"
+	"github.com/podptr/podptr/internal/testing/fixture"
 )
 
-// In these tests, what the replica knows at etcd's first lookup gives no sign of a new member at the address.
+// In these tests, what the replicas know at etcd's first lookup gives no sign of a new member at the address.
 
-func TestOnlyReplicaLags(t *testing.T) {
+func TestReplicasHaveNotHeardOfThePod(t *testing.T) {
 	t.Parallel()
-	proxy := rig.NewAPIProxy(t, cluster, nil)
-	d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: rig.Stanza(t), Kubeconfig: proxy.Kubeconfig})
-	etcd := startSeed(t, lab.EtcdOptions{Nameserver: d.Addr}, d)
-	for _, lag := range []time.Duration{3 * time.Second, 3 * time.Second, 4 * time.Second, 4 * time.Second} {
-		proxy.Lag(lag)
-		mustJoin(t, etcd, fmt.Sprint("with a lag of ", lag))
-	}
+	d := startClusterDNS(t, &rig.Upstream{}, rig.Stanza(t))
+	etcd := d.startEtcd(t, lab.EtcdOptions{})
+	member := etcd.NextMember()
+	join := d.BeginWithholding(etcd, func(r rig.Report) bool { return r.Namespace == etcd.Namespace && r.Pod == member })
+	join.AwaitLookup(d.Upstream)
+	join.Release()
+	join.MustSucceed()
 }
 
 // It runs alone, because the lab gives out addresses in order.
 func TestAddressOfALostNodesPod(t *testing.T) {
-	ctx, namespace := t.Context(), rig.Namespace(t)
-	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t)})
-	etcd := startSeed(t, withNameserver(withHook(1), d.addr), d.replicas...)
-	rig.Check(t, synth.CreateService(ctx, cluster.Client, synth.Headless(namespace, "other", 80)))
+	d := startClusterDNS(t, &rig.Upstream{}, rig.Stanza(t))
+	etcd := d.startEtcd(t, lab.EtcdOptions{})
+	rig.Check(t, synth.CreateService(t.Context(), cluster.Client, synth.Headless(etcd.Namespace, "other", 80)))
 
-	next := addressOf(t, lab.EtcdSeed)
+	next := netip.MustParseAddr(etcd.Address(lab.EtcdSeed))
 	for _, kind := range []string{"member", "plain"} {
 		next = next.Next()
-		lost := synth.Member(namespace, "other", "lost-"+kind, next.String())
+		lost := fixture.With(synth.Member(etcd.Namespace, "other", "lost-"+kind, next.String()), fixture.OnLostNode)
 		if kind == "plain" {
 			lost.Spec.Hostname = ""
 		}
-		// The node controller gives no reason, and leaves ContainersReady as it was.
-		lost.Status.Conditions = []corev1.PodCondition{
-			{Type: corev1.PodReady, Status: corev1.ConditionFalse}, {Type: corev1.ContainersReady, Status: corev1.ConditionTrue},
-		}
-		rig.Check(t, synth.Create(ctx, cluster.Client, lost))
+		rig.Check(t, synth.Create(t.Context(), cluster.Client, lost))
+		name := cmp.Or(lost.Spec.Hostname, strings.ReplaceAll(next.String(), ".", "-")) + ".other." + etcd.Namespace + ".svc.cluster.local."
 		for _, replica := range d.replicas {
-			awaitAddress(t, replica, cmp.Or(lost.Spec.Hostname, strings.ReplaceAll(next.String(), ".", "-"))+".other", next.String())
+			rig.Check(t, replica.Await(t.Context(), time.Minute, func(context.Context) error {
+				return probe.Client{Server: replica.Addr}.Expect(probe.A(name), next.String())
+			}))
 		}
 
-		member := mustJoin(t, etcd, "on the address of a lost "+kind+" pod")
-		if got := addressOf(t, member); got != next {
-			t.Fatalf("%s got %s, but the lost pod shows %s", member, got, next)
+		ranOut := rig.Metric(t, probe.Waits("timeout"), d.replicas...)
+		join := d.Begin(etcd)
+		if join.Addr != next.String() {
+			t.Fatalf("%s got %s, but the lost pod shows %s", join.Member, join.Addr, next)
 		}
+		// The kubernetes plugin has the lost pod's name, so the query does not show at the upstream.
+		rig.AwaitCount(t, probe.Waits("timeout"), ranOut+1, d.replicas...)
+		join.Release()
+		join.MustSucceed()
 	}
 }
 
 // A member that has data redials, so a refusal would not end it. None may be logged all the same.
 func TestNewSandbox(t *testing.T) {
 	t.Parallel()
-	ctx, namespace, upstream := t.Context(), rig.Namespace(t), &rig.Upstream{}
-	d := startClusterDNS(t, lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)})
-	reportLate := reportedAfter(t, upstream, 2*time.Second).EditPod
-	etcd := startSeed(t, withNameserver(onJoiners(func(pod *corev1.PodSpec) {
-		reportLate(pod)
+	d, gate := startClusterDNS(t, &rig.Upstream{}, rig.Stanza(t)), rig.NewGate(t, cluster)
+	etcd := d.startEtcd(t, lab.EtcdOptions{})
+	joining := etcd.BeginJoin(gate.AsInitContainer, func(pod *corev1.PodSpec) {
 		pod.RestartPolicy = corev1.RestartPolicyAlways
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "data"}) // an emptyDir
 		pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/tmp"})
-	}), d.addr), d.replicas...)
-	member := mustJoin(t, etcd, "in its first sandbox")
-	old := addressOf(t, member).String()
+	})
+	oldAddr, startEtcd := gate.Await()
+	startEtcd()
+	member := joining.MustSucceed()
 
+	isAddress := rig.AddressOf(etcd.Namespace, member)
+	withheld := d.API.Withhold(t, func(r rig.Report) bool { return isAddress(r) && r.Addr != oldAddr })
 	killSandbox(t, member)
-	pod, err := cluster.AwaitPod(ctx, namespace, member, func(pod *corev1.Pod) bool {
-		return lab.IsReady(pod) && pod.Status.PodIP != old && pod.Status.ContainerStatuses[0].RestartCount > 0
+	newAddr, startEtcd := gate.Await() // a new sandbox runs the init containers again
+	withheld.AwaitCaught()
+	startEtcd()
+	rig.AwaitEvent(t, "the seed to look the new address up", d.Upstream.Asked(newAddr))
+	withheld.Release()
+
+	_, err := cluster.AwaitPod(t.Context(), etcd.Namespace, member, func(pod *corev1.Pod) bool {
+		return lab.IsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount > 0
 	})
 	rig.Check(t, err)
-	awaitPublished(t, member)
-	if !upstream.AskedAbout(pod.Status.PodIP) {
-		t.Error("the seed did not look the new address up before it was reported")
-	}
-	log, err := cluster.PodLog(ctx, namespace, lab.EtcdSeed)
+	etcd.AwaitPublished(member)
+	log, err := cluster.PodLog(t.Context(), etcd.Namespace, lab.EtcdSeed)
 	rig.Check(t, err)
 	if refusals := lab.Refusals(log); len(refusals) > 0 {
 		t.Errorf("the seed logged %d refusals, first: %s", len(refusals), refusals[0])

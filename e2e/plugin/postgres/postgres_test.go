@@ -4,10 +4,8 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
@@ -29,13 +27,12 @@ func TestMain(m *testing.M) {
 }
 
 // psql returns a command that logs in, and prints the address that the server saw.
-func psql(server, options string) string {
-	return fmt.Sprintf(`psql 'host=%s user=postgres %s' --no-psqlrc --tuples-only --command='select inet_client_addr()'`, server, options)
+func psql(server string) string {
+	return fmt.Sprintf(`psql 'host=%s user=postgres' --no-psqlrc --tuples-only --command='select inet_client_addr()'`, server)
 }
 
-// run waits for a pod to end, and returns whether it succeeded, and its log.
-func run(t *testing.T, pod *corev1.Pod) (ok bool, log string) {
-	create(t, pod)
+// outcome waits for a pod to end, and returns whether it succeeded, and its log.
+func outcome(t *testing.T, pod *corev1.Pod) (ok bool, log string) {
 	pod, err := cluster.AwaitPod(t.Context(), pod.Namespace, pod.Name, func(pod *corev1.Pod) bool {
 		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	})
@@ -45,40 +42,52 @@ func run(t *testing.T, pod *corev1.Pod) (ok bool, log string) {
 	return pod.Status.Phase == corev1.PodSucceeded, log
 }
 
-// logIn starts n members, each of which logs in as its first act, and returns the logs of those that failed.
-// Of two replicas, one is 100 ms behind. The server's lookups always take the worst way: it gets a
-// name from the current replica, since the other refuses PTR queries, and confirms it on the other.
-func logIn(t *testing.T, stanza string, n int) (failures []string, behind *lab.CoreDNS) {
-	slow := rig.NewAPIProxy(t, cluster, func(*http.Request) { time.Sleep(100 * time.Millisecond) })
-	current := rig.DNS(t, cluster, "current", lab.Corefile{Podptr: stanza})
-	behind = rig.DNS(t, cluster, "behind", lab.Corefile{Podptr: stanza + "\nacl {\n block type PTR\n}", Kubeconfig: slow.Kubeconfig})
-	server := startServer(t, behind.Addr, current.Addr)
-	for i := range n {
-		pod := withPostgres(t, fmt.Sprint("client-", i), psql(server, ""), current.Addr)
-		pod.Labels, pod.Spec.Hostname, pod.Spec.Subdomain = map[string]string{"app": "clients"}, pod.Name, "clients"
-		if ok, log := run(t, pod); !ok {
-			failures = append(failures, log)
-		}
-	}
-	t.Logf("%s: %d of %d first logins succeeded", t.Name(), n-len(failures), n)
-	return failures, behind
+// newClient returns a member of the Service "clients" that logs in as its first act.
+func newClient(t *testing.T, server, nameserver string) *corev1.Pod {
+	pod := withPostgres(t, "client", psql(server), nameserver)
+	pod.Labels, pod.Spec.Hostname, pod.Spec.Subdomain = map[string]string{"app": "clients"}, pod.Name, "clients"
+	return pod
 }
 
+// The server's lookups take the worst way. It gets the client's name from one replica, since the other refuses PTR queries,
+// and confirms the name on the other. Each replica learns the address only while it holds that query.
 func TestFirstLogin(t *testing.T) {
-	t.Run("podptr", func(t *testing.T) {
-		failures, behind := logIn(t, rig.Stanza(t), 5)
-		for _, log := range failures {
-			t.Error(log)
-		}
-		if rig.Metric(t, `coredns_podptr_answers_total{type="A"}`, behind) == 0 {
-			t.Error("the replica that is behind confirmed no name")
-		}
-	})
-	t.Run("stock", func(t *testing.T) {
-		if failures, _ := logIn(t, "", 3); !strings.Contains(strings.Join(failures, ""), "no pg_hba.conf entry") {
-			t.Errorf("no login was refused, so this run cannot tell podptr from stock: %q", failures)
-		}
-	})
+	naming, confirming := rig.NewLate(t, cluster, &rig.Upstream{}), rig.NewLate(t, cluster, &rig.Upstream{})
+	namer := rig.DNS(t, cluster, "naming", naming.Corefile(rig.Stanza(t)))
+	corefile := confirming.Corefile(rig.Stanza(t) + "\nacl {\n block type PTR\n}")
+	corefile.Addr = rig.NewAddress(t)
+	// If the kubernetes plugin passes on every name that it lacks, the upstream shows when a name is held.
+	confirmer := rig.Serve(t, "confirming", corefile.Addr, strings.Replace(corefile.String(), "fallthrough in-addr.arpa ip6.arpa", "fallthrough", 1))
+	rig.Check(t, probe.AwaitReady(t.Context(), confirmer))
+
+	client, gate := newClient(t, startServer(t, confirmer.Addr, namer.Addr), namer.Addr), rig.NewGate(t, cluster)
+	gate.AsInitContainer(&client.Spec)
+	fromNamer := naming.API.Withhold(t, rig.AddressOf(client.Namespace, client.Name))
+	fromConfirmer := confirming.API.Withhold(t, rig.AddressOf(client.Namespace, client.Name))
+	create(t, client)
+	addr, logIn := gate.Await()
+	fromNamer.AwaitCaught()
+	fromConfirmer.AwaitCaught()
+	logIn()
+
+	rig.AwaitEvent(t, "the lookup of the address", naming.Upstream.Asked(addr))
+	fromNamer.Release()
+	rig.AwaitEvent(t, "the lookup of the name", confirming.Upstream.AskedFor("client.clients."+client.Namespace+".svc.cluster.local."))
+	fromConfirmer.Release()
+	if ok, log := outcome(t, client); !ok {
+		t.Error(log)
+	}
+}
+
+func TestFirstLoginWithoutPodptr(t *testing.T) {
+	late := rig.NewLate(t, cluster, &rig.Upstream{})
+	d := rig.DNS(t, cluster, "dns", late.Corefile(""))
+	client := newClient(t, startServer(t, d.Addr), d.Addr)
+	late.API.Withhold(t, rig.AddressOf(client.Namespace, client.Name))
+	create(t, client)
+	if ok, log := outcome(t, client); ok || !strings.Contains(log, "no pg_hba.conf entry") {
+		t.Errorf("want a refusal, got: %s", log)
+	}
 }
 
 func TestOutsideClientWhileAMemberIsStuck(t *testing.T) {
@@ -92,7 +101,9 @@ func TestOutsideClientWhileAMemberIsStuck(t *testing.T) {
 	_, err := lab.Run(ctx, "nft", fmt.Sprintf(
 		"table ip outside { chain out { type nat hook postrouting priority 100; ip daddr %s tcp dport 5432 snat to %s; }; }", server, outsideAddr))
 	rig.Check(t, err, lab.AddAddress(outsideAddr))
-	if ok, log := run(t, withPostgres(t, "outside", psql(server, "connect_timeout=3"), d.Addr)); !ok || !strings.Contains(log, outsideAddr) {
+	client := withPostgres(t, "outside", psql(server), d.Addr)
+	create(t, client)
+	if ok, log := outcome(t, client); !ok || !strings.Contains(log, outsideAddr) {
 		t.Errorf("want a login from %s, got: %s", outsideAddr, log)
 	}
 	if !upstream.AskedAbout(outsideAddr) {

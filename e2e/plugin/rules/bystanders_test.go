@@ -2,7 +2,6 @@ package rules
 
 import (
 	"testing"
-	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
@@ -14,17 +13,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A node cache gives each try 2 s, which a hold followed by a slow upstream would exceed.
 func TestUnusedAddressesBehindANodeCache(t *testing.T) {
 	t.Parallel()
 	const queries = 30
 	for name, tc := range map[string]struct {
-		port               int32
-		node               string // of the member that has no address
-		minHolds, maxHolds float64
+		port int32
+		node string // of the member that has no address
+		held bool
 	}{
-		"unscheduled etcd member": {synth.EtcdPort, "", 0, 0},
-		"stuck member":            {80, synth.NodeName, queries, queries * 1.5},
+		"unscheduled etcd member": {synth.EtcdPort, "", false},
+		"stuck member":            {80, synth.NodeName, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -35,19 +33,19 @@ func TestUnusedAddressesBehindANodeCache(t *testing.T) {
 			_, err := cluster.Client.CoreV1().Pods(n.namespace).Create(t.Context(), pending, metav1.CreateOptions{})
 			rig.Check(t, err)
 
-			upstream := &rig.Upstream{Delay: 300 * time.Millisecond}
-			d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: rig.Stanza(t), Upstream: upstream.Start(t)})
+			d := rig.DNS(t, cluster, "dns", lab.Corefile{Podptr: rig.Stanza(t, shortWait)})
 			client := probe.Client{Server: rig.Forwarder{Source: node}.Start(t, d.Addr)}
 			var group errgroup.Group
 			for i := range queries {
 				query := probe.PTR(n.addr(100 + i))
 				group.Go(func() error { return client.Expect(query, "NXDOMAIN") })
-				time.Sleep(100 * time.Millisecond) // so that one stall of the machine cannot make them all late
 			}
 			rig.Check(t, group.Wait())
-			// A reply that came too late for the node cache makes it ask again, and so shows as a second hold.
-			if held := rig.Metric(t, probe.Held, d); held < tc.minHolds || held > tc.maxHolds {
-				t.Errorf("%d queries caused %v holds, want %v to %v", queries, held, tc.minHolds, tc.maxHolds)
+			switch held := rig.Metric(t, probe.Held, d); {
+			case tc.held && held < queries:
+				t.Errorf("only %v of %d queries were held", held, queries)
+			case !tc.held && held > 0:
+				t.Errorf("%v queries were held", held)
 			}
 		})
 	}

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"testing"
-	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
@@ -30,7 +29,6 @@ func TestFargate(t *testing.T) {
 		t.Fatalf("the lookup ended before the address was reported: %v", err)
 	case <-upstream.Asked(joinerAddr):
 	}
-	time.Sleep(2 * time.Second) // longer than a node would be held
 	n.updateStatus(fixture.WithAddrs(joiner, joinerAddr))
 	rig.Check(t, <-result, host.Expect(t.Context(), lab.Glibc, seedAddr, n.name("seed", "etcd")))
 }

@@ -19,6 +19,10 @@ import (
 
 var cluster *lab.Cluster
 
+// shortWait keeps a hold well within a forwarder's time-out of 2 s, of which the default leaves a tenth.
+// The plugin's unit tests check how long holds last, on a fake clock.
+const shortWait = "wait 500ms"
+
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Prepare: lab.ProvideResolvers})
 	cluster = lab.Must(lab.Start(context.Background(), lab.Options{Controllers: true}))

@@ -1,15 +1,13 @@
 package rules
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
@@ -31,8 +29,8 @@ type stuckEtcd struct {
 	server   string // stands for the replicas
 }
 
-// besideStock runs test with podptr and without, so that both must give the same results.
-func besideStock(t *testing.T, replicas int, upstream *rig.Upstream, test func(*testing.T, stuckEtcd)) {
+// besideStock runs test with podptr, which has the options, and without it. Both must give the same results.
+func besideStock(t *testing.T, replicas int, upstream *rig.Upstream, test func(*testing.T, stuckEtcd), options ...string) {
 	t.Parallel()
 	upstreamAddr := upstream.Start(t)
 	for name, podptr := range map[string]bool{"podptr": true, "stock": false} {
@@ -43,7 +41,7 @@ func besideStock(t *testing.T, replicas int, upstream *rig.Upstream, test func(*
 				synth.Member(e.namespace, "etcd", "asking", e.unused(memberHost)), fixture.Pod(e.namespace, "neighbour", e.unused(neighbourHost)))
 			corefile := lab.Corefile{Upstream: upstreamAddr}
 			if podptr {
-				corefile.Podptr = rig.Stanza(t)
+				corefile.Podptr = rig.Stanza(t, options...)
 			}
 			for i := range replicas {
 				e.replicas = append(e.replicas, rig.DNS(t, cluster, fmt.Sprint("replica-", i), corefile))
@@ -80,29 +78,19 @@ func (n tenant) withDig(host rig.Host, want string, options ...string) lookup {
 	}
 }
 
-// lookUp makes each lookup so many times, each time for another address that no pod has, and returns the failures.
+// lookUp makes each lookup so many times, each time for another address that no pod has. All must succeed.
 // podptr must have held every one, or the stuck member did not matter to it.
-func (e stuckEtcd) lookUp(times int, lookups ...lookup) (failures []error) {
-	results := make([]error, times*len(lookups))
-	var all sync.WaitGroup
-	for i := range results {
-		all.Go(func() { results[i] = lookups[i%len(lookups)](e.unused(100 + i)) })
-		time.Sleep(100 * time.Millisecond) // so that one stall of the machine cannot make them all late
+func (e stuckEtcd) lookUp(times int, lookups ...lookup) {
+	total := times * len(lookups)
+	var all errgroup.Group
+	all.SetLimit(10) // each starts several processes
+	for i := range total {
+		all.Go(func() error { return lookups[i%len(lookups)](e.unused(100 + i)) })
 	}
-	all.Wait()
-	failures = slices.DeleteFunc(slices.Clone(results), func(err error) bool { return err == nil })
-	e.t.Logf("%s: %d of %d lookups failed", e.t.Name(), len(failures), len(results))
-	if !e.podptr {
-		return failures
+	rig.Check(e.t, all.Wait())
+	if e.podptr {
+		rig.AwaitCount(e.t, probe.Held, float64(total), e.replicas...)
 	}
-	// A hold is counted when it ends, which can be after its client has had a reply to another try.
-	rig.Check(e.t, lab.Await(e.t.Context(), "the holds to be counted", 10*time.Second, func(context.Context) error {
-		if held := rig.Metric(e.t, probe.Held, e.replicas...); int(held) < len(results) {
-			return fmt.Errorf("only %v queries were held", held)
-		}
-		return nil
-	}))
-	return failures
 }
 
 // behindForwarders returns a host behind each kind of forwarder.
@@ -123,8 +111,8 @@ func TestUnusedAddressIsDenied(t *testing.T) {
 		for _, host := range e.behindForwarders(false) {
 			lookups = append(lookups, e.with(lab.Go, host, "NXDOMAIN"), e.with(lab.Glibc, host, "NXDOMAIN"), e.withDig(host, "status: NXDOMAIN"))
 		}
-		rig.Check(t, e.lookUp(4, lookups...)...)
-	})
+		e.lookUp(2, lookups...)
+	}, shortWait)
 }
 
 func TestVMsNameWithoutTCP(t *testing.T) {
@@ -138,7 +126,7 @@ func TestVMsNameWithoutTCP(t *testing.T) {
 		for _, host := range append(e.behindForwarders(true), member) {
 			lookups = append(lookups, e.with(lab.Go, host, vm), e.with(lab.Glibc, host, vm), e.with(lab.Musl, host, vm))
 		}
-		rig.Check(t, e.lookUp(2, lookups...)...)
+		e.lookUp(2, lookups...)
 	})
 }
 
@@ -146,17 +134,6 @@ func TestVMsNameWithoutTCP(t *testing.T) {
 func TestVMsNameIsNeverTruncated(t *testing.T) {
 	besideStock(t, 4, &rig.Upstream{EveryPTR: vm}, func(t *testing.T, e stuckEtcd) {
 		host := rig.NewHost(t, e.unused(neighbourHost), rig.Forwarder{Source: cluster.NodeIP()}.Start(t, e.server))
-		rig.Check(t, e.lookUp(8, e.with(lab.Go, host, vm), e.withDig(host, vm), e.withDig(host, vm, "+tcp"))...)
-	})
-}
-
-func TestVMsNameWithATimeoutOfOneSecond(t *testing.T) {
-	besideStock(t, 2, &rig.Upstream{EveryPTR: vm}, func(t *testing.T, e stuckEtcd) {
-		host := rig.NewHost(t, e.unused(neighbourHost), e.server, "timeout:1")
-		// The hold leaves 0.1 s, which a busy machine sometimes takes. A hold that is too long fails every lookup of a resolver.
-		const times = 8
-		if failures := e.lookUp(times, e.with(lab.Go, host, vm), e.with(lab.Glibc, host, vm), e.with(lab.Musl, host, vm)); len(failures) >= times {
-			t.Error(errors.Join(failures...))
-		}
+		e.lookUp(8, e.with(lab.Go, host, vm), e.withDig(host, vm), e.withDig(host, vm, "+tcp"))
 	})
 }

@@ -2,14 +2,15 @@ package stock
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/synth"
 	"github.com/podptr/podptr/internal/testing/fixture"
@@ -18,6 +19,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 var (
@@ -180,23 +183,69 @@ func (g *generator) snapshot() world {
 	return world{pods.Items, services.Items}
 }
 
-// awaitControllers returns when the EndpointSlices have stopped changing.
+// An endpoint is what an EndpointSlice says of a pod.
+type endpoint struct {
+	service     string
+	pod         types.UID
+	addr        string
+	terminating bool
+}
+
+// endpoints returns those that the controller must make for the Services with a selector.
+func (w world) endpoints() map[endpoint]bool {
+	want := map[endpoint]bool{}
+	for _, svc := range w.services {
+		for _, pod := range w.pods {
+			selected := svc.Spec.Selector != nil && pod.Namespace == svc.Namespace && labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(pod.Labels))
+			if !selected || pod.Status.Phase != corev1.PodRunning {
+				continue
+			}
+			for _, addr := range pod.Status.PodIPs {
+				if slices.Contains(svc.Spec.IPFamilies, family(addr.IP)) {
+					want[endpoint{svc.Name, pod.UID, addr.IP, pod.DeletionTimestamp != nil}] = true
+				}
+			}
+		}
+	}
+	return want
+}
+
+// awaitControllers returns when the EndpointSlices show the pods as they are.
 func (g *generator) awaitControllers() {
-	var last []string
-	rig.Check(g.t, lab.Await(g.t.Context(), "the EndpointSlices to settle", 2*time.Minute, func(ctx context.Context) error {
-		time.Sleep(3 * time.Second)
-		list, err := g.cluster.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{})
+	want := g.snapshot().endpoints()
+	rig.Check(g.t, lab.Await(g.t.Context(), "the EndpointSlices", 2*time.Minute, func(ctx context.Context) error {
+		list, err := g.cluster.Client.DiscoveryV1().EndpointSlices("").List(ctx, metav1.ListOptions{
+			LabelSelector: discoveryv1.LabelManagedBy + "=endpointslice-controller.k8s.io",
+		})
 		if err != nil {
 			return err
 		}
-		var versions []string
+		got := map[endpoint]bool{}
 		for _, slice := range list.Items {
-			versions = append(versions, slice.ResourceVersion)
+			for _, e := range slice.Endpoints {
+				got[endpoint{slice.Labels[discoveryv1.LabelServiceName], e.TargetRef.UID, e.Addresses[0], *e.Conditions.Terminating}] = true
+			}
 		}
-		if slices.Equal(versions, last) {
-			return nil
+		if !maps.Equal(got, want) {
+			return fmt.Errorf("their %d endpoints are not the %d that the pods call for", len(got), len(want))
 		}
-		last = versions
-		return errors.New("they still change")
+		return nil
 	}))
+}
+
+// awaitServers returns when servers have heard of all changes to EndpointSlices so far.
+// A watch keeps the order of events, so it is enough that they have heard of one more.
+func (g *generator) awaitServers(servers ...*lab.CoreDNS) {
+	const addr = "192.0.2.99"
+	svc := synth.Headless("shown-a", "latest", 80)
+	svc.Spec.Selector = nil
+	slice := fixture.Slice(svc, fixture.Pod(svc.Namespace, "latest", addr))
+	slice.UID, slice.Ports = "", []discoveryv1.EndpointPort{{Name: new("peer"), Port: new(int32(80))}}
+	rig.Check(g.t, synth.CreateService(g.t.Context(), g.cluster.Client, svc),
+		errOf(g.cluster.Client.DiscoveryV1().EndpointSlices(svc.Namespace).Create(g.t.Context(), slice, metav1.CreateOptions{})))
+	for _, d := range servers {
+		rig.Check(g.t, d.Await(g.t.Context(), time.Minute, func(context.Context) error {
+			return probe.Client{Server: d.Addr}.Expect(probe.A("latest.shown-a"+domain), addr)
+		}))
+	}
 }

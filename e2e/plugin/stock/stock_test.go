@@ -120,6 +120,7 @@ func withTheWatchBroken(t *testing.T, g *generator, before world, r *rand.Rand) 
 
 	g.swapAddresses(before)
 	after := g.snapshot()
+	g.awaitServers(p.stock, p.ours)
 	known, actual := before.members(everyService), after.members(everyService)
 	p.members, p.replaced = members{names: known.names, published: actual.published}, map[string]bool{}
 	for reverseName, name := range known.names {
