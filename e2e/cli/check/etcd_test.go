@@ -82,14 +82,14 @@ func TestFaultsOfEtcd(t *testing.T) {
 		"sidecar": {func(p *pair) {
 			p.setFlags("--listen-peer-urls=https://127.0.0.1:12380")
 			addProxy(p)
-		}, refusal, "error:source-rewritten", func(p *pair, r report) {
+		}, refusal, "error:source-rewritten " + secondContainer, func(p *pair, r report) {
 			r.Says("has the sidecar istio-proxy")
 			p.setFlags(r.words(p.t, remedy.SkipAddressCheck)...)
 		}},
 		"config-file-sidecar": {func(p *pair) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380\npeer-skip-client-san-verification: true", "")
 			addProxy(p)
-		}, refusal, "error:source-rewritten", func(p *pair, r report) {
+		}, refusal, "error:source-rewritten " + secondContainer, func(p *pair, r report) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", strings.Split(r.take(p.t, remedy.SkipAddressCheck), "\n")[1])
 		}},
 		"skip-in-a-comment": {func(p *pair) {
@@ -129,7 +129,11 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.start()
 			tt.mend(p, p.mustFail(tt.symptom, tt.want))
 			p.start()
-			p.mustWork("")
+			if len(p.pod.Spec.Containers) > 1 {
+				p.mustWork(secondContainer)
+			} else {
+				p.mustWork("")
+			}
 		})
 	}
 }

@@ -26,7 +26,7 @@ func (p *pair) addClientService() {
 	apply(p.t, "Service", client)
 }
 
-// Each of these is a healthy etcd that looks unusual. It gets no finding, whatever is named.
+// Each of these is a healthy etcd that looks unusual. It gets no error, whatever is named.
 func TestEtcdThatWorks(t *testing.T) {
 	t.Parallel()
 	dns := startDNS(t, "works", only(withOptions()))
@@ -34,9 +34,10 @@ func TestEtcdThatWorks(t *testing.T) {
 		change func(*pair)
 		target string
 		says   string
+		warns  string
 	}{
 		// 3.4 logs a client's failure in the same words as a peer's.
-		"client-noise": {target: "etcd", says: "etcd works", change: func(p *pair) {
+		"client-noise": {target: "etcd", says: "etcd works", warns: secondContainer, change: func(p *pair) {
 			var err error
 			p.etcd().Image, err = cluster.EtcdImage(p.t.Context(), lab.Etcd34)
 			rig.Check(p.t, err)
@@ -73,7 +74,7 @@ func TestEtcdThatWorks(t *testing.T) {
 			p := newPair(t, name, dns)
 			tt.change(p)
 			p.start()
-			p.mustWork("", tt.target).Says(tt.says)
+			p.mustWork(tt.warns, tt.target).Says(tt.says)
 			run(t, "", "-n", name).Want(0)
 		})
 	}

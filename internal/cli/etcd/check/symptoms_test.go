@@ -34,6 +34,13 @@ func (w *world) setStatus(member int, status corev1.ContainerStatus) {
 	w.pods[member].Status.ContainerStatuses = []corev1.ContainerStatus{status}
 }
 
+// containersReady has a member's containers be ready since a time that is relative to the test's start.
+func (w *world) containersReady(member int, since time.Duration) {
+	status := &w.pods[member].Status
+	status.Conditions = append(status.Conditions,
+		corev1.PodCondition{Type: corev1.ContainersReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.start.Add(since))})
+}
+
 var crashLoop = corev1.ContainerStatus{RestartCount: 3, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}}
 
 func TestFailuresThatGoOn(t *testing.T) {
@@ -155,6 +162,18 @@ func TestFailuresThatAreOverOrNotThePeers(t *testing.T) {
 			w.running()
 			w.logs = []logEntry{{line: refusalOf(addr1, wildcard), from: -12 * time.Minute, until: -11 * time.Minute}}
 		}, verdicts: bothAccepted},
+		{name: "until these DNS replicas were ready", spoil: func(w *world) {
+			w.running()
+			w.logs = []logEntry{{line: refusalOf(addr1, wildcard), from: -590 * time.Second, until: -530 * time.Second}}
+		}, verdicts: bothAccepted},
+		{name: "long after the member's address was reported", spoil: func(w *world) {
+			w.hasLogged(refusalOf(addr1, wildcard))
+			w.containersReady(1, -2*time.Minute)
+		}, verdicts: bothAccepted},
+		{name: "just as the member's address was reported", spoil: func(w *world) {
+			w.hasLogged(refusalOf(addr1, wildcard))
+			w.containersReady(1, -61*time.Second)
+		}, findings: "warning:late-address", verdicts: bothAccepted},
 		{name: "a client's", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("10.244.0.77")) }, verdicts: bothAccepted},
 		{name: "a sidecar's, from the member's own address", spoil: func(w *world) { w.keepsLogging(badCertificateFrom(addr0)) }, verdicts: bothAccepted, says: "etcd works"},
 		{name: "the probe's own line", spoil: func(w *world) { w.keepsLogging(badCertificateFrom("127.0.0.1")) }, verdicts: bothAccepted},

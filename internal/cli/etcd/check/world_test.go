@@ -215,6 +215,7 @@ func (w *world) file(content []byte) string {
 func (w *world) dnsPod(service, name string, podptr bool) *corev1.Pod {
 	pod := ready(fixture.Pod("kube-system", name, "10.244.1.2"))
 	pod.Labels, pod.CreationTimestamp = map[string]string{"app": service}, metav1.NewTime(w.start.Add(-10*time.Minute))
+	pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(w.start.Add(-9 * time.Minute))
 	if w.installed {
 		pod.Labels["podptr.github.io/role"] = "cluster-dns"
 	}

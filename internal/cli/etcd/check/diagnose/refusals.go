@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -48,13 +49,12 @@ func lostRace(e etcd) (faults []fault) {
 func whyTooLate(e etcd, r evidence.Refusal, stillOut bool) (fault, bool) {
 	f := fault{code: codeLateAddress, fix: lateAddressFix(e), reasons: lines{"A member was refused, most likely because its address was reported later than podptr can wait."}}
 	servers := reverseServers(e)
-	ranThen := func(o *clusterdns.Observation) bool { return o.Pod.CreationTimestamp.Time.Before(r.Last) }
 	switch missing := podptrMissing(e); {
 	case len(missing) > 0:
 		f = missing[0]
 		f.evidence = nil
-	case len(servers) > 0 && !slices.ContainsFunc(servers, ranThen) && e.Given.Log == nil && !stillOut:
-		return f, false // it says nothing about the DNS that runs now
+	case e.Given.Log == nil && !stillOut && (beganBefore(r, servers) || beganAfterTheReport(e, r)):
+		return f, false
 	case len(servers) == 0 || e.Route.Kind == remedy.Unknown:
 		f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
 		if coversLateAddresses(e) {
@@ -64,6 +64,35 @@ func whyTooLate(e etcd, r evidence.Refusal, stillOut bool) (fault, bool) {
 		return f, false
 	}
 	return f, true
+}
+
+// beganBefore reports whether none of servers was ready at the first refusal, which then says nothing about them.
+func beganBefore(r evidence.Refusal, servers []*clusterdns.Observation) bool {
+	return len(servers) > 0 && !slices.ContainsFunc(servers, func(o *clusterdns.Observation) bool {
+		return trueSince(o.Pod, corev1.PodReady).Before(r.First)
+	})
+}
+
+// beganAfterTheReport reports whether a member's address was known before its first refusal, which then had another cause.
+// The kubelet has reported the address by the time that it reports the containers as ready.
+func beganAfterTheReport(e etcd, r evidence.Refusal) bool {
+	const margin = 2 * time.Second // the API's times are cut to whole seconds, and DNS hears a moment later
+	m := e.MemberAt(r.Addr)
+	if m == nil {
+		return false
+	}
+	ready := trueSince(m.Pod, corev1.ContainersReady)
+	return !ready.IsZero() && r.First.After(ready.Add(margin))
+}
+
+// trueSince returns when a pod's condition became true. It is zero if the condition is not true.
+func trueSince(pod *corev1.Pod, condition corev1.PodConditionType) time.Time {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == condition && c.Status == corev1.ConditionTrue {
+			return c.LastTransitionTime.Time
+		}
+	}
+	return time.Time{}
 }
 
 // refusedPod returns the pod that has or had the address, or nil.

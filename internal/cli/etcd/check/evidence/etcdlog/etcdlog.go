@@ -30,8 +30,8 @@ const (
 // Occurrences says how often, and how lately, a thing was logged.
 type Occurrences struct {
 	Count int
-	// Last is zero if the lines have no time with a zone.
-	Last time.Time
+	// First and Last are zero if the lines have no time with a zone.
+	First, Last time.Time
 	// Recovered is set if a later line tells of a peer that connected or a leader that was elected.
 	Recovered bool
 }

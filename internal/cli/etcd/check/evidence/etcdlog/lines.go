@@ -183,6 +183,9 @@ func describe(msg, cause string) string {
 
 func (o *Occurrences) add(at time.Time) {
 	o.Count, o.Recovered = o.Count+1, false
+	if o.First.IsZero() || !at.IsZero() && at.Before(o.First) {
+		o.First = at
+	}
 	if at.After(o.Last) {
 		o.Last = at
 	}
