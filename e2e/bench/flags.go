@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	allParts    = "micro,joins,life,cpu,wake,churn"
+	allParts    = "micro,joins,life,cpu,wake,churn,commands"
 	allClusters = "typical,annotated,labelled,heavy"
 	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
 )
@@ -65,9 +65,10 @@ func checkFlags() ([]setup, error) {
 		return nil, err
 	}
 	setups = append(setups,
-		setup{"annotated", lab.Kubernetes134, synth.AnnotatedPods, synth.PreloadAnnotated, wantedOf("life")},
-		setup{"labelled", lab.Kubernetes134, synth.LabelledPods, synth.PreloadLabelled, wantedOf("life")},
-		setup{"heavy", lab.Kubernetes133, synth.HeavyPods, synth.PreloadHeavy, wantedOf("life")})
+		commandsSetup(),
+		setup{name: "annotated", kubernetes: lab.Kubernetes134, pods: synth.AnnotatedPods, preload: synth.PreloadAnnotated, parts: wantedOf("life")},
+		setup{name: "labelled", kubernetes: lab.Kubernetes134, pods: synth.LabelledPods, preload: synth.PreloadLabelled, parts: wantedOf("life")},
+		setup{name: "heavy", kubernetes: lab.Kubernetes133, pods: synth.HeavyPods, preload: synth.PreloadHeavy, parts: wantedOf("life")})
 	setups = slices.DeleteFunc(setups, func(s setup) bool { return !listed(*clusters, s.name) || len(s.parts) == 0 })
 	if len(setups) == 0 && !wanted("micro") && !wanted("joins") {
 		return nil, fmt.Errorf("-only %s: no such part runs on -clusters %s", *only, *clusters)
@@ -102,7 +103,7 @@ func typicalSetups() (setups []setup, err error) {
 			if i == 0 && j == 0 {
 				parts = append(parts, "churn")
 			}
-			setups = append(setups, setup{"typical", lab.KubernetesVersion(version), pods, synth.Preload(pods), wantedOf(parts...)})
+			setups = append(setups, setup{name: "typical", kubernetes: lab.KubernetesVersion(version), pods: pods, preload: synth.Preload(pods), parts: wantedOf(parts...)})
 		}
 	}
 	return setups, nil

@@ -24,7 +24,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	needs := lab.Needs{Prepare: func() error { return errors.Join(micro(), joins()) }}
+	needs := lab.Needs{Commands: []string{"kubectl-podptr"}, Prepare: func() error { return errors.Join(micro(), joins()) }}
 	for _, s := range setups {
 		needs.Kubernetes = append(needs.Kubernetes, s.kubernetes)
 	}
@@ -53,6 +53,7 @@ type setup struct {
 	pods       int
 	preload    func(context.Context, *clientv3.Client) error
 	parts      []string
+	node       bool // it needs a kubelet and kube-proxy
 }
 
 // bench is a setup whose cluster runs.
@@ -62,12 +63,12 @@ type bench struct {
 }
 
 var clusterParts = map[string]func(*bench, context.Context) error{
-	"life": (*bench).life, "cpu": (*bench).queryCost, "wake": (*bench).wake, "churn": (*bench).churn,
+	"life": (*bench).life, "cpu": (*bench).queryCost, "wake": (*bench).wake, "churn": (*bench).churn, "commands": (*bench).commands,
 }
 
 func (s setup) run(ctx context.Context) error {
 	fmt.Printf("\n== %s cluster of %d pods, Kubernetes %s ==\n", s.name, s.pods, s.kubernetes)
-	cluster, err := lab.Start(ctx, lab.Options{Kubernetes: s.kubernetes, Preload: s.preload})
+	cluster, err := lab.Start(ctx, lab.Options{Kubernetes: s.kubernetes, Preload: s.preload, Node: s.node, KubeProxy: s.node})
 	if err != nil {
 		return err
 	}
