@@ -66,5 +66,5 @@ func optionNumber(value string) uint8 {
 		}
 		n = min(10*n+int(c-'0'), math.MaxUint8)
 	}
-	return uint8(max(n, 1)) //nolint:gosec // capped above
+	return uint8(max(n, 1))
 }

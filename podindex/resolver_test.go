@@ -2,7 +2,6 @@ package podindex
 
 import (
 	"testing"
-	"time"
 	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,7 @@ func TestResolverOptions(t *testing.T) {
 	type options = []corev1.PodDNSConfigOption
 	for name, tc := range map[string]struct {
 		options               options
-		timeout, givesUpAfter time.Duration // in seconds
+		timeout, givesUpAfter float64 // in seconds
 	}{
 		"none":                {nil, 5, 10},
 		"others":              {options{{Name: "ndots", Value: new("2")}, {Name: "use-vc"}}, 5, 10},
@@ -27,7 +26,7 @@ func TestResolverOptions(t *testing.T) {
 		"huge":                {options{{Name: "timeout", Value: new("99999999999999999999")}}, 255, 510},
 	} {
 		r := resolverOf(&corev1.PodDNSConfig{Options: tc.options})
-		if r.Timeout() != tc.timeout*time.Second || r.GivesUpAfter() != tc.givesUpAfter*time.Second {
+		if r.Timeout().Seconds() != tc.timeout || r.GivesUpAfter().Seconds() != tc.givesUpAfter {
 			t.Errorf("%s: got a timeout of %v, and %v in all", name, r.Timeout(), r.GivesUpAfter())
 		}
 	}
