@@ -103,6 +103,8 @@ func (w Workload) objects(edit func(*corev1.Pod)) (objects []Object) {
 		objects = append(objects, pods[i])
 	}
 	for _, svc := range w.services() {
+		// kube-proxy skips a Service with this label. In a user namespace, it cannot load the rules of thousands.
+		svc.Labels = map[string]string{"service.kubernetes.io/service-proxy-name": "none"}
 		svc.Spec.Selector = map[string]string{"app": w.Name()}
 		svc.Spec.PublishNotReadyAddresses = w.Published()
 		svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
