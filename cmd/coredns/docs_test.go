@@ -1,19 +1,18 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/podptr/podptr/internal/testing/fakeapi"
 
 	"github.com/coredns/caddy/caddyfile"
+
+	"github.com/podptr/podptr/internal/testing/fakeapi"
 )
 
 var corefileBlock = regexp.MustCompile("(?s)```corefile\n(.*?)```")
@@ -42,11 +41,14 @@ func TestEveryCorefileInTheDocsStarts(t *testing.T) {
 }
 
 // emptyCluster returns the kubeconfig of an API server without objects.
-func emptyCluster(t *testing.T) string {
-	api := httptest.NewServer(fakeapi.New())
-	t.Cleanup(api.Close)
+func emptyCluster(t *testing.T) string { return kubeconfigOf(t, fakeapi.New()) }
+
+// kubeconfigOf serves api until the test ends.
+func kubeconfigOf(t *testing.T, api http.Handler) string {
+	server := httptest.NewServer(api)
+	t.Cleanup(server.Close)
 	return write(t, fmt.Sprintf(`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-		"clusters": [{"name": "c", "cluster": {"server": %q}}]}`, api.URL))
+		"clusters": [{"name": "c", "cluster": {"server": %q}}]}`, server.URL))
 }
 
 func write(t *testing.T, content string) string {
@@ -105,28 +107,4 @@ func split(tokens []caddyfile.Token) (args, body string) {
 	}
 	args, body, _ = strings.Cut(text.String(), "{")
 	return args, strings.TrimSuffix(body, "} ")
-}
-
-func start(t *testing.T, corefile string) {
-	cmd := coredns(t, "-conf", write(t, corefile))
-	output, err := cmd.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	cmd.Stderr = cmd.Stdout
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	kill := func() { _ = cmd.Process.Kill() }
-	defer func() { kill(); _ = cmd.Wait() }()
-	defer time.AfterFunc(time.Minute, kill).Stop()
-
-	var seen []string
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if strings.HasPrefix(lines.Text(), "CoreDNS-") { // printed once the servers have started
-			return
-		}
-		seen = append(seen, lines.Text())
-	}
-	t.Errorf("did not start:\n%s\n%s", strings.Join(seen, "\n"), corefile)
 }

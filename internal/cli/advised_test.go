@@ -31,15 +31,22 @@ func TestMain(m *testing.M) {
 	_, stop := cmdutil.InterruptContext(context.Background(), time.Hour)
 	stop()
 	m.Run()
+	steptest.Require("install", "install-standalone", "configure", "uninstall", "commit-manifests")
 }
 
 // podptr runs a command line, as the shell would.
 func podptr(w *world, line string) (stdout, stderr string, code int) {
 	w.T.Helper()
+	return podptrUntil(w.T.Context(), w, line)
+}
+
+// podptrUntil is like podptr, with the end of ctx in the role of Ctrl-C.
+func podptrUntil(ctx context.Context, w *world, line string) (stdout, stderr string, code int) {
+	w.T.Helper()
 	args, err := shlex.Split(strings.TrimPrefix(line, "kubectl podptr "))
 	w.OK(err)
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
-	code = run(args, streams, func(flags *genericclioptions.ConfigFlags) kube.Connector {
+	code = run(ctx, args, streams, func(flags *genericclioptions.ConfigFlags) kube.Connector {
 		return func() (kube.Cluster, error) {
 			cluster := w.Env.Cluster
 			cluster.Namespace, cluster.NamespaceGiven = *flags.Namespace, *flags.Namespace != ""
@@ -172,7 +179,7 @@ func TestACommandIsAdvisedOnlyWhereItIsAccepted(t *testing.T) {
 	}
 	for kind := range followers {
 		if followed[kind] == 0 {
-			t.Errorf("no state has the step %q", kind.Format())
+			t.Errorf("no state has the step %q", kind.Format)
 		}
 	}
 }

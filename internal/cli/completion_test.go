@@ -25,7 +25,7 @@ const withFiles, noFiles = ":0", ":4"
 func completions(t *testing.T, line string, connectorFor func(*genericclioptions.ConfigFlags) kube.Connector) string {
 	t.Helper()
 	streams, _, stdout, stderr := genericiooptions.NewTestIOStreams()
-	if code := run(strings.Split("__completeNoDesc "+line, " "), streams, connectorFor); code != 0 {
+	if code := run(t.Context(), strings.Split("__completeNoDesc "+line, " "), streams, connectorFor); code != 0 {
 		t.Fatalf("got code %d: %s", code, stderr)
 	}
 	return strings.Join(strings.Fields(stdout.String()), " ")

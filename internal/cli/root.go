@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -22,13 +23,13 @@ import (
 
 // Run executes a command line and returns the exit code: an error's own if it has one, or else 1.
 func Run(args []string, streams genericiooptions.IOStreams) int {
-	return run(args, streams, kube.ConnectorFor)
+	return run(context.Background(), args, streams, kube.ConnectorFor)
 }
 
-func run(args []string, streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) kube.Connector) int {
+func run(ctx context.Context, args []string, streams genericiooptions.IOStreams, connectorFor func(*genericclioptions.ConfigFlags) kube.Connector) int {
 	root := newRoot(streams, connectorFor)
 	root.SetArgs(args)
-	err := root.Execute()
+	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
 var (
@@ -23,4 +24,6 @@ func TestMain(m *testing.M) {
 	dnsImage = lab.Must(cluster.CoreDNSImage(ctx))
 	lab.Must(0, cluster.ApplyKubeadmCoreDNS(ctx, dnsImage))
 	m.Run()
+	steptest.Require("reissue", "set-common-name", "set-peer-urls", "skip-address-check", "add-init-container", "name-pods", "label-pods",
+		"make-headless", "publish-not-ready", "add-reverse-zones", "move-forward", "add-fallthrough", "replace-stanza")
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
-	"github.com/podptr/podptr/internal/cli/remedy"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // The repository has a newer chart too, which the manual's steps must not bring in.
@@ -29,7 +29,7 @@ func TestWithTheCoreDNSChart(t *testing.T) {
 	lab.WithLookups(t, func() {
 		user.Run(t, shell+blocks[1], "successfully rolled out")
 		user.Run(t, shell+blocks[2])
-		user.AwaitRoute(t, remedy.BuiltIn)
+		user.AwaitRoute(t, clusterdns.RouteBuiltIn)
 		wantTheUsersAnswers(t, lab.KubeDNSIP)
 		if chart, _, _ := strings.Cut(before, "\n"); !strings.HasPrefix(state(), chart+"\n") || !strings.Contains(state(), "GOMEMLIMIT") {
 			t.Errorf("want the chart %s, and GOMEMLIMIT", chart)

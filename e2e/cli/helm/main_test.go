@@ -13,6 +13,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
 const (
@@ -39,6 +40,7 @@ func TestMain(m *testing.M) {
 	lab.Must(lab.Run(ctx, "helm", "install", "coredns", filepath.Join(lab.Root(), testdata, "coredns"), "--namespace=kube-system", "--values="+filepath.Join(lab.Root(), testdata, "own-values.yaml")))
 	lab.Must(0, errors.Join(cluster.AwaitRollout(ctx, "kube-system", "deployment/coredns"), lab.AwaitSteadyDNS(ctx)))
 	m.Run()
+	steptest.Require("override", "upgrade-release", "uninstall-release")
 }
 
 // wantTheUsersAnswers asks a server for the release's stub zone, its hosts entry, which needs its env, and its rewrite.

@@ -83,3 +83,9 @@ func TestTheManualsInstall(t *testing.T) {
 	notes := user.Run(t, lines+" --set 'tolerations[0].operator=Exists'")
 	wantTheUsersAnswers(t, user.Run(t, regexp.MustCompile(`kubectl .* get service .*`).FindString(notes)))
 }
+
+func TestTheChartRefusesAnUpstreamWithoutPods(t *testing.T) {
+	user.Run(t, "kubectl -n kube-system create service clusterip no-pods --tcp=5353 --clusterip=10.96.0.54")
+	t.Cleanup(func() { user.Kubectl(t, "--namespace=kube-system", "delete", "service", "no-pods") })
+	user.Fail(t, "helm install --dry-run=server podptr deploy/chart --set clusterDNS=10.96.0.54", "Service kube-system/no-pods has no pods", "set clusterDNS=none")
+}

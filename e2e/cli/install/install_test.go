@@ -52,6 +52,10 @@ func TestInstall(t *testing.T) {
 		if out := succeeds(t, "status"); strings.Count(out, version.Tag+"   synced") != 2 {
 			t.Error("status does not show two synced replicas")
 		}
+		wantEditWarnings(t, true)
+		user.Podptr(t, "uninstall", "-n", "default").WantFailure("podptr runs behind Service kube-system/kube-dns")
+		user.Podptr(t, "uninstall", "--dry-run").Want(0, "from 0 to 2", "ValidatingAdmissionPolicy coredns-podptr.kube-system")
+		wantSnapshot(t, now)
 	})
 	step(t, "kubeadm addon", func(t *testing.T) {
 		out, err := lab.Run(t.Context(), "kubeadm", "init", "phase", "addon", "coredns", "--kubeconfig="+lab.AdminKubeconfig,
@@ -59,7 +63,21 @@ func TestInstall(t *testing.T) {
 		rig.Check(t, err)
 		t.Log(out)
 		wantServing(t, 2, image)
-		succeeds(t, "status")
+		succeeds(t, "status", "--wait")
+	})
+	step(t, "the warning at edits ends with podptr's ConfigMap", func(t *testing.T) {
+		user.Kubectl(t, inSystem, "delete", "configmap", "coredns-podptr")
+		wantEditWarnings(t, false)
+		succeeds(t, "uninstall")
+		if left := user.Kubectl(t, "get", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--output=name"); left != "" {
+			t.Errorf("uninstall has left:\n%s", left)
+		}
+	})
+	step(t, "and begins again with the next install", func(t *testing.T) {
+		succeeds(t, "install", "--image", image)
+		wantEditWarnings(t, true)
+		user.Kubectl(t, inSystem, "delete", "configmap", "coredns-podptr")
+		wantEditWarnings(t, false)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
@@ -77,5 +78,5 @@ func TestForwardingLoop(t *testing.T) {
 	user.AwaitProblem(t, "loop")
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("/etc/resolv.conf", lab.UpstreamIP).Replace)
 	user.Run(t, "kubectl podptr install --standalone")
-	user.AwaitRoute(t, remedy.Forwarded)
+	user.AwaitRoute(t, clusterdns.RouteForwarded)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/testing/steptest"
 )
 
 const (
@@ -34,6 +35,7 @@ func TestMain(m *testing.M) {
 	image := lab.Must(cluster.CoreDNSImage(ctx))
 	lab.Must(0, errors.Join(cluster.TagImage(ctx, image, user.Image), cluster.TagImage(ctx, image, earlierImage)))
 	m.Run()
+	steptest.Require("name-in-dns-config", "forward-by-patch", "forward-by-block", "take-zones-back", "allow-queries", "delete-manifests", "delete-namespace")
 }
 
 // step runs a subtest that may lose no lookup of cluster DNS. The next step builds on it, so a failure ends this test.

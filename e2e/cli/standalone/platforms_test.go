@@ -9,6 +9,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
@@ -83,7 +84,7 @@ func TestAClusterLikeAKS(t *testing.T) {
 	})
 	step(t, "the forwarded route", func(t *testing.T) {
 		user.Follow(t, user.Run(t, install+" --route forward"), remedy.ForwardByPatch)
-		user.AwaitRoute(t, remedy.Forwarded)
+		user.AwaitRoute(t, clusterdns.RouteForwarded)
 		wantTheUsersAnswers(t, "")
 		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "forwarded"}))
 	})
@@ -92,7 +93,7 @@ func TestAClusterLikeAKS(t *testing.T) {
 		step(t, code, func(t *testing.T) {
 			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
 			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), remedy.ForwardByPatch) })
-			user.AwaitRoute(t, remedy.Forwarded)
+			user.AwaitRoute(t, clusterdns.RouteForwarded)
 		})
 	}
 	step(t, "uninstall", func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/testing/steptest"
 )
@@ -44,7 +45,7 @@ func TestUpgrade(t *testing.T) {
 	user.Kubectl(t, "--namespace=podptr", "scale", "deployment/podptr", "--replicas=3")
 
 	wantKept := func(t *testing.T) {
-		user.AwaitRoute(t, remedy.Forwarded)
+		user.AwaitRoute(t, clusterdns.RouteForwarded)
 		user.Run(t, "kubectl podptr status; kubectl -n podptr get deployment/podptr", "Options: ttl 4", user.Image, " 3/3 ")
 		if now := standaloneAddress(t); now != address {
 			t.Errorf("the address was %s, and is %s", address, now)
@@ -106,12 +107,12 @@ func TestFromManifests(t *testing.T) {
 	step(t, "dnsConfig through the policy", func(t *testing.T) {
 		applyPolicy(t)
 		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db"}))
-		user.AwaitRoute(t, remedy.Direct)
+		user.AwaitRoute(t, clusterdns.RouteDirect)
 	})
 	step(t, "forwarded by a block", func(t *testing.T) {
 		block := "\n" + steptest.Take(t, user.Run(t, "kubectl podptr install --standalone --route forward"), remedy.ForwardByBlock)
 		editKey(t, "kube-system", "coredns", "Corefile", func(text string) string { return text + block })
-		user.AwaitRoute(t, remedy.Forwarded)
+		user.AwaitRoute(t, clusterdns.RouteForwarded)
 		wantTheUsersAnswers(t, "")
 		editKey(t, "kube-system", "coredns", "Corefile", strings.NewReplacer(block, "").Replace)
 		user.AwaitProblem(t, "no-route")

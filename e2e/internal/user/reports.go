@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/remedy"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // The reports are declared here, and not imported from the commands, so that a renamed JSON key fails a test.
@@ -44,7 +44,7 @@ type TestReport struct {
 // A Status is the JSON of "kubectl podptr status".
 type Status struct {
 	Healthy  bool
-	Route    remedy.RouteKind
+	Route    clusterdns.RouteKind
 	Problems []struct{ Code, Cause, Remedy string }
 }
 

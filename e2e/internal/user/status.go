@@ -9,7 +9,7 @@ import (
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/rig"
-	"github.com/podptr/podptr/internal/cli/remedy"
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 )
 
 // AwaitStatus runs status until ok accepts its report.
@@ -28,7 +28,7 @@ func AwaitStatus(t *testing.T, ok func(Status) bool) (status Status) {
 }
 
 // AwaitRoute waits until status passes, with queries on a route.
-func AwaitRoute(t *testing.T, route remedy.RouteKind) {
+func AwaitRoute(t *testing.T, route clusterdns.RouteKind) {
 	t.Helper()
 	AwaitStatus(t, func(s Status) bool { return s.Healthy && s.Route == route })
 }

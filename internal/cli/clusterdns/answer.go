@@ -22,31 +22,27 @@ func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)
 
 // CheckAnswer has a replica of svc, whose Corefile is f, resolve a name that it can know only from the API server.
 func (r Replica) CheckAnswer(ctx context.Context, dial kube.Dialer, svc *corev1.Service, f *corefile.File) error {
-	name := svc.Name + "." + svc.Namespace + ".svc." + f.Domain()
-	addr, _ := netip.ParseAddr(svc.Spec.ClusterIP)
 	switch {
 	case f.HidesServices(): // no Service is sure to have a name
 		return r.expect(ctx, dial, "dns-version."+f.Domain(), dns.TypeTXT, "")
 	case f.PassesOnTo() != nil: // it answers only reverse queries by itself
 		reverse, _ := dns.ReverseAddr(svc.Spec.ClusterIP)
-		return r.expect(ctx, dial, reverse, dns.TypePTR, name)
-	case addr.Is6():
-		return r.expect(ctx, dial, name, dns.TypeAAAA, svc.Spec.ClusterIP)
+		return r.expect(ctx, dial, reverse, dns.TypePTR, serviceName(svc, f.Domain()))
 	}
-	return r.expect(ctx, dial, name, dns.TypeA, svc.Spec.ClusterIP)
+	return r.checkAddress(ctx, dial, svc, f.Domain())
 }
 
-// CheckPassingOn has a standalone's replica, whose Corefile is f, resolve a name that it must get from
-// cluster DNS. It passes if f has no need of cluster DNS, and if that has no pod to ask.
-func (d *Describer) CheckPassingOn(ctx context.Context, r Replica, f *corefile.File) error {
-	theirs := d.Cluster.Corefile()
-	if f.PassesOnTo() == nil || theirs == nil || len(d.Cluster.Ready()) == 0 {
-		return nil
+// checkAddress has the replica resolve the name of svc.
+func (r Replica) checkAddress(ctx context.Context, dial kube.Dialer, svc *corev1.Service, domain string) error {
+	qtype := dns.TypeA
+	if addr, _ := netip.ParseAddr(svc.Spec.ClusterIP); addr.Is6() {
+		qtype = dns.TypeAAAA
 	}
-	if err := r.CheckAnswer(ctx, d.cluster.Dial, d.Cluster.Service, theirs.File); err != nil {
-		return fmt.Errorf("%w, so its queries do not seem to reach cluster DNS at %s", err, d.Cluster.Address())
-	}
-	return nil
+	return r.expect(ctx, dial, serviceName(svc, domain), qtype, svc.Spec.ClusterIP)
+}
+
+func serviceName(svc *corev1.Service, domain string) string {
+	return svc.Name + "." + svc.Namespace + ".svc." + domain
 }
 
 // expect fails unless the answer has the value want or, if that is empty, any record.

@@ -7,34 +7,34 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
-// An Autoscaler sets a Deployment's replicas. The zero Autoscaler is none.
-type Autoscaler struct {
-	Name string
-	// Horizontal tells a HorizontalPodAutoscaler from the Deployment of a cluster-proportional-autoscaler.
-	Horizontal bool
-}
+// An Autoscaler sets a Deployment's replicas. It is a HorizontalPodAutoscaler, or the Deployment of a cluster-proportional-autoscaler.
+type Autoscaler struct{ Name string }
 
 // findAutoscaler returns what scales target. deployments are the Deployments of its namespace.
-func findAutoscaler(ctx context.Context, client kubernetes.Interface, target *appsv1.Deployment, deployments []appsv1.Deployment) (Autoscaler, error) {
+func (l *loader) findAutoscaler(ctx context.Context, target *appsv1.Deployment, deployments []appsv1.Deployment) Part[Autoscaler] {
 	for _, d := range deployments {
 		if Replicas(&d) > 0 && scales(&d, target.Name) {
-			return Autoscaler{Name: d.Name}, nil
+			return presentPart(Autoscaler{Name: d.Name})
 		}
 	}
-	list, err := client.AutoscalingV1().HorizontalPodAutoscalers(target.Namespace).List(ctx, metav1.ListOptions{})
+	list, err := kube.Read(ctx, "list the HorizontalPodAutoscalers of namespace "+target.Namespace, func() (*autoscalingv1.HorizontalPodAutoscalerList, error) {
+		return l.cluster.Client.AutoscalingV1().HorizontalPodAutoscalers(target.Namespace).List(ctx, metav1.ListOptions{})
+	})
 	if err != nil {
-		return Autoscaler{}, fmt.Errorf("looking for autoscalers: %w", err)
+		return partOf(l, Autoscaler{}, err)
 	}
 	for _, hpa := range list.Items {
 		if ref := hpa.Spec.ScaleTargetRef; ref.Kind == "Deployment" && ref.Name == target.Name {
-			return Autoscaler{hpa.Name, true}, nil
+			return presentPart(Autoscaler{Name: hpa.Name})
 		}
 	}
-	return Autoscaler{}, nil
+	return absentPart[Autoscaler](fmt.Errorf("nothing scales Deployment %s", target.Name))
 }
 
 // scales reports whether d is a cluster-proportional-autoscaler for the named Deployment.

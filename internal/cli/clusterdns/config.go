@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
@@ -32,16 +33,22 @@ func FindConfig(pod *corev1.PodSpec) (Config, error) {
 	return configs[0], nil
 }
 
-// readConfig returns the ConfigMap that holds the Corefile of a pod in namespace, and where it is mounted.
-func readConfig(ctx context.Context, client kubernetes.Interface, namespace string, pod *corev1.PodSpec) (config Config, cm *corev1.ConfigMap, err error) {
+// readConfig returns the ConfigMap that holds the Corefile of a pod, and where it is mounted.
+func readConfig(pod *corev1.PodSpec, get func(name string) (*corev1.ConfigMap, error)) (config Config, cm *corev1.ConfigMap, err error) {
 	configs, err := possibleConfigs(pod)
 	for _, config = range configs {
-		cm, err = client.CoreV1().ConfigMaps(namespace).Get(ctx, config.ConfigMap, metav1.GetOptions{})
+		cm, err = get(config.ConfigMap)
 		if err == nil && cm.Data[config.Key] != "" || err != nil && !apierrors.IsNotFound(err) {
 			break
 		}
 	}
 	return config, cm, err
+}
+
+func getConfigMap(ctx context.Context, client kubernetes.Interface, namespace, name string) (*corev1.ConfigMap, error) {
+	return kube.Read(ctx, "read ConfigMap "+namespace+"/"+name, func() (*corev1.ConfigMap, error) {
+		return client.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	})
 }
 
 func possibleConfigs(pod *corev1.PodSpec) ([]Config, error) {

@@ -9,93 +9,90 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/kube/access"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/podstatus"
 )
 
-// This file has the reads that only some commands need.
+// This file has the reads of a Scope with Health.
 
-const (
-	// sampleSize pods are enough to see which reverse zones a cluster's pods are in.
-	sampleSize = 500
-	// reloadLogLines is how far back the outcome of the last reload is looked for.
-	reloadLogLines = 5000
-)
+// reloadLogLines is how far back the outcome of the last reload is looked for.
+const reloadLogLines = 5000
 
-var toRunPodptr = []access.Permission{
-	{Verbs: "list watch", Resource: "pods", Everywhere: true},
-	{Verbs: "list watch", Resource: "services", Everywhere: true},
-}
-
-// readAccount adds the rights that the ServiceAccount of s would lack for podptr.
-func (d *Describer) readAccount(ctx context.Context, s *Server) {
-	if s != nil && s.Deployment != nil {
-		account := cmp.Or(s.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
-		s.AccountLacks, s.AccountErr = access.AccountLacks(ctx, d.cluster.Client, s.Service.Namespace, account, toRunPodptr)
+// examine asks each replica of cluster DNS and of the subject a question, and finds out why any is not ready.
+func (l *loader) examine(ctx context.Context) {
+	subject, found := l.Subject().Get()
+	if cluster, ok := l.ClusterDNS.Get(); ok && cluster != subject {
+		l.examineReplicas(ctx, cluster)
+	}
+	if !found {
+		return
+	}
+	l.examineReplicas(ctx, subject)
+	// A standalone cannot be blamed for what cluster DNS should answer, and does not.
+	if subject.IsStandalone() && (l.ClusterDNS.Value().Serves() || l.HasNoDNSPods()) {
+		eachReplica(subject.Ready(), func(o *Observation) {
+			if o.Corefile != nil && o.WrongAnswer == nil {
+				o.WrongAnswer = onlyWrongAnswer(NewProber(l.cluster, l.Snapshot).CheckUpstream(ctx, o.Replica, subject.Service, o.Corefile))
+			}
+		})
+	}
+	if f := subject.Corefile(); f != nil {
+		missing, err := MissingObjects(ctx, l.cluster.Client, f.File)
+		subject.MissingObjects = missing
+		l.note(err)
 	}
 }
 
-// SamplePods adds more pods' addresses to cluster DNS, for a Corefile that is to serve their reverse zones.
-func (d *Describer) SamplePods(ctx context.Context) error {
-	s := d.Cluster
-	if s == nil || s.Deployment == nil {
-		return nil
-	}
-	page, err := d.cluster.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: sampleSize})
-	if apierrors.IsForbidden(err) { // a user who may only uninstall
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("listing pods: %w", err)
-	}
-	for _, pod := range page.Items {
-		s.Addresses = append(s.Addresses, OwnAddresses(&pod)...)
+func (l *loader) examineReplicas(ctx context.Context, s *Server) {
+	eachReplica(s.Replicas, func(o *Observation) {
+		if o.Metrics.FailedReloads > 0 {
+			o.FailedReload = l.lastReloadFailure(ctx, o)
+		}
+		if !o.Ready() {
+			o.NotReady = cmp.Or(podstatus.Diagnose(ctx, l.cluster.Client, o.Pod), fmt.Errorf("pod %s is not ready", o.Pod.Name))
+		} else if o.Corefile != nil {
+			o.WrongAnswer = onlyWrongAnswer(o.CheckAnswer(ctx, l.cluster.Dial, s.Service, o.Corefile))
+		}
+	})
+}
+
+// onlyWrongAnswer drops the failure to ask at all, which the replica's metrics report already.
+func onlyWrongAnswer(err error) error {
+	if IsWrongAnswer(err) {
+		return err
 	}
 	return nil
 }
 
-// Examine asks each replica of s a question, finds out why any is not ready, and reads the network policies around them.
-func (d *Describer) Examine(ctx context.Context, s *Server) {
-	client := d.cluster.Client
-	eachReplica(s.Replicas, func(o *Observation) {
-		if o.Metrics.FailedReloads > 0 {
-			o.FailedReload = d.lastReloadFailure(ctx, o)
-		}
-		if !o.Ready() {
-			o.NotReady = cmp.Or(podstatus.Diagnose(ctx, client, o.Pod), fmt.Errorf("pod %s is not ready", o.Pod.Name))
-		} else if o.Corefile != nil {
-			if err := o.CheckAnswer(ctx, d.cluster.Dial, s.Service, o.Corefile); IsWrongAnswer(err) {
-				o.WrongAnswer = err
-			}
-		}
-	})
-	// A standalone cannot be blamed for what cluster DNS does not answer itself.
-	if s.IsStandalone() && slices.ContainsFunc(d.Cluster.Ready(), func(o *Observation) bool { return o.WrongAnswer == nil }) {
-		eachReplica(s.Ready(), func(o *Observation) {
-			if o.Corefile != nil && o.WrongAnswer == nil {
-				if err := d.CheckPassingOn(ctx, o.Replica, o.Corefile); IsWrongAnswer(err) {
-					o.WrongAnswer = err
-				}
-			}
-		})
-	}
-	d.ReadPolicies(ctx, s)
+// Serves reports whether some replica is ready, and was not seen to answer wrongly. It accepts nil.
+func (s *Server) Serves() bool {
+	return slices.ContainsFunc(s.Ready(), func(o *Observation) bool { return o.WrongAnswer == nil })
 }
 
-// ReadPolicies sets s.Policies, unless the user may not list them.
-func (d *Describer) ReadPolicies(ctx context.Context, s *Server) {
-	if list, err := d.cluster.Client.NetworkingV1().NetworkPolicies(s.Service.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
-		s.Policies = list.Items
-	}
+func (l *loader) listPolicies(ctx context.Context, s *Server) Part[[]networkingv1.NetworkPolicy] {
+	policies, err := kube.Read(ctx, "list the NetworkPolicies of namespace "+s.Service.Namespace, func() ([]networkingv1.NetworkPolicy, error) {
+		list, err := l.cluster.Client.NetworkingV1().NetworkPolicies(s.Service.Namespace).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	})
+	return partOf(l, policies, err)
 }
 
 // lastReloadFailure goes by the log, since the metric does not show whether a later reload succeeded.
-func (d *Describer) lastReloadFailure(ctx context.Context, o *Observation) string {
+func (l *loader) lastReloadFailure(ctx context.Context, o *Observation) string {
 	options := &corev1.PodLogOptions{Container: o.Container().Name, TailLines: new(int64(reloadLogLines))}
-	log, _ := d.cluster.Client.CoreV1().Pods(o.Pod.Namespace).GetLogs(o.Pod.Name, options).DoRaw(ctx) // without it, nothing is known
+	log, err := kube.Read(ctx, "read the log of pod "+o.Pod.Name+", in which a reload has failed", func() ([]byte, error) {
+		return l.cluster.Client.CoreV1().Pods(o.Pod.Namespace).GetLogs(o.Pod.Name, options).DoRaw(ctx)
+	})
+	l.note(err)
 	for _, line := range slices.Backward(strings.Split(string(log), "\n")) {
 		var record struct{ Msg string } // under -log-format json
 		if json.Unmarshal([]byte(line), &record) == nil {
@@ -111,20 +108,25 @@ func (d *Describer) lastReloadFailure(ctx context.Context, o *Observation) strin
 	return ""
 }
 
-// MissingObjects returns the namespaces and Services that podptr's options in f name, and that do not exist.
-// Where the namespace is missing, Service is empty. What the user may not read is taken to exist.
-func (d *Describer) MissingObjects(ctx context.Context, f *corefile.File) (missing []corefile.Reference) {
-	core := d.cluster.Client.CoreV1()
+// MissingObjects returns the namespaces and Services that podptr's options in f name, and that are known not to exist.
+// Where the namespace is missing, Service is empty. The error is that of a lookup that could not be made.
+func MissingObjects(ctx context.Context, client kubernetes.Interface, f *corefile.File) (missing []corefile.Reference, failure error) {
 	for _, ref := range f.References() {
-		_, err := core.Namespaces().Get(ctx, ref.Namespace, metav1.GetOptions{})
+		_, err := kube.Read(ctx, "read namespace "+ref.Namespace, func() (*corev1.Namespace, error) {
+			return client.CoreV1().Namespaces().Get(ctx, ref.Namespace, metav1.GetOptions{})
+		})
 		if apierrors.IsNotFound(err) {
 			ref.Service = ""
-		} else if ref.Service != "" {
-			_, err = core.Services(ref.Namespace).Get(ctx, ref.Service, metav1.GetOptions{})
+		} else if ref.Service != "" && (err == nil || apierrors.IsForbidden(err)) {
+			_, err = kube.Read(ctx, "read Service "+ref.Namespace+"/"+ref.Service, func() (*corev1.Service, error) {
+				return client.CoreV1().Services(ref.Namespace).Get(ctx, ref.Service, metav1.GetOptions{})
+			})
 		}
 		if apierrors.IsNotFound(err) {
 			missing = append(missing, ref)
+		} else {
+			failure = cmp.Or(failure, err)
 		}
 	}
-	return missing
+	return missing, failure
 }

@@ -7,8 +7,6 @@ import (
 	"net"
 	"slices"
 
-	"github.com/miekg/dns"
-
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/scrape"
@@ -18,13 +16,12 @@ const defaultMetricsPort = 9153
 
 // Metrics is what a replica reports about itself.
 type Metrics struct {
-	Version       string   // of CoreDNS
-	Revision      string   // podptr's release tag, or a commit in other builds
-	Plugins       []string // those that are enabled and handle queries
-	FailedReloads int      // since the process began
-	Queries       int      // since the process began
-	Probes        int      // those of them that have probeType
-	Podptr        bool     // whether podptr is enabled; if not, the rest is zero
+	Version       string         // of CoreDNS
+	Revision      string         // podptr's release tag, or a commit in other builds
+	Plugins       []string       // those that are enabled and handle queries
+	FailedReloads int            // since the process began
+	Queries       map[string]int // since the process began, by type
+	Podptr        bool           // whether podptr is enabled; if not, the rest is zero
 	Synced        bool
 	WatchHealthy  bool
 	Members       int
@@ -39,7 +36,7 @@ func (r Replica) Metrics(ctx context.Context, dial kube.Dialer, f *corefile.File
 	if err != nil {
 		return Metrics{}, fmt.Errorf("reading the metrics of pod %s: %w", r.Pod.Name, err)
 	}
-	var m Metrics
+	m := Metrics{Queries: map[string]int{}}
 	for _, sample := range page.Named("coredns_build_info") {
 		m.Version, m.Revision = string(sample.Metric["version"]), string(sample.Metric["revision"])
 	}
@@ -50,10 +47,7 @@ func (r Replica) Metrics(ctx context.Context, dial kube.Dialer, f *corefile.File
 		m.FailedReloads = int(sample.Value)
 	}
 	for _, sample := range page.Named("coredns_dns_requests_total") {
-		m.Queries += int(sample.Value)
-		if string(sample.Metric["type"]) == dns.TypeToString[probeType] {
-			m.Probes += int(sample.Value)
-		}
+		m.Queries[string(sample.Metric["type"])] += int(sample.Value)
 	}
 	if m.Podptr = slices.Contains(m.Plugins, "podptr"); !m.Podptr {
 		return m, nil

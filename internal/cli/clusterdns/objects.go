@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // defaultReplicas is kubeadm's number, for when the original is at 0 and nothing recorded what it had.
@@ -84,7 +86,9 @@ func (s *Objects) OriginalIsSetAside() bool {
 
 // ReadObjects reads the state behind svc, which is nil for a standalone that has no Service yet.
 func ReadObjects(ctx context.Context, client kubernetes.Interface, namespace string, svc *corev1.Service) (*Objects, error) {
-	list, err := client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+	list, err := kube.Read(ctx, "list the Deployments of namespace "+namespace, func() (*appsv1.DeploymentList, error) {
+		return client.AppsV1().Deployments(namespace).List(ctx, metav1.ListOptions{})
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +100,7 @@ func ReadObjects(ctx context.Context, client kubernetes.Interface, namespace str
 		}
 	}
 
-	if cm, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, s.Name, metav1.GetOptions{}); err == nil {
+	if cm, err := getConfigMap(ctx, client, namespace, s.Name); err == nil {
 		s.ConfigMap = cm
 		if s.record, err = readRecord("ConfigMap", &cm.ObjectMeta); err != nil {
 			return nil, err

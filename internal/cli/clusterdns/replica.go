@@ -3,13 +3,14 @@ package clusterdns
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // Replica is one pod of cluster DNS.
@@ -33,9 +34,9 @@ func (r Replica) Ready() bool {
 // ListReplicas returns the replicas behind svc by name, ready or not, without those
 // that are terminating or finished.
 func ListReplicas(ctx context.Context, client kubernetes.Interface, svc *corev1.Service) ([]Replica, error) {
-	pods, err := client.CoreV1().Pods(svc.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.FormatLabels(svc.Spec.Selector)})
+	pods, err := listPodsBehind(ctx, client, svc)
 	if err != nil {
-		return nil, fmt.Errorf("listing the cluster DNS pods: %w", err)
+		return nil, err
 	}
 	var replicas []Replica
 	for i := range pods.Items {
@@ -46,4 +47,10 @@ func ListReplicas(ctx context.Context, client kubernetes.Interface, svc *corev1.
 	}
 	slices.SortFunc(replicas, func(a, b Replica) int { return cmp.Compare(a.Pod.Name, b.Pod.Name) })
 	return replicas, nil
+}
+
+func listPodsBehind(ctx context.Context, client kubernetes.Interface, svc *corev1.Service) (*corev1.PodList, error) {
+	return kube.Read(ctx, "list the pods of Service "+svc.Namespace+"/"+svc.Name, func() (*corev1.PodList, error) {
+		return client.CoreV1().Pods(svc.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labels.FormatLabels(svc.Spec.Selector)})
+	})
 }

@@ -2,45 +2,53 @@ package clusterdns
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
-	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
-// ParallelRequests to replicas spare the API server in clusters that have many.
-const ParallelRequests = 8
+// A Mode says how a DNS server has podptr.
+type Mode int
 
-// A Server is a DNS Service and what stands behind it. Those of its methods that say so accept nil, for one that is unknown.
+// The modes.
+const (
+	UnknownMode Mode = iota // too little could be read to tell
+	NoPodptr
+	Replacement // the Deployment that install has put in place of the original CoreDNS
+	BuiltIn     // cluster DNS has podptr's image or its stanza, by Helm or by hand
+	Standalone  // a Service of its own, beside cluster DNS
+)
+
+// A Server is a DNS Service and what stands behind it. Those of its methods that say so accept nil.
 type Server struct {
 	Service  *corev1.Service
+	Mode     Mode
+	Owner    Owner
 	Replicas []*Observation
-	// Objects is nil if ObjectsErr says why they cannot be read.
-	Objects    *Objects
-	ObjectsErr error
+	// Objects are also unknown if this release cannot understand them.
+	Objects Part[*Objects]
 	// Deployment runs its pods: the one that install made, or else the original. It may be nil.
 	Deployment *appsv1.Deployment
 	// OriginalSource and OwnSource are those of Objects.Original and of the Deployment that podptr has, or nil without those.
 	OriginalSource, OwnSource *Source
 	Custom                    *CustomFile // nil if there is none
-	// Autoscaler scales the original Deployment, unless it is zero.
-	Autoscaler    Autoscaler
-	AutoscalerErr error
-	// Addresses are some pods': the replicas', and more after [Describer.SamplePods].
-	Addresses []netip.Addr
-	// AccountLacks lists the rights that podptr needs, and that its ServiceAccount lacks.
-	AccountLacks []string
-	AccountErr   error
-	// Policies are those of its namespace. They are set by [Describer.Examine].
-	Policies []networkingv1.NetworkPolicy
+
+	// These are read only where there is an original Deployment.
+	// Autoscaler scales that Deployment. AccountLacks lists the rights that podptr needs, and that its ServiceAccount lacks.
+	Autoscaler   Part[Autoscaler]
+	AccountLacks Part[[]string]
+
+	// These depend on the [Scope].
+	// Policies are those of its namespace. MissingObjects are named in podptr's options, and known not to exist.
+	Policies       Part[[]networkingv1.NetworkPolicy]
+	MissingObjects []corefile.Reference
 }
 
 // An Observation is what could be learnt about one replica.
@@ -50,56 +58,47 @@ type Observation struct {
 	Metrics    Metrics
 	MetricsErr error
 
-	// These are set by [Describer.Examine].
+	// These are set only for a [Scope] with Health.
 	NotReady     error  // why not, if the pod is not ready
 	WrongAnswer  error  // if it is ready but of no use
 	FailedReload string // the log's line, if the last reload failed
 }
 
-func (d *Describer) describe(ctx context.Context, svc *corev1.Service) (*Server, error) {
-	client := d.cluster.Client
-	replicas, err := ListReplicas(ctx, client, svc)
-	if err != nil {
-		return nil, err
+// classify sets Mode and Owner, once all else has been read.
+func (s *Server) classify() {
+	anyReplica := func(match func(*Observation) bool) bool { return slices.ContainsFunc(s.Replicas, match) }
+	fromInstall := MadeByInstall(s.Service) || s.Objects.Value().Installed() || anyReplica(func(o *Observation) bool { return MadeByInstall(o.Pod) })
+	switch {
+	case IsStandalone(s.Service):
+		s.Mode = Standalone
+	case fromInstall:
+		s.Mode = Replacement
+	case anyReplica((*Observation).showsPodptr):
+		s.Mode = BuiltIn
+	case s.Objects.Unknown(), anyReplica(func(o *Observation) bool { return o.MetricsErr != nil && o.Unknown() }):
+		s.Mode = UnknownMode
+	default:
+		s.Mode = NoPodptr
 	}
-	s, files := &Server{Service: svc}, mounts.NewReader(client.CoreV1(), svc.Namespace)
-	read := func(pod *corev1.PodSpec) *Source {
-		source := ReadSource(ctx, client, svc, pod)
-		source.ReadImports(ctx, files)
-		return source
-	}
-	for _, r := range replicas {
-		if r.Pod.Labels[LabelRole] != RoleTrial {
-			s.Replicas, s.Addresses = append(s.Replicas, &Observation{Replica: r, Source: read(&r.Pod.Spec)}), append(s.Addresses, OwnAddresses(r.Pod)...)
-		}
-	}
-	eachReplica(s.Replicas, func(o *Observation) { o.Metrics, o.MetricsErr = o.Replica.Metrics(ctx, d.cluster.Dial, o.Corefile) })
 
-	if s.Objects, s.ObjectsErr = ReadObjects(ctx, client, svc.Namespace, svc); s.ObjectsErr == nil {
-		if s.Deployment = s.Objects.Deployment; IsStandalone(svc) {
-			s.Deployment = cmp.Or(s.Deployment, s.Objects.firstBehindService())
-		}
-		if s.Deployment != nil {
-			s.OwnSource = read(&s.Deployment.Spec.Template.Spec)
-		}
-		if original := s.Objects.Original; original != nil {
-			s.Deployment, s.OriginalSource = cmp.Or(s.Deployment, original), read(&original.Spec.Template.Spec)
-			s.Autoscaler, s.AutoscalerErr = findAutoscaler(ctx, client, original, s.Objects.Deployments)
-		}
+	if s.Deployment != nil {
+		s.Owner = OwnerOf(s.Deployment)
+	} else { // a DaemonSet, as on OpenShift
+		s.Owner = OwnerOf(s.Service)
 	}
-	s.Custom = s.Source().findCustomFile(ctx, files)
-	d.Servers = append(d.Servers, s)
-	return s, nil
+	if source := s.Source(); source != nil {
+		s.Owner = cmp.Or(s.Owner, OwnerOf(source.Object))
+	}
+	if fromInstall && s.Owner.Kind != GitOps {
+		s.Owner = Owner{Kind: Install, Name: "install"}
+	}
+	s.Owner.FromInstall = fromInstall
 }
 
-// eachReplica calls visit for several replicas at a time.
-func eachReplica(replicas []*Observation, visit func(*Observation)) {
-	var group errgroup.Group
-	group.SetLimit(ParallelRequests)
-	for _, o := range replicas {
-		group.Go(func() error { visit(o); return nil })
-	}
-	_ = group.Wait() // none fails
+// showsPodptr reports whether anybody has begun to give the replica podptr.
+func (o *Observation) showsPodptr() bool {
+	runs, _ := o.RunsPodptr()
+	return runs || o.RunsOurImage() || o.Corefile != nil && o.Corefile.HasPodptr()
 }
 
 // RunsOurImage is false if the image is another build of CoreDNS, or if that cannot be told.
@@ -119,8 +118,8 @@ func (s *Server) String() string { return s.Service.Namespace + "/" + s.Service.
 // Address is the one for a resolv.conf or the forward plugin.
 func (s *Server) Address() string { return s.Service.Spec.ClusterIP }
 
-// IsStandalone reports whether s runs beside cluster DNS.
-func (s *Server) IsStandalone() bool { return IsStandalone(s.Service) }
+// IsStandalone reports whether s runs beside cluster DNS. It accepts nil.
+func (s *Server) IsStandalone() bool { return s != nil && s.Mode == Standalone }
 
 // Is reports whether one of servers, which are written as for [Addresses], is s. It accepts nil.
 func (s *Server) Is(servers ...string) bool {
@@ -140,11 +139,17 @@ func (s *Server) HasPodptr() bool {
 	return s != nil && (s.IsStandalone() || slices.ContainsFunc(s.Replicas, func(o *Observation) bool { runs, _ := o.RunsPodptr(); return runs }))
 }
 
-// MeantToHavePodptr reports whether anybody has begun to give s podptr.
-func (s *Server) MeantToHavePodptr() bool {
-	return s.HasPodptr() || s.MadeByInstall() || slices.ContainsFunc(s.Replicas, func(o *Observation) bool {
-		return o.RunsOurImage() || o.Corefile != nil && o.Corefile.HasPodptr()
-	})
+// ShouldHavePodptr reports whether anybody is seen to have begun to give s podptr. It accepts nil.
+func (s *Server) ShouldHavePodptr() bool {
+	return s != nil && s.Mode != NoPodptr && s.Mode != UnknownMode
+}
+
+// PodAddresses returns those of the replicas.
+func (s *Server) PodAddresses() (addrs []netip.Addr) {
+	for _, o := range s.Replicas {
+		addrs = append(addrs, OwnAddresses(o.Pod)...)
+	}
+	return addrs
 }
 
 // Source returns the configuration that stands for the server's, or nil if none can be read. That of replicas which get
@@ -177,21 +182,35 @@ func (s *Server) Corefile() *corefile.Whole {
 	return nil
 }
 
-// Manager returns what would revert a change to the server's Corefile, as far as can be seen.
-func (s *Server) Manager() (m Manager) {
-	if s.Deployment != nil {
-		m = ManagerOf(s.Deployment)
-	} else { // a DaemonSet, as on OpenShift
-		m = ManagerOf(s.Service)
+// WhyUnknown returns the read that keeps the commands from knowing the server's objects or its Corefile, or nil.
+func (s *Server) WhyUnknown() error {
+	if s.Objects.Unknown() {
+		return s.Objects.Why()
 	}
-	if source := s.Source(); source != nil {
-		m = cmp.Or(m, ManagerOf(source.Object))
+	for _, o := range s.Replicas {
+		if o.Unknown() {
+			return o.Err
+		}
 	}
-	return m
+	return nil
 }
 
-// MadeByInstall reports whether the server has objects or pods that the install command made. It accepts nil.
-func (s *Server) MadeByInstall() bool {
-	return s != nil && (MadeByInstall(s.Service) || s.Objects.Installed() ||
-		slices.ContainsFunc(s.Replicas, func(o *Observation) bool { return MadeByInstall(o.Pod) }))
+// WhyCorefileUnknown returns the read that hides the server's Corefile, or a file which that imports. It is nil if none does.
+func (s *Server) WhyCorefileUnknown() error {
+	if len(s.Replicas) == 0 && s.Objects.Unknown() {
+		return s.Objects.Why()
+	}
+	sources := []*Source{cmp.Or(s.OwnSource, s.OriginalSource)}
+	for _, o := range s.Replicas {
+		sources = append(sources, o.Source)
+	}
+	for _, source := range sources {
+		if source == nil {
+			continue
+		}
+		if i := slices.IndexFunc(source.errs(), apierrors.IsForbidden); i >= 0 {
+			return source.errs()[i]
+		}
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
@@ -35,14 +36,58 @@ type Source struct {
 
 // ReadSource follows a pod behind svc to its Corefile, and leaves out the imports.
 func ReadSource(ctx context.Context, client kubernetes.Interface, svc *corev1.Service, pod *corev1.PodSpec) *Source {
+	return newSource(svc, pod, func(name string) (*corev1.ConfigMap, error) { return getConfigMap(ctx, client, svc.Namespace, name) })
+}
+
+func newSource(svc *corev1.Service, pod *corev1.PodSpec, get func(configMap string) (*corev1.ConfigMap, error)) *Source {
 	s := &Source{Spec: pod, Port: DNSPort(svc, pod)}
-	config, cm, err := readConfig(ctx, client, svc.Namespace, pod)
+	config, cm, err := readConfig(pod, get)
 	if s.Config, s.Err = config, err; err == nil {
 		s.Object = cm
 		s.Corefile, s.Err = config.Parse(cm, s.Port)
 		s.unparsable = s.Err != nil && !errors.As(s.Err, new(corefile.DomainError))
 	}
 	return s
+}
+
+// A sourceReader reads the sources of one Service's pods, with their imports. It fetches each Corefile once, so that all pods are judged by the same text.
+type sourceReader struct {
+	loader     *loader
+	service    *corev1.Service
+	files      *mounts.Reader
+	configMaps map[string]Part[*corev1.ConfigMap]
+}
+
+func newSourceReader(l *loader, svc *corev1.Service) *sourceReader {
+	return &sourceReader{l, svc, mounts.NewReader(l.cluster.Client.CoreV1(), svc.Namespace), map[string]Part[*corev1.ConfigMap]{}}
+}
+
+func (r *sourceReader) read(ctx context.Context, pod *corev1.PodSpec) *Source {
+	source := newSource(r.service, pod, func(name string) (*corev1.ConfigMap, error) {
+		if _, fetched := r.configMaps[name]; !fetched {
+			cm, err := getConfigMap(ctx, r.loader.cluster.Client, r.service.Namespace, name)
+			r.configMaps[name] = partOf(r.loader, cm, err)
+		}
+		return r.configMaps[name].Value(), r.configMaps[name].Why()
+	})
+	source.readImports(ctx, r.files)
+	for _, err := range source.errs() {
+		r.loader.note(err)
+	}
+	return source
+}
+
+// errs returns why the Corefile, or any file that it imports, was not read.
+func (s *Source) errs() []error {
+	if s.Whole == nil {
+		return []error{s.WholeErr}
+	}
+	return s.Whole.Unread
+}
+
+// Unknown reports whether the Corefile's ConfigMap may well exist, but could not be read.
+func (s *Source) Unknown() bool {
+	return errors.As(s.Err, new(*kube.ReadError)) && !apierrors.IsNotFound(s.Err)
 }
 
 // Parse reads the Corefile in cm, as cluster DNS on the given port.
@@ -74,8 +119,8 @@ func (s *Source) EditedAt() (latest time.Time) {
 	return latest
 }
 
-// ReadImports sets Whole, from ConfigMaps and Secrets. The reader must be for the pod's namespace.
-func (s *Source) ReadImports(ctx context.Context, files *mounts.Reader) {
+// readImports sets Whole, from ConfigMaps and Secrets. The reader must be for the pod's namespace.
+func (s *Source) readImports(ctx context.Context, files *mounts.Reader) {
 	if s.Object == nil {
 		s.WholeErr = s.Err
 		return

@@ -24,7 +24,7 @@ that gets no queries, and then rolled out. A failure, a time-out or Ctrl-C undoe
 other is replaced. --unset takes an option's name, or a whole line to remove just those
 items. Every --unset comes before every --set.
 
-` + dnscmd.WhereHelp,
+` + dnscmd.SelectionHelp,
 		Example: `  # Also name the members of Service etcd in namespace db as *.etcd.db.svc
   kubectl podptr configure --set 'alias svc db/etcd'
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/coredns/coredns/plugin"
 	"github.com/miekg/dns"
+
+	"github.com/podptr/podptr/internal/arpa"
 )
 
 // A Route says which server block and plugin take a query.
@@ -17,7 +19,7 @@ type Route struct {
 	Block, Zone string
 	// Main is set if the block is the one that serves the cluster domain.
 	Main bool
-	// Plugin is the first that keeps the query from the plugins behind it: podptr, template, hosts,
+	// Plugin is the one whose answer comes first: template, hosts, podptr,
 	// kubernetes or forward. It is empty for any other, or none.
 	Plugin string
 	// Upstreams are where forward sends the query.
@@ -27,6 +29,10 @@ type Route struct {
 	// Origin is the imported file that has the plugin, or else the block, or "".
 	Origin string
 }
+
+// precedence is the order in which plugins have their say. podptr stands before template and hosts in the
+// chain, but yields to their entries. A test in cmd/coredns holds this against the real plugins.
+var precedence = []string{"template", "hosts", "podptr", "kubernetes", "forward"}
 
 // KnowsPods reports whether the query reaches a plugin that can answer for a pod.
 func (r Route) KnowsPods() bool { return r.Plugin == "podptr" || r.Plugin == "kubernetes" }
@@ -53,9 +59,9 @@ func (w *Whole) route(name, qtype string) Route {
 			r.Filters = append(r.Filters, filter)
 		}
 	}
-	for _, directive := range []string{"podptr", "template", "hosts", "kubernetes", "forward"} { // the order of the chain
+	for _, directive := range precedence {
 		for _, s := range b.directives {
-			if s.name() == directive && b.takes(s, name, qtype) {
+			if s.name() == directive && w.takes(b, s, name, qtype) {
 				r.Plugin, r.Origin = directive, w.origin(s)
 				if directive == "forward" {
 					r.Upstreams = s.args()[1:]
@@ -96,8 +102,8 @@ func (w *Whole) Forwardings() (all []Forwarding) {
 	return all
 }
 
-// takes reports whether the directive s answers a query about a pod, rightly or not, or sends it elsewhere.
-func (b *block) takes(s *statement, name, qtype string) bool {
+// takes reports whether the directive s of block b answers a query about a pod, rightly or not, or sends it elsewhere.
+func (f *File) takes(b *block, s *statement, name, qtype string) bool {
 	args := s.args()
 	inZones := func(zones []string) bool {
 		return plugin.Zones(plugin.OriginsFromArgsOrServerBlock(zones, b.zones)).Matches(name) != ""
@@ -109,7 +115,9 @@ func (b *block) takes(s *statement, name, qtype string) bool {
 	}
 	switch s.name() {
 	case "podptr":
-		return qtype == "PTR"
+		addr, isAddr := arpa.ParseAddr(name)
+		options, err := f.optionsOf(s) // a stanza that does not parse is not the one that runs
+		return qtype == "PTR" && isAddr && (err != nil || options.Ranges.Serves(addr))
 	case "template": // CLASS TYPE [ZONE...]
 		return len(args) >= 2 && (args[1] == qtype || args[1] == "ANY") && inZones(args[2:]) &&
 			(!option("fallthrough") || templateMatches(s, name))

@@ -42,13 +42,15 @@ func (f *File) WithStanza(text string) (*File, error) {
 	return e.result()
 }
 
-// DiffersOnlyInOptions reports whether f is other, but for its podptr stanza and for blank space.
-func (f *File) DiffersOnlyInOptions(other *File) bool {
-	if !f.HasPodptr() {
-		return false
+// WithoutOptions returns the text of f with a bare podptr stanza, and one space between all words.
+// Two files for which it is the same differ only in podptr's options and in blank space.
+func (f *File) WithoutOptions() string {
+	if f.HasPodptr() {
+		if bare, err := f.WithStanza("podptr"); err == nil {
+			f = bare
+		}
 	}
-	same, err := f.WithStanza(other.Stanza())
-	return err == nil && slices.Equal(strings.Fields(same.src), strings.Fields(other.src))
+	return strings.Join(strings.Fields(f.src), " ")
 }
 
 // ReverseSpecials describes each directive that may give addresses in a range other answers than a plain CoreDNS would.
@@ -83,4 +85,16 @@ func (w *Whole) ReverseSpecials(pods netip.Prefix) (specials []string) {
 		}
 	}
 	return sortedSet(specials)
+}
+
+// ListsForwarder reports whether podptr takes the pods of a namespace for forwarders. Options that cannot be read are not blamed.
+func (f *File) ListsForwarder(namespace string) bool {
+	options, err := f.PodptrOptions(netip.Addr{})
+	return err != nil || slices.Contains(options.Forwarders, namespace)
+}
+
+// WithForwarder returns the option that adds a namespace to podptr's forwarders, and keeps the default ones.
+func (f *File) WithForwarder(namespace string) Option {
+	options, _ := f.PodptrOptions(netip.Addr{}) // without them, there are no others to keep
+	return NewOption(slices.Concat([]string{"forwarders"}, options.Forwarders, []string{namespace})...)
 }

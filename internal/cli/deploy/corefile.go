@@ -2,39 +2,56 @@ package deploy
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"errors"
-	"net/netip"
+	"io/fs"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podptr/podptr/deploy/standalone"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
 
-// releasedCorefile is what the release of that name gave a standalone.
+// unhashedCorefiles are those of the releases that stored no hash with a standalone's Corefile.
 //
-//go:embed corefiles/v1.15.0-podptr.2
-var releasedCorefile string
+//go:embed corefiles
+var unhashedCorefiles embed.FS
 
 const standalonePort = 53
 
-// standaloneCorefile returns the Corefile for a standalone that has present, which is nil for a new one.
-// An unedited one gives way to this release's, with its options. An edited one stays.
+// An Upstream is where a standalone sends the queries that it does not answer itself.
+type Upstream struct {
+	// ClusterDNS is the address of cluster DNS, or empty for the node's resolvers.
+	ClusterDNS string
+	// Namespace is where cluster DNS runs, or empty if that is unknown.
+	Namespace string
+}
+
+// upstreamOf returns the first one of a standalone's Corefile.
+func upstreamOf(f *corefile.File) Upstream {
+	if servers := f.PassesOnTo(); len(servers) > 0 {
+		return Upstream{ClusterDNS: servers[0]}
+	}
+	return Upstream{}
+}
+
+// standaloneCorefile returns this release's Corefile, with the options of present, which is nil for a new standalone.
 func standaloneCorefile(present *corefile.File, o StandaloneOptions) (*corefile.File, error) {
 	if present != nil {
-		o.Domain = strings.TrimSuffix(present.Domain(), ".")
-		passesOnTo := append(present.PassesOnTo(), "")[0]
-		if !isUnedited(present, o.Domain, passesOnTo) {
-			return present, nil
-		}
-		o.ClusterDNS = cmp.Or(o.ClusterDNS, passesOnTo)
+		o.Domain, o.Upstream = strings.TrimSuffix(present.Domain(), "."), cmp.Or(o.Upstream, new(upstreamOf(present)))
 	}
 	if o.Domain == "" {
 		return nil, errors.New("the cluster domain cannot be read from cluster DNS; give it with --cluster-domain, as in --cluster-domain " + clusterdns.DefaultDomain)
 	}
-	f, err := parseFor(currentCorefile(o.ClusterDNS), o.Domain)
+	upstream, name := ptr.Deref(o.Upstream, Upstream{}), "Corefile"
+	if upstream.ClusterDNS != "" {
+		name += ".cluster-dns"
+	}
+	f, err := fillIn(standalone.Files, name, o.Domain, upstream)
 	if err == nil && present != nil {
 		f, err = f.WithStanza(present.Stanza())
 	}
@@ -46,29 +63,56 @@ func standaloneCorefile(present *corefile.File, o StandaloneOptions) (*corefile.
 	if f, err = f.Edit(edits); err != nil {
 		return nil, err
 	}
-	if options, err := f.PodptrOptions(netip.Addr{}); err == nil && o.DNSNamespace != "" && !slices.Contains(options.Forwarders, o.DNSNamespace) {
-		return f.Set(corefile.NewOption(slices.Concat([]string{"forwarders"}, options.Forwarders, []string{o.DNSNamespace})...))
+	if upstream.Namespace == "" || f.ListsForwarder(upstream.Namespace) {
+		return f, nil
 	}
-	return f, nil
+	return f.Set(f.WithForwarder(upstream.Namespace))
 }
 
-func isUnedited(f *corefile.File, domain, passesOnTo string) bool {
-	return slices.ContainsFunc([]string{releasedCorefile, currentCorefile(passesOnTo)}, func(text string) bool {
-		released, err := parseFor(text, domain)
-		return err == nil && f.DiffersOnlyInOptions(released)
-	})
-}
-
-// currentCorefile passes queries on to cluster DNS at an address or, if that is empty, to the node's resolvers alone.
-func currentCorefile(clusterDNS string) string {
-	name := "Corefile"
-	if clusterDNS != "" {
-		name += ".cluster-dns"
+// isUnedited reports whether f, the Corefile in a standalone's ConfigMap, is as some release wrote it, apart from podptr's options.
+func isUnedited(cm *corev1.ConfigMap, f *corefile.File) bool {
+	if clusterdns.CopyHash(cm) == uneditedHash(f) {
+		return true
 	}
-	text, _ := standalone.Files.ReadFile(name) // embedded
-	return strings.ReplaceAll(string(text), standalone.ExampleClusterDNS, clusterDNS)
+	// A user may also have put one of the shipped files there.
+	for _, shipped := range []struct {
+		files   fs.FS
+		pattern string
+	}{{unhashedCorefiles, "corefiles/*"}, {standalone.Files, "Corefile*"}} {
+		names, _ := fs.Glob(shipped.files, shipped.pattern) // the patterns are valid
+		if slices.ContainsFunc(names, func(name string) bool {
+			released, err := fillIn(shipped.files, name, strings.TrimSuffix(f.Domain(), "."), upstreamOf(f))
+			return err == nil && released.WithoutOptions() == f.WithoutOptions()
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
-func parseFor(text, domain string) (*corefile.File, error) {
-	return corefile.Parse(strings.ReplaceAll(text, clusterdns.DefaultDomain, domain), standalonePort)
+// uneditedHash is stored with a standalone's Corefile, so that a later release can tell whether anybody has edited that.
+func uneditedHash(f *corefile.File) string {
+	return clusterdns.ContentHash(&corev1.ConfigMap{}, "Corefile", f.WithoutOptions())
+}
+
+// fillIn reads a shipped Corefile, and puts a cluster's own values in place of the examples.
+func fillIn(files fs.FS, name, domain string, upstream Upstream) (*corefile.File, error) {
+	text, err := fs.ReadFile(files, name)
+	if err != nil {
+		return nil, err
+	}
+	values := strings.NewReplacer(clusterdns.DefaultDomain, domain, standalone.ExampleClusterDNS, upstream.ClusterDNS)
+	return corefile.Parse(values.Replace(string(text)), standalonePort)
+}
+
+// UpstreamIn returns the one that a standalone should have, or nil if that cannot be told.
+func UpstreamIn(snapshot *clusterdns.Snapshot) *Upstream {
+	cluster, found := snapshot.ClusterDNS.Get()
+	switch {
+	case snapshot.HasNoDNSPods():
+		return &Upstream{}
+	case found:
+		return &Upstream{ClusterDNS: cluster.Address(), Namespace: cluster.Service.Namespace}
+	}
+	return nil
 }

@@ -1,9 +1,11 @@
-// Package deploy has the objects of an installation as they should be. It does no I/O.
+// Package deploy goes from a snapshot of cluster DNS to the objects of an installation as they should be,
+// or to the reasons why a command must not write them. It does no I/O; package txn does the writing.
 package deploy
 
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,11 +28,15 @@ type Plan struct {
 }
 
 // NewPlan works out the copy of the original's ConfigMap.
-func NewPlan(server *clusterdns.Server) (_ *Plan, err error) {
-	s, original := server.Objects, server.OriginalSource
+func NewPlan(snapshot *clusterdns.Snapshot) (_ *Plan, err error) {
+	server, found := snapshot.ClusterDNS.Get()
+	if !found {
+		return nil, snapshot.ClusterDNS.Why()
+	}
+	s, original := server.Objects.Value(), server.OriginalSource
 	switch {
 	case s == nil:
-		return nil, server.ObjectsErr
+		return nil, server.Objects.Why()
 	case s.Original == nil:
 		return nil, s.OriginalErr
 	case original.Object == nil:
@@ -47,7 +53,7 @@ func NewPlan(server *clusterdns.Server) (_ *Plan, err error) {
 			return nil, err
 		}
 	}
-	if p.corefile, p.Notes, err = original.Corefile.WithPodptr(server.Addresses, previous); err != nil {
+	if p.corefile, p.Notes, err = original.Corefile.WithPodptr(slices.Concat(server.PodAddresses(), snapshot.PodSample.Value()), previous); err != nil {
 		return nil, fmt.Errorf("the Corefile in ConfigMap %s/%s: %w", s.Service.Namespace, original.ConfigMap, err)
 	}
 

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -32,9 +33,9 @@ type Object interface {
 	metav1.Object
 }
 
-// standaloneManifests returns the Deployment of deploy/standalone and the objects around it, in the order
-// in which they can be made. It does for them what the kustomization would, and marks them as install's.
-func standaloneManifests() (d *appsv1.Deployment, around []Object) {
+// standaloneManifests returns the Deployment of deploy/standalone and the objects around it, in the order in which they
+// can be made. It does for them what the kustomization would, and marks them as install's. Callers must copy what they change.
+var standaloneManifests = sync.OnceValues(func() (d *appsv1.Deployment, around []Object) {
 	for _, file := range []string{"namespace.yaml", "service.yaml", "priority.yaml", "rbac.yaml", "networkpolicy.yaml", "deployment.yaml"} {
 		text, _ := standalone.Files.ReadFile(file) // embedded, and decoded by a test
 		for docs := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
@@ -61,7 +62,7 @@ func standaloneManifests() (d *appsv1.Deployment, around []Object) {
 	}
 	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleStandalone)
 	return d, around
-}
+})
 
 func markStandalone(object metav1.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{clusterdns.LabelRole: clusterdns.RoleStandalone}))
@@ -72,14 +73,15 @@ func markStandalone(object metav1.Object) {
 type StandaloneOptions struct {
 	Image  string // empty to keep the installed one
 	Domain string // empty if unknown
-	// ClusterDNS is the address of cluster DNS, and DNSNamespace where it runs. Both are empty if there is none.
-	ClusterDNS, DNSNamespace string
+	// Upstream is nil if cluster DNS is unknown. An installed standalone then keeps its own.
+	Upstream *Upstream
 }
 
 // StandaloneTarget returns the standalone as it should be, given its present state s.
 // An existing Deployment keeps all but its image, since the operator may have tuned it.
 func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, error) {
 	d, _ := standaloneManifests()
+	d = d.DeepCopy()
 	switch {
 	case s.Deployment != nil:
 		replicas := cmp.Or(clusterdns.Replicas(s.Deployment), *d.Spec.Replicas)
@@ -104,20 +106,26 @@ func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, erro
 	} else if present, err = config.Parse(cm, standalonePort); err != nil {
 		return nil, err
 	}
-	f, err := standaloneCorefile(present, o)
-	if err != nil {
-		return nil, err
+	f := present // an edited one stays
+	if present == nil || isUnedited(cm, present) {
+		if f, err = standaloneCorefile(present, o); err != nil {
+			return nil, err
+		}
+		cm.Data[config.Key] = f.String()
+		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, clusterdns.AnnotationCopy, uneditedHash(f))
 	}
-	cm.Data[config.Key] = f.String()
 	t := newTarget(cm, d, f, config)
 	t.Container().Image = cmp.Or(o.Image, t.Container().Image)
 	return t, nil
 }
 
 // SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap. The first two are its namespace and its Service.
-func SupportingObjects() []Object {
+func SupportingObjects() (objects []Object) {
 	_, around := standaloneManifests()
-	return around
+	for _, object := range around {
+		objects = append(objects, object.DeepCopyObject().(Object))
+	}
+	return objects
 }
 
 // preemptingClass is the PriorityClass that v1.15.0-podptr.2 made.

@@ -7,14 +7,16 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/deploy/txn"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
@@ -22,15 +24,19 @@ import (
 // Env is the cluster that a command works on, with what the user has said about it.
 type Env struct {
 	kube.Cluster
-	Where clusterdns.Where
-	Log   io.Writer // gets each step and warning
+	Selection clusterdns.Selection
+	Log       io.Writer // gets each step and warning
 	// Force turns the refusals that allow it into warnings.
 	Force bool
 }
 
-// Describe reads cluster DNS and any standalone podptr, starting where the user has said.
-func (c *Env) Describe(ctx context.Context) *clusterdns.Describer {
-	return clusterdns.Describe(ctx, c.Cluster, c.Where)
+// Load reads cluster DNS and any standalone podptr, starting where the user has said. It warns of what the user may not read.
+func (c *Env) Load(ctx context.Context, scope clusterdns.Scope) (*clusterdns.Snapshot, error) {
+	snapshot, err := clusterdns.Load(ctx, c.Cluster, c.Selection, scope)
+	if err == nil {
+		c.Warn(health.Forbidden(snapshot))
+	}
+	return snapshot, err
 }
 
 // Logf tells the user one thing.
@@ -45,11 +51,11 @@ func (c *Env) Warn(warnings []remedy.Problem) {
 	}
 }
 
-// Guard returns the refusals as one error, so that the user can mend all at once. It is nil if there are none, or if --force overrides them.
-func (c *Env) Guard(refusals []remedy.Problem) error {
+// Guard returns the refusals as one error, so that the user can fix all at once. It is nil if there are none, or if --force overrides them.
+func (c *Env) Guard(snapshot *clusterdns.Snapshot, refusals []deploy.Refusal) error {
 	var texts []string
-	for _, p := range refusals {
-		if c.Force && p.Forceable {
+	for i, p := range remedy.For(snapshot).Explain(refusals) {
+		if c.Force && refusals[i].Forceable {
 			c.Logf("Warning: going ahead because of --force, although %s", p.Cause)
 		} else {
 			texts = append(texts, p.String())
@@ -58,10 +64,22 @@ func (c *Env) Guard(refusals []remedy.Problem) error {
 	switch {
 	case len(texts) == 0:
 		return nil
-	case remedy.Forceable(refusals):
+	case deploy.Forceable(refusals):
 		texts = append(texts, "--force goes ahead all the same")
 	}
 	return errors.New(strings.Join(texts, "\n"))
+}
+
+// Foretell is the Guard of a dry run: it warns of each refusal at which the command itself would stop.
+func (c *Env) Foretell(snapshot *clusterdns.Snapshot, command string, refusals []deploy.Refusal) {
+	for i, p := range remedy.For(snapshot).Explain(refusals) {
+		if !refusals[i].Forceable {
+			c.Logf("Warning: %s would stop here: %s", command, p)
+		} else if !c.Force {
+			first, rest, _ := strings.Cut(p.String(), "\n")
+			c.Logf("Warning: %s would stop here: %s", command, strings.TrimSuffix(first+" (--force overrides this)\n"+rest, "\n"))
+		}
+	}
 }
 
 // Transact is [txn.Transact] on this cluster.
@@ -69,13 +87,16 @@ func (c *Env) Transact(ctx context.Context, s *clusterdns.Objects, command strin
 	return txn.Transact(ctx, c.Cluster, c.Logf, s, command, steps)
 }
 
-// TellOfNamespace says how to remove the standalone's namespace, if install has made that and its Service has gone.
+// TellOfNamespace says how to remove the standalone's namespace, if that is seen to be install's and its Service has gone.
 func (c *Env) TellOfNamespace(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
 	core, name := c.Client.CoreV1(), clusterdns.StandaloneName
-	_, serviceErr := core.Services(name).Get(ctx, name, metav1.GetOptions{})
-	if namespace, err := core.Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil && clusterdns.MadeByInstall(namespace) && apierrors.IsNotFound(serviceErr) {
+	_, serviceErr := kube.Read(ctx, "read Service "+name, func() (*corev1.Service, error) { return core.Services(name).Get(ctx, name, metav1.GetOptions{}) })
+	namespace, err := kube.Read(ctx, "read namespace "+name, func() (*corev1.Namespace, error) { return core.Namespaces().Get(ctx, name, metav1.GetOptions{}) })
+	switch {
+	case serviceErr == nil, apierrors.IsNotFound(err):
+	case err != nil:
+		c.Logf("Namespace %s stays. Whether install made it is unknown: %v", name, err)
+	case clusterdns.MadeByInstall(namespace) && apierrors.IsNotFound(serviceErr):
 		c.Logf("%s", remedy.Text(remedy.NamespaceStays(c.CommandLine)))
 	}
 }

@@ -16,8 +16,8 @@ import (
 
 const defaultTimeout = 3 * time.Minute
 
-// WhereHelp ends the help of each command that has [Flags].
-const WhereHelp = `Cluster DNS is looked for in kube-system, and then in the other namespaces. -n and
+// SelectionHelp ends the help of each command that has [Flags].
+const SelectionHelp = `Cluster DNS is looked for in kube-system, and then in the other namespaces. -n and
 --service name it.`
 
 // Flags are those that all commands on cluster DNS have.
@@ -37,7 +37,7 @@ func AddFlags(cmd *cobra.Command, timeoutUsage string) *Flags {
 
 // WithForce adds the flag of the commands that write.
 func (f *Flags) WithForce(cmd *cobra.Command) *Flags {
-	cmd.Flags().BoolVar(&f.force, "force", false, "Go ahead in spite of a manager's marks, lose edits to the live Corefile, and remove a standalone that is in use")
+	cmd.Flags().BoolVar(&f.force, "force", false, "Go ahead in spite of a manager's marks, or of what you may not read; lose edits to the live Corefile; remove a standalone that is in use")
 	return f
 }
 
@@ -50,15 +50,15 @@ func (f *Flags) Run(cmd *cobra.Command, connector kube.Connector, log io.Writer,
 	if err != nil {
 		return err
 	}
-	c := &Env{Cluster: cluster, Where: clusterdns.Where{Service: f.service}, Force: f.force, Log: log}
+	c := &Env{Cluster: cluster, Selection: clusterdns.Selection{Service: f.service}, Force: f.force, Log: log}
 	if cluster.NamespaceGiven { // not the context's, which is where the user works and not where DNS runs
-		c.Where.Namespace = cluster.Namespace
+		c.Selection.Namespace = cluster.Namespace
 	}
 	if namespace, name, ok := strings.Cut(f.service, "/"); ok {
 		if namespace == "" || name == "" || cluster.NamespaceGiven && namespace != cluster.Namespace {
 			return fmt.Errorf("--service is %q, but must be NAME or NAMESPACE/NAME, and agree with -n", f.service)
 		}
-		c.Where = clusterdns.Where{Namespace: namespace, Service: name}
+		c.Selection = clusterdns.Selection{Namespace: namespace, Service: name}
 	}
 	ctx, cancel := cmdutil.InterruptContext(cmd.Context(), f.timeout)
 	defer cancel()

@@ -5,9 +5,12 @@ import (
 	"context"
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/access"
 )
 
@@ -56,23 +59,30 @@ func toSupport(verbs string) []access.Permission {
 }
 
 // MayInstall returns an error that lists the rights that the user lacks to replace cluster DNS.
-func (c *Env) MayInstall(ctx context.Context, d *clusterdns.DNS) error {
-	return c.check(ctx, d.Cluster, toDeploy, toListPods, []access.Permission{{Verbs: "list", Resource: "horizontalpodautoscalers.autoscaling"}})
+func (c *Env) MayInstall(ctx context.Context, snapshot *clusterdns.Snapshot) error {
+	return c.check(ctx, snapshot.ClusterDNS.Value(), toDeploy, toListPods, []access.Permission{{Verbs: "list", Resource: "horizontalpodautoscalers.autoscaling"}})
 }
 
 // MayInstallStandalone is like MayInstall. It needs no right to read cluster DNS if the user has given the domain.
-func (c *Env) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, hasDomain bool) error {
+func (c *Env) MayInstallStandalone(ctx context.Context, snapshot *clusterdns.Snapshot, hasDomain bool) error {
 	rights := slices.Concat(toDeploy, toLockStandalone, toListPods, toSupport("get create delete"), []access.Permission{
 		{Verbs: "get create", Resource: "namespaces", Everywhere: true},
 		{Verbs: "list", Resource: "services", Everywhere: true},
 	})
-	if !hasDomain && d.Standalone == nil {
-		rights = append(rights, access.Permission{Verbs: "get", Resource: "configmaps", Namespace: c.namespaceOf(d.Cluster)})
+	if !hasDomain && !snapshot.Standalone.Present() {
+		rights = append(rights, access.Permission{Verbs: "get", Resource: "configmaps", Namespace: c.namespaceOf(snapshot.ClusterDNS.Value())})
 	}
-	if _, err := c.Client.RbacV1().ClusterRoleBindings().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{}); err != nil { // the role is still to be granted
-		if lacking, err := access.UserLacks(ctx, c.Client, "", toEscalate); err != nil || len(lacking) > 0 {
+	_, err := kube.Read(ctx, "read ClusterRoleBinding "+clusterdns.StandaloneName, func() (*rbacv1.ClusterRoleBinding, error) {
+		return c.Client.RbacV1().ClusterRoleBindings().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) { // the role may still have to be granted
+		var lacking []string
+		if lacking, err = access.UserLacks(ctx, c.Client, "", toEscalate); len(lacking) > 0 {
 			rights = append(rights, toGrant...)
 		}
+	}
+	if err != nil {
+		return err
 	}
 	return access.CheckUser(ctx, c.Client, clusterdns.StandaloneName, rights)
 }
@@ -80,9 +90,9 @@ func (c *Env) MayInstallStandalone(ctx context.Context, d *clusterdns.DNS, hasDo
 // MayConfigure is like MayInstall, for the options of s, which is nil if it was not found.
 func (c *Env) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
 	switch {
-	case s == nil || !s.IsStandalone():
+	case !s.IsStandalone():
 		return c.check(ctx, s, toDeploy)
-	case s.MadeByInstall():
+	case s.Owner.FromInstall:
 		return c.check(ctx, s, toDeploy, toLockStandalone)
 	}
 	return nil // it is left to whatever has made it
@@ -91,9 +101,9 @@ func (c *Env) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
 // MayUninstall is like MayConfigure.
 func (c *Env) MayUninstall(ctx context.Context, s *clusterdns.Server) error {
 	switch {
-	case s == nil || !s.IsStandalone():
+	case !s.IsStandalone():
 		return c.check(ctx, s, toRemove)
-	case !s.MadeByInstall():
+	case !s.Owner.FromInstall:
 		return nil
 	}
 	var toFindUsers []access.Permission
@@ -114,5 +124,5 @@ func (c *Env) namespaceOf(s *clusterdns.Server) string {
 	if s != nil {
 		return s.Service.Namespace
 	}
-	return cmp.Or(c.Where.Namespace, metav1.NamespaceSystem)
+	return cmp.Or(c.Selection.Namespace, metav1.NamespaceSystem)
 }

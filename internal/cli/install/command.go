@@ -34,7 +34,7 @@ a change that has cluster DNS forward the pods' reverse zones.
 Run it again to change the image, to pick up changes to the cluster's own Corefile,
 or to finish an install that was killed. podptr's options and earlier --overrides are kept.
 
-` + dnscmd.WhereHelp,
+` + dnscmd.SelectionHelp,
 		Example: `  # Install or upgrade
   kubectl podptr install --image registry.example.org/podptr:` + version.Tag + `
 

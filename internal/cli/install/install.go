@@ -7,7 +7,6 @@ import (
 	"io"
 
 	appsv1 "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
@@ -15,6 +14,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
@@ -37,27 +37,19 @@ func Run(ctx context.Context, c *dnscmd.Env, o Options) error {
 	if o.DryRun == nil {
 		c.Logf("Checking permissions, and what manages cluster DNS")
 	}
-	dns := c.Describe(ctx)
-	judge, s := remedy.For(dns), dns.Cluster
-	if subject := dns.Subject(); subject != s && c.Where != (clusterdns.Where{}) {
-		return fmt.Errorf("the Service %s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", subject)
-	}
-	if o.DryRun == nil {
-		if err := c.MayInstall(ctx, &dns.DNS); err != nil {
-			return err
-		}
-	}
-	if err := dns.SamplePods(ctx); err != nil {
+	snapshot, err := c.Load(ctx, clusterdns.Scope{})
+	if err != nil {
 		return err
 	}
-	refusals := judge.RefuseInstall()
-	if s == nil {
-		return c.Guard(refusals)
+	if err := checkSelection(ctx, c, snapshot, o); err != nil {
+		return err
 	}
-	plan, err := deploy.NewPlan(s)
+	refusals := deploy.RefuseInstall(snapshot)
+	plan, err := deploy.NewPlan(snapshot)
 	if err != nil {
-		return c.Guard(refusals)
+		return c.Guard(snapshot, refusals)
 	}
+	refusals = append(refusals, deploy.RefuseBlindInstall(snapshot)...)
 	target, err := plan.Target(o.Image)
 	if err == nil {
 		err = complete(ctx, c, target, o)
@@ -65,44 +57,59 @@ func Run(ctx context.Context, c *dnscmd.Env, o Options) error {
 	if err != nil {
 		return err
 	}
-	if apierrors.IsForbidden(s.AccountErr) {
-		c.Logf("Warning: you may not review the permissions of CoreDNS's ServiceAccount; if it lacks any, podptr will not sync.")
-	}
+	warnings := health.InstallWarnings(remedy.For(snapshot), plan, target)
 	if o.DryRun != nil { // whatever manages the cluster may be what applies the manifests
-		for _, p := range refusals {
-			c.Logf("Warning: install would stop here: %s", p.Cause)
-		}
-		c.Warn(judge.InstallWarnings(plan, target))
+		c.Foretell(snapshot, "install", refusals)
+		c.Warn(warnings)
 		return printManifests(o.DryRun, fmt.Sprintf("Once the pods of %s are ready, scale Deployment %s/%s to 0.", clusterdns.Name, plan.Namespace, plan.Original.Name), target)
 	}
-	if err := errors.Join(c.Guard(refusals), s.AutoscalerErr); err != nil {
+	if err := c.Guard(snapshot, refusals); err != nil {
 		return err
 	}
 	c.Logf("Copying the Corefile of ConfigMap %s/%s", plan.Namespace, plan.OriginalSource.ConfigMap)
 	for _, note := range plan.Notes {
 		c.Logf("  %s", note)
 	}
-	c.Warn(judge.InstallWarnings(plan, target))
-
-	err = c.Transact(ctx, plan.Objects, "install", func(j *txn.Journal) error {
-		if err := j.Deploy(ctx, target); err != nil {
-			return err
-		}
-		if err := j.ScaleOriginal(ctx, 0); err != nil {
-			return err
-		}
-		return j.AwaitOriginal(ctx, nil)
-	})
-	if err != nil {
+	c.Warn(warnings)
+	if err := replace(ctx, c, plan, target); err != nil {
 		return remedy.WithOverride(err, o.Overrides)
 	}
 	back := "uninstall"
 	if image := earlierImage(plan.Objects, target); image != "" {
 		back = "install --image " + image
 	}
-	c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, judge.Command(s, back))
+	c.Logf("Cluster DNS runs %s. To go back: %s", target.Container().Image, remedy.For(snapshot).Command(snapshot.ClusterDNS.Value(), back))
 	c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
 	return nil
+}
+
+// checkSelection returns an error if -n or --service names something other than cluster DNS, or if the user lacks the rights for it.
+func checkSelection(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, o Options) error {
+	if subject := snapshot.Subject(); c.Selection != (clusterdns.Selection{}) {
+		if s, found := subject.Get(); !found {
+			return c.Guard(snapshot, deploy.RefuseUnreadable(snapshot, subject))
+		} else if s.IsStandalone() {
+			return fmt.Errorf("the Service %s is a standalone podptr, not cluster DNS; to upgrade that, use --standalone", s)
+		}
+	}
+	if o.DryRun != nil {
+		return nil
+	}
+	return c.MayInstall(ctx, snapshot)
+}
+
+// replace brings up podptr's pods, and only then scales the original CoreDNS to 0.
+func replace(ctx context.Context, c *dnscmd.Env, plan *deploy.Plan, target *deploy.Target) error {
+	return c.Transact(ctx, plan.Objects, "install", func(j *txn.Journal) error {
+		if err := j.Deploy(ctx, target); err != nil {
+			return err
+		}
+		if err := j.ScaleOriginal(ctx, 0); err != nil {
+			return err
+		}
+		j.WarnAtEdits(ctx, plan.EditWarning())
+		return j.AwaitOriginal(ctx, nil)
+	})
 }
 
 // complete gives t the memory that the cluster's size calls for, and then the user's overrides.

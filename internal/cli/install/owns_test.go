@@ -2,13 +2,11 @@ package install
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podptr/podptr/internal/cli/configure"
@@ -102,63 +100,6 @@ func TestOfTwoFirstInstallsOneWins(t *testing.T) {
 			}
 		})
 	}
-}
-
-// asReleased turns a standalone into what v1.15.0-podptr.2 installed, with an option.
-func asReleased(w *fakecluster.World) {
-	w.OK(Standalone(w.Context(), w.Env, first))
-	released, err := os.ReadFile("../deploy/corefiles/v1.15.0-podptr.2")
-	w.OK(err)
-	w.EditCorefile("podptr", w.ConfigMap("podptr").Data["Corefile"], string(released))
-	w.EditCorefile("podptr", "    podptr\n", "    # for the old certificate\n    podptr 10.244.0.0/16 {\n        alias svc db\n    }\n")
-	w.EditDeployment("podptr", func(d *appsv1.Deployment) { d.Spec.Template.Spec.PriorityClassName = "podptr" })
-	w.Add(`{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "podptr", "labels": {"podptr.github.io/role": "standalone"}}}`)
-	w.OK(w.API.SchedulingV1().PriorityClasses().Delete(w.Context(), "podptr-nonpreempting", metav1.DeleteOptions{}))
-	w.OK(w.API.NetworkingV1().NetworkPolicies("podptr").Delete(w.Context(), "podptr", metav1.DeleteOptions{}))
-}
-
-func TestUpgradeOfAStandalone(t *testing.T) {
-	second := Options{Image: fakecluster.SecondImage}
-	t.Run("only options", func(t *testing.T) {
-		fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
-			before := w.Dump()
-			asReleased(w)
-			w.OK(Standalone(w.Context(), w.Again(), second))
-			const stanza = "(podptr) {\n    # for the old certificate\n    podptr 10.244.0.0/16 cluster.local {\n        alias svc db\n    }\n}"
-			if got := w.ConfigMap("podptr").Data["Corefile"]; !strings.Contains(got, stanza) || !strings.Contains(got, "forward . 10.96.0.10 ") || strings.Contains(w.Output.String(), "Warning") {
-				t.Errorf("got:\n%s\nafter:\n%s", got, &w.Output)
-			}
-			if class := w.Deployment("podptr").Spec.Template.Spec.PriorityClassName; class != "podptr-nonpreempting" {
-				t.Errorf("got the class %s", class)
-			}
-			upgraded := w.Dump()
-			w.OK(Standalone(w.Context(), w.Again(), second))
-			w.WantDump(upgraded)
-			w.OK(uninstall.Run(w.Context(), w.Again()))
-			w.WantDump(before)
-		})
-	})
-	for name, edit := range map[string]string{"an edit": "errors\n    log", "a comment": "errors # mine"} {
-		t.Run(name, func(t *testing.T) {
-			fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
-				asReleased(w)
-				w.EditCorefile("podptr", "errors", edit)
-				edited := w.ConfigMap("podptr").Data["Corefile"]
-				w.OK(Standalone(w.Context(), w.Again(), second))
-				if out := w.Output.String(); w.ConfigMap("podptr").Data["Corefile"] != edited || !strings.Contains(out, "lacks reload") || !strings.Contains(out, "cluster DNS at 10.96.0.10") {
-					t.Errorf("want the Corefile kept, and what it lacks, in:\n%s", out)
-				}
-			})
-		})
-	}
-	t.Run("that fails", func(t *testing.T) {
-		fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
-			asReleased(w)
-			before := w.Dump()
-			w.WantError(Standalone(w.Context(), w.Again(), Options{Image: fakecluster.CrashingImage}), "as it was before")
-			w.WantDump(before)
-		})
-	})
 }
 
 func TestConfigureMakesNoLoop(t *testing.T) {

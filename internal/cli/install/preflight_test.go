@@ -67,7 +67,7 @@ func TestRefusals(t *testing.T) {
 		}), "DNS default manages"},
 		{"not CoreDNS", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Spec.Containers[0].Args = nil }), "no container is started with CoreDNS's -conf flag"},
 		{"no Deployment", editOriginal(func(d *appsv1.Deployment) { d.Spec.Template.Labels = nil }), "no Deployment runs the pods"},
-		{"other namespace", func(w *fakecluster.World) { w.Where.Namespace = "default" }, "none serves port 53 in namespace default"},
+		{"other namespace", func(w *fakecluster.World) { w.Selection.Namespace = "default" }, "none serves port 53 in namespace default"},
 		{"broken Corefile", func(w *fakecluster.World) { w.EditCorefile("coredns", "errors", "}") }, "ConfigMap kube-system/coredns: line 8"},
 		{"name taken", func(w *fakecluster.World) {
 			w.Add(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "kube-system", "name": "coredns-podptr"}}`)
@@ -117,6 +117,8 @@ func TestWarnings(t *testing.T) {
 	}{
 		{"nothing", func(*fakecluster.World) {}, ""},
 		{"a refusal", label("kustomize.toolkit.fluxcd.io/name", "x"), "install would stop here: Flux manages"},
+		{"microk8s, whose label no manager acts on", label("addonmanager.kubernetes.io/mode", "Reconcile"),
+			"install would stop here: the add-on manager manages Deployment kube-system/coredns and would scale it back up (--force overrides this)\n"},
 		{"removed directive", func(w *fakecluster.World) { w.EditCorefile("coredns", "forward", "proxy") }, `will not start until you correct ConfigMap coredns, line 7: CoreDNS no longer has the directive "proxy"`},
 		{"removed option", func(w *fakecluster.World) { w.EditCorefile("coredns", "fallthrough", "upstream\nfallthrough") }, `no longer has the option "upstream"`},
 		{"acl was first", aclAndRewrite("example.org:5000/coredns:v1.14.1-eksbuild.2"), "will see the rewritten names"},

@@ -3,14 +3,16 @@ package install
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/kube/poll"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -18,139 +20,99 @@ import (
 // queries reach it. It starts from any state that an earlier command may have left.
 func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 	c.Logf("Checking permissions, and reading cluster DNS")
-	dns := c.Describe(ctx)
-	judge := remedy.For(dns)
-	if s := dns.Standalone; s != nil && !s.MadeByInstall() && o == (Options{Forward: true}) {
-		c.Logf("Leaving the podptr at Service %s as it is.", s)
-		return printStep(ctx, c, o)
-	}
-	if o.DryRun == nil && (dns.Standalone == nil || dns.Standalone.MadeByInstall()) {
-		if err := c.MayInstallStandalone(ctx, &dns.DNS, o.Domain != ""); err != nil {
-			return err
-		}
-	}
-	if refusals := judge.RefuseStandalone(); o.DryRun == nil || !remedy.Forceable(refusals) {
-		if err := c.Guard(refusals); err != nil {
-			return err
-		}
-	}
-	objects, target, err := planStandalone(ctx, c, dns, o)
+	snapshot, err := c.Load(ctx, clusterdns.Scope{AllPods: o.Forward})
 	if err != nil {
 		return err
 	}
-	if o.Forward {
-		if err := refuseForward(ctx, c, dns); err != nil {
+	// -n podptr names the standalone's own namespace, which a first install has yet to make.
+	if subject := snapshot.Subject(); !subject.Present() && c.Selection != (clusterdns.Selection{}) && c.Selection != (clusterdns.Selection{Namespace: clusterdns.StandaloneName}) {
+		return c.Guard(snapshot, deploy.RefuseUnreadable(snapshot, subject))
+	}
+	s, exists := snapshot.Standalone.Get()
+	fromElsewhere := exists && !s.Owner.FromInstall
+	if fromElsewhere && o == (Options{Forward: true}) {
+		c.Logf("Leaving the podptr at Service %s as it is.", s)
+		return printStep(ctx, c, snapshot, o)
+	}
+	if o.DryRun == nil && !fromElsewhere {
+		if err := c.MayInstallStandalone(ctx, snapshot, o.Domain != ""); err != nil {
 			return err
 		}
 	}
-	c.Warn(judge.Lacks(target.Corefile))
+	if refusals := deploy.RefuseStandalone(snapshot); o.DryRun != nil && deploy.Forceable(refusals) {
+		c.Foretell(snapshot, "install", refusals)
+	} else if err := c.Guard(snapshot, refusals); err != nil {
+		return err
+	}
+	objects, target, err := planStandalone(ctx, c, snapshot, o)
+	if err == nil && o.Forward {
+		err = c.Guard(snapshot, deploy.RefuseForward(snapshot))
+	}
+	if err != nil {
+		return err
+	}
+	c.Warn(health.StandaloneCorefileWarnings(snapshot, target.Corefile))
 	if o.DryRun != nil {
 		return printManifests(o.DryRun, `Once the pods are ready, "kubectl podptr status" prints the step that has queries reach them.`, target, deploy.SupportingObjects()...)
 	}
-	if err := txn.CheckNames(ctx, c.Cluster); err != nil {
+	if err := deployStandalone(ctx, c, snapshot, objects, target, o); err != nil {
 		return err
-	}
-
-	tests := []func(clusterdns.Replica) error{func(trial clusterdns.Replica) error { return dns.CheckPassingOn(ctx, trial, target.Corefile) }}
-	if o.Forward {
-		tests = append(tests, func(trial clusterdns.Replica) error { return refuseLoop(ctx, c, dns, trial) })
-	}
-	err = c.Transact(ctx, objects, "install", func(j *txn.Journal) error {
-		if err := j.Support(ctx, target); err != nil {
-			return err
-		}
-		return j.Deploy(ctx, target, tests...)
-	})
-	if err != nil {
-		c.TellOfNamespace(ctx)
-		return remedy.WithOverride(err, o.Overrides)
 	}
 	back := "uninstall -n " + clusterdns.StandaloneName
 	if image := earlierImage(objects, target); image != "" {
 		back = "install --standalone --image " + image
 	}
 	c.Logf("podptr runs %s beside cluster DNS. To go back: %s", target.Container().Image, c.PluginCommand(back))
-	return printStep(context.WithoutCancel(ctx), c, o)
+
+	// The step needs a new snapshot, in which the standalone has an address.
+	if snapshot, err = c.Load(ctx, clusterdns.Scope{AllPods: true}); err == nil {
+		err = printStep(ctx, c, snapshot, o)
+	}
+	if err != nil {
+		return fmt.Errorf("podptr is installed, but the step that has queries reach it is unknown: %w\nThis prints it: %s", err, c.PluginCommand("status"))
+	}
+	return nil
 }
 
-func planStandalone(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer, o Options) (objects *clusterdns.Objects, _ *deploy.Target, err error) {
-	if domain := dns.Domain(); domain != "" && o.Domain != "" && o.Domain != domain {
+func planStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, o Options) (objects *clusterdns.Objects, _ *deploy.Target, err error) {
+	domain := snapshot.Domain()
+	if domain != "" && o.Domain != "" && o.Domain != domain {
 		return nil, nil, fmt.Errorf("--cluster-domain is %s, but the Corefile has %s", o.Domain, domain)
 	}
-	options := deploy.StandaloneOptions{Image: o.Image, Domain: cmp.Or(o.Domain, dns.Domain())}
-	if dns.Cluster != nil {
-		options.ClusterDNS, options.DNSNamespace = dns.Cluster.Address(), dns.Cluster.Service.Namespace
-	}
-	if dns.Standalone != nil {
-		objects = dns.Standalone.Objects
+	if s, exists := snapshot.Standalone.Get(); exists {
+		objects = s.Objects.Value()
 	} else if objects, err = clusterdns.ReadObjects(ctx, c.Client, clusterdns.StandaloneName, nil); err != nil {
 		return nil, nil, err
 	}
-	target, err := deploy.StandaloneTarget(objects, options)
+	target, err := deploy.StandaloneTarget(objects, deploy.StandaloneOptions{Image: o.Image, Domain: cmp.Or(o.Domain, domain), Upstream: deploy.UpstreamIn(snapshot)})
 	if err != nil {
 		return nil, nil, err
 	}
 	return objects, target, complete(ctx, c, target, o)
 }
 
-func refuseForward(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer) error {
-	if err := dns.ListPods(ctx); err != nil {
+// deployStandalone writes the objects, once a trial pod has shown that its upstream answers.
+func deployStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, objects *clusterdns.Objects, target *deploy.Target, o Options) error {
+	if err := txn.CheckNames(ctx, c.Cluster); err != nil {
 		return err
 	}
-	return c.Guard(remedy.For(dns).RefuseForward())
-}
-
-// refuseLoop returns a permanent error if the forwarded route would loop through a replica of the standalone.
-func refuseLoop(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer, r clusterdns.Replica) error {
-	loops, err := dns.NodesAskClusterDNS(ctx, r)
-	switch {
-	case err != nil:
-		return poll.Permanent(fmt.Errorf("cannot tell whether forwarding would loop: %w", err))
-	case loops:
-		return poll.Permanent(c.Guard(remedy.For(dns).RefuseLoop()))
+	tests := []txn.TrialTest{func(svc *corev1.Service, trial clusterdns.Replica) error {
+		return clusterdns.NewProber(c.Cluster, snapshot).CheckUpstream(ctx, trial, svc, target.Corefile)
+	}}
+	if o.Forward {
+		tests = append(tests, func(_ *corev1.Service, trial clusterdns.Replica) error { return refuseLoop(ctx, c, snapshot, trial) })
 	}
-	return nil
-}
-
-// printStep reads the cluster again, now that the standalone has an address.
-func printStep(ctx context.Context, c *dnscmd.Env, o Options) error {
-	dns := c.Describe(ctx)
-	judge := remedy.For(dns)
-	if len(dns.Standalone.Ready()) == 0 {
-		return errors.New("the standalone has no ready pod; the status command says why")
-	}
-	if err := dns.ListPods(ctx); err != nil {
-		return err
-	}
-	switch {
-	case o.Forward:
-		if !dns.Standalone.MadeByInstall() { // and so has had no trial
-			if err := cmp.Or(c.Guard(judge.RefuseForward()), refuseLoop(ctx, c, dns, dns.Standalone.Ready()[0].Replica)); err != nil {
-				return err
-			}
+	err := c.Transact(ctx, objects, "install", func(j *txn.Journal) error {
+		if err := j.Support(ctx, target); err != nil {
+			return err
 		}
-		if steps := judge.Forward(); len(steps) > 0 {
-			c.Logf("\n%s\n", remedy.Text(steps...))
-			c.Warn(judge.ForwardWarnings())
-			c.Logf("Reverse lookups of every pod's address then depend on podptr, and fail while it is down.")
-			break
-		}
-		fallthrough
-	case judge.Forwarded(remedy.Trace{}):
-		c.Logf("The Corefile of cluster DNS already forwards pods' reverse zones to podptr.")
-	case len(dns.Pods.Clients) > 0:
-		c.Logf("%d pods name it in their dnsConfig.", len(dns.Pods.Clients))
-	default:
-		steps := []remedy.Step{judge.NameInDNSConfig("")}
-		if judge.RefuseForward() == nil && refuseLoop(ctx, c, dns, dns.Standalone.Ready()[0].Replica) == nil {
-			steps = append(steps, remedy.ForwardExists)
-		}
-		c.Logf("No query reaches it yet.\n\n%s\n", remedy.Text(steps...))
-		c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
-		c.Logf("To see real etcd members join: %s", c.PluginCommand("test --dns "+dns.Standalone.Address()))
-		return nil
+		return j.Deploy(ctx, target, tests...)
+	})
+	if err != nil {
+		// This belongs to the rollback, which goes on after ctx has ended.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		c.TellOfNamespace(ctx)
 	}
-	c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
-	c.Logf("To see real etcd members join: %s", c.PluginCommand("test"))
-	return nil
+	return remedy.WithOverride(err, o.Overrides)
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/podptr/podptr/internal/cli/configure"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/remedy"
-	"github.com/podptr/podptr/internal/cli/status"
 	"github.com/podptr/podptr/internal/cli/uninstall"
 	"github.com/podptr/podptr/internal/testing/fakecluster"
 	"github.com/podptr/podptr/internal/testing/steptest"
@@ -101,12 +100,10 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 		w.WantError(uninstall.Run(w.Context(), w.Again()), "among them db/etcd-0")
 		w.OK(w.API.CoreV1().Pods("db").Delete(w.Context(), "etcd-0", metav1.DeleteOptions{}))
 		w.WantError(uninstall.Run(w.Context(), w.Again()), `patch configmap coredns-custom --type=merge --field-manager=podptr -p '{"data":{"podptr.server":null}}'`)
-		_, err = status.Inspect(w.Context(), w.Again()) // after which the pods have loaded that
-		w.OK(err)
 		w.SetCustom("other.server", "")
-		w.NotReloaded = true
+		w.Forwarded = []string{"10.244.0.0/16"} // the pods have not loaded that yet
 		w.WantError(uninstall.Run(w.Context(), w.Again()), "still forwards queries about 10.244.0.0/16")
-		w.NotReloaded, w.Traffic = false, true
+		w.Forwarded, w.Traffic = nil, true
 		w.WantError(uninstall.Run(w.Context(), w.Again()), "queries have arrived at podptr")
 		w.Traffic = false
 		w.OK(uninstall.Run(w.Context(), w.Again()))

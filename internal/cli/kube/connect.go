@@ -47,7 +47,7 @@ func ConnectorFor(flags *genericclioptions.ConfigFlags) Connector {
 		if err != nil {
 			return Cluster{}, err
 		}
-		config.QPS, config.Burst = 50, 100 // the default of 5 would drag out install's permission checks
+		config.QPS = -1 // no limit: the commands bound their own parallel requests, and the API server has its own fairness
 		client, err := kubernetes.NewForConfig(config)
 		if err != nil {
 			return Cluster{}, err

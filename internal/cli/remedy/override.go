@@ -16,9 +16,6 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube/podstatus"
 )
 
-// Override is for a pod that cannot be pulled, placed or admitted.
-var Override = NewKind("Run the command again with this flag:")
-
 // WithOverride adds to err the --overrides that mend it, if it is a [podstatus.Obstacle]. They include those that were given.
 func WithOverride(err error, given cmdutil.Overrides) error {
 	obstacle, ok := errors.AsType[*podstatus.Obstacle](err)

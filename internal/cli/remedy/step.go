@@ -13,33 +13,52 @@ type Step struct {
 	// Notes follow them. They explain placeholders, and say what else the step needs.
 	Notes []string
 
-	kind Kind
+	id ID
 }
 
-// Is reports whether s is of a kind.
-func (s Step) Is(k Kind) bool { return s.kind == k }
+// An ID tells steps apart, so that no code has to go by their wording. A step that no code refers to has none.
+type ID string
 
-// A Kind is a sort of step whose lines change something. Each is a package-level variable, and
-// TestEveryKindIsFollowed demands a test that takes it from a command's output and carries it out.
-type Kind struct{ format string }
+// Is reports whether s has an ID.
+func (s Step) Is(id ID) bool { return s.id == id }
 
-// NewKind declares a Kind by its instruction, which has a %s for each word that varies.
-// Tests find a step by that text, so no two kinds share it.
-func NewKind(format string) Kind { return Kind{format} }
+// SameInstruction reports whether two steps tell the user the same, whatever lines they have for pasting.
+func (s Step) SameInstruction(other Step) bool { return s.id == other.id && s.Text == other.Text }
 
-// Format returns what NewKind was given.
-func (k Kind) Format() string { return k.format }
+// WithID returns the step with an ID.
+func (s Step) WithID(id ID) Step {
+	s.id = id
+	return s
+}
+
+// A Kind is a sort of step whose lines change something. Package steptest demands a test
+// for each, which takes it from a command's output and carries it out.
+type Kind struct {
+	ID ID
+	// Format is the instruction, with a %s for each word that varies. Tests find a step by it, so no two kinds share one.
+	Format string
+}
+
+var catalogue []Kind
+
+func newKind(id ID, format string) Kind {
+	catalogue = append(catalogue, Kind{id, format})
+	return Kind{id, format}
+}
+
+// Kinds returns all that there are.
+func Kinds() []Kind { return slices.Clone(catalogue) }
 
 // Step returns a step of this kind, whose instruction has the words in place of each %s.
 func (k Kind) Step(words ...string) Step {
-	text := k.format
+	text := k.Format
 	var filled strings.Builder
 	for _, word := range words {
 		before, after, _ := strings.Cut(text, "%s")
 		filled.WriteString(before + word)
 		text = after
 	}
-	return Step{Text: filled.String() + text, kind: k}
+	return Step{Text: filled.String() + text, id: k.ID}
 }
 
 // With returns the step with lines to type or paste.

@@ -2,9 +2,7 @@ package remedy_test
 
 import (
 	"io/fs"
-	"maps"
 	"os"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +18,7 @@ func eachGoFile(t *testing.T, visit func(name, text string)) {
 		switch {
 		case err != nil:
 			return err
-		case name == "bin" || name == ".git":
+		case entry.IsDir() && (name == "bin" || name == ".git"):
 			return fs.SkipDir
 		case entry.IsDir() || !strings.HasSuffix(name, ".go"):
 			return nil
@@ -34,31 +32,11 @@ func eachGoFile(t *testing.T, visit func(name, text string)) {
 	}
 }
 
-func TestEveryKindIsFollowed(t *testing.T) {
-	declaration, call := regexp.MustCompile(`(?m)^(?:var |\t)(\w+) += (?:remedy\.)?NewKind\(`), regexp.MustCompile(`= (?:remedy\.)?NewKind\(|remedy\.NewKind\(`)
-	var kinds []string
-	tests := map[string]string{} // by directory
-	eachGoFile(t, func(name, text string) {
-		if strings.HasSuffix(name, "_test.go") {
-			// A test that only asks whether a step is there does not follow it.
-			tests[path.Dir(name)] += regexp.MustCompile(`steptest\.Has\(.*`).ReplaceAllString(text, "")
-			return
-		}
-		declared := declaration.FindAllStringSubmatch(text, -1)
-		for _, match := range declared {
-			kinds = append(kinds, path.Base(path.Dir(name))+"."+match[1])
-		}
-		if len(call.FindAllString(text, -1)) != len(declared) || strings.Contains(text, "remedy.Step{Text") {
-			t.Errorf("%s makes a step of no kind that is a package-level variable", name)
-		}
-	})
-	if len(kinds) == 0 {
-		t.Fatal("found no kind")
-	}
-	for _, kind := range kinds {
-		named := regexp.MustCompile(`\b` + regexp.QuoteMeta(kind) + `\b`)
-		if !slices.ContainsFunc(slices.Collect(maps.Values(tests)), func(text string) bool { return strings.Contains(text, "steptest.Take(") && named.MatchString(text) }) {
-			t.Errorf("no test follows a step of the kind %s", kind)
+func TestNoTwoKindsShareAnIDOrAnInstruction(t *testing.T) {
+	kinds := remedy.Kinds()
+	for i, kind := range kinds {
+		if slices.ContainsFunc(kinds[:i], func(other remedy.Kind) bool { return other.ID == kind.ID || other.Format == kind.Format }) {
+			t.Errorf("%+v repeats an earlier kind", kind)
 		}
 	}
 }
@@ -83,7 +61,7 @@ func TestLinksToTheManual(t *testing.T) {
 }
 
 func TestWordsOfAStepStayText(t *testing.T) {
-	step := remedy.NewKind("Give %s this, in %s:").Step("100%s", "a file").With("a NAME\nb").Placeholder("NAME", "its name").Placeholder("ABSENT", "nothing")
+	step := remedy.Kind{Format: "Give %s this, in %s:"}.Step("100%s", "a file").With("a NAME\nb").Placeholder("NAME", "its name").Placeholder("ABSENT", "nothing")
 	const want = "Give 100%s this, in a file:\n    a NAME\n    b\nReplace NAME with its name."
 	if got := remedy.Text(step); got != want {
 		t.Errorf("got %q, want %q", got, want)

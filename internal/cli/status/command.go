@@ -26,26 +26,32 @@ beside cluster DNS, ask along the route to see whether queries reach it. It chan
 It works whether podptr came from install, Helm or deploy/standalone. The exit code is 0
 if podptr runs and there is no trouble, and 1 otherwise.
 
-` + dnscmd.WhereHelp,
+` + dnscmd.SelectionHelp,
 		Example: `  kubectl podptr status
+  kubectl podptr status --wait --timeout 5m
   kubectl podptr status --context production -o json`,
 		Args: cobra.NoArgs,
 	}
 	output := cmdutil.AddOutputFlag(cmd)
+	wait := cmd.Flags().Bool("wait", false, "Look again until podptr is healthy or --timeout has passed")
 	flags := dnscmd.AddFlags(cmd, "How long to wait for the replicas")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := output.Check(); err != nil {
 			return err
 		}
 		return flags.Run(cmd, connector, streams.ErrOut, func(ctx context.Context, c *dnscmd.Env) error {
-			report, err := Inspect(ctx, c)
-			if err != nil {
+			inspect := Inspect
+			if *wait {
+				inspect = Await
+			}
+			report, err := inspect(ctx, c)
+			switch {
+			case report == nil:
 				return err
+			case output.JSON():
+				return errors.Join(err, cmdutil.WriteJSON(streams.Out, report), report.Err())
 			}
-			if output.JSON() {
-				return errors.Join(cmdutil.WriteJSON(streams.Out, report), report.Err())
-			}
-			return errors.Join(report.WriteText(streams.Out), report.Err())
+			return errors.Join(err, report.WriteText(streams.Out), report.Err())
 		})
 	}
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
@@ -18,10 +19,10 @@ import (
 type Report struct {
 	Healthy bool `json:"healthy"`
 	// InstalledBy is "install", "other" for Helm or manifests, or "none".
-	InstalledBy string           `json:"installedBy"`
-	Service     string           `json:"service"` // NAMESPACE/NAME
-	Route       remedy.RouteKind `json:"route"`
-	Replicas    []Replica        `json:"replicas"`
+	InstalledBy string               `json:"installedBy"`
+	Service     string               `json:"service"` // NAMESPACE/NAME
+	Route       clusterdns.RouteKind `json:"route"`
+	Replicas    []Replica            `json:"replicas"`
 	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
 	Options  []string  `json:"options"`
 	Drift    string    `json:"drift,omitempty"`
@@ -93,9 +94,9 @@ func (r *Report) WriteText(out io.Writer) error {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
 	switch {
-	case r.Route == remedy.Forwarded && r.Healthy:
+	case r.Route == clusterdns.RouteForwarded && r.Healthy:
 		lines = append(lines, "Cluster DNS forwards the pods' reverse zones to podptr, behind Service "+r.Service+".")
-	case r.Route == remedy.Direct:
+	case r.Route == clusterdns.RouteDirect:
 		lines = append(lines, "Pods name podptr, behind Service "+r.Service+", in their dnsConfig.")
 	case r.InstalledBy == "other":
 		lines = append(lines, "podptr runs behind Service "+r.Service+", and was not put there by install.")

@@ -15,7 +15,11 @@ import (
 
 func TestTheRouteToAStandalone(t *testing.T) {
 	forward := func(key, zone, to string) func(*world) {
-		return func(w *world) { w.SetCustom(key, zone+" {\nforward . "+to+"\n}\n") }
+		return func(w *world) {
+			if w.SetCustom(key, zone+" {\nforward . "+to+"\n}\n"); to == fakecluster.StandaloneIP {
+				w.Forwarded = []string{zone}
+			}
+		}
 	}
 	all := func(steps ...func(*world)) func(*world) {
 		return func(w *world) {
@@ -52,7 +56,7 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		"direct":                             {named, "", "in their dnsConfig.\n<nil>"},
 		"no route":                           {all(), "no-route", "Replace NAMESPACE with theirs."},
 		"no route for one etcd":              {etcd(), "no-route", "searches: [db.svc.cluster.local, "},
-		"not loaded yet":                     {all(right, func(w *world) { w.NotReloaded = true }), "no-route", "only 0 of its 3 replicas"},
+		"not loaded yet":                     {all(right, func(w *world) { w.Forwarded = nil }), "no-route", "only 0 of its 3 replicas"},
 		"wrong address":                      {forward("podptr.server", "10.244.0.0/16", "192.0.2.53"), "zone-elsewhere", patch + "10.244.0.0/16:53 {"},
 		"the user's own forward":             {forward("own.server", "10.244.0.0/16", "192.0.2.53"), "zone-elsewhere", direct},
 		"the user's own forward, and direct": {all(named, forward("own.server", "10.0.0.0/8", "192.0.2.53")), "", ""},
@@ -71,11 +75,15 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		"default deny":                   {all(named, func(w *world) { w.Add(policy) }), "", ""},
 		"default deny alone":             {all(named, dropPolicy, func(w *world) { w.Add(policy) }), "blocked", "the NetworkPolicy deny in namespace podptr"},
 		"no port-forward in kube-system": {func(w *world) { w.NoPortForwardIn = "kube-system" }, "no-route", direct},
-		"it does not pass queries on":    {all(named, func(w *world) { w.EditCorefile("podptr", "10.96.0.10 ", "") }), "", "does not pass queries on to cluster DNS at 10.96.0.10"},
-		"scaled to 0":                    {all(right, func(w *world) { w.Scale("podptr", 0) }), "no-dns unfinished", "kubectl podptr install --standalone\n"},
-		"cluster DNS has no pods":        {all(named, func(w *world) { w.Scale("coredns", 0) }), "", "podptr-0"},
-		"there is no cluster DNS":        {func(w *world) { w.Delete("services/kube-dns") }, "no-route", direct},
-		"cluster DNS is down":            {all(named, func(w *world) { w.SetImage("coredns", fakecluster.CrashingImage) }), "no-dns pod-crashes", "kube-system/kube-dns"},
+		"it does not pass queries on":    {all(named, func(w *world) { w.EditCorefile("podptr", "10.96.0.10", "192.0.2.1") }), "", "does not pass queries on to cluster DNS at 10.96.0.10"},
+		"it still falls back": {
+			all(named, func(w *world) { w.EditCorefile("podptr", "10.96.0.10", "10.96.0.10 /etc/resolv.conf") }), "", "Warning: the standalone falls back from 10.96.0.10 to /etc/resolv.conf",
+		},
+		"forwarded by a file that the Corefile does not show": {func(w *world) { w.Forwarded = []string{"10.244.0.0/16"} }, "", "Cluster DNS forwards"},
+		"scaled to 0":             {all(right, func(w *world) { w.Scale("podptr", 0) }), "no-dns unfinished", "kubectl podptr install --standalone\n"},
+		"cluster DNS has no pods": {all(named, func(w *world) { w.Scale("coredns", 0) }), "no-dns wrong-answer", "do not seem to reach cluster DNS at 10.96.0.10"},
+		"there is no cluster DNS": {func(w *world) { w.Delete("services/kube-dns") }, "no-route", direct},
+		"cluster DNS is down":     {all(named, func(w *world) { w.SetImage("coredns", fakecluster.CrashingImage) }), "no-dns pod-crashes", "kube-system/kube-dns"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *world) {

@@ -20,13 +20,20 @@ own CoreDNS back after coredns-podptr was deleted in some other way.
 
 Where podptr runs beside cluster DNS, delete the objects that install --standalone made,
 but for the namespace. It refuses while a pod or workload names podptr, a zone is forwarded
-to it, or queries arrive.
+to it, or queries arrive, and if it cannot tell.
 
-` + dnscmd.WhereHelp,
-		Example: "  kubectl podptr uninstall --timeout 10m",
-		Args:    cobra.NoArgs,
+` + dnscmd.SelectionHelp,
+		Example: `  kubectl podptr uninstall --dry-run
+  kubectl podptr uninstall --timeout 10m`,
+		Args: cobra.NoArgs,
 	}
 	flags := dnscmd.AddFlags(cmd, "How long to wait for the cluster's own CoreDNS").WithForce(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return flags.Run(cmd, connector, streams.Out, Run) }
+	dryRun := cmd.Flags().Bool("dry-run", false, "List what would be deleted, and every pod and workload that depends on the standalone, and change nothing")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *dryRun {
+			return flags.Run(cmd, connector, streams.Out, DryRun)
+		}
+		return flags.Run(cmd, connector, streams.Out, Run)
+	}
 	return cmd
 }

@@ -4,17 +4,21 @@ import (
 	"context"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // removeStandalone deletes the objects that "install --standalone" made, unless something depends on them.
-func removeStandalone(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer) error {
-	if err := c.Guard(remedy.For(dns).RefuseRemoval(findUse(ctx, c, dns))); err != nil {
+func removeStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot) error {
+	traffic, err := watchTraffic(ctx, c, snapshot)
+	if err != nil {
 		return err
 	}
-	if err := c.Transact(ctx, dns.Standalone.Objects, "uninstall", func(j *txn.Journal) error { return j.Remove(ctx) }); err != nil {
+	if err := c.Guard(snapshot, deploy.RefuseRemoval(snapshot, traffic)); err != nil {
+		return err
+	}
+	if err := c.Transact(ctx, snapshot.Standalone.Value().Objects.Value(), "uninstall", func(j *txn.Journal) error { return j.Remove(ctx) }); err != nil {
 		return err
 	}
 	c.Logf("The standalone podptr is removed.")
@@ -22,17 +26,16 @@ func removeStandalone(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Descri
 	return nil
 }
 
-// findUse watches for queries only if no object is seen to name the standalone.
-func findUse(ctx context.Context, c *dnscmd.Env, dns *clusterdns.Describer) (use remedy.Use) {
-	if use.Err = dns.ListPods(ctx); use.Err == nil {
-		use.Workloads, use.Err = dns.WorkloadsNaming(ctx)
+// watchTraffic looks for queries, for as long as nothing else is seen to depend on the standalone. Its error is that ctx has ended.
+func watchTraffic(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot) (traffic deploy.Traffic, _ error) {
+	seemsUnused := func() bool { return len(deploy.Dependents(snapshot, traffic)) == 0 }
+	if len(snapshot.Standalone.Value().Ready()) == 0 || !seemsUnused() {
+		return traffic, nil
 	}
-	if use.Err != nil || len(dns.Standalone.Ready()) == 0 || remedy.For(dns).IsInUse(use) {
-		return use
-	}
-	if use.Zones = dns.TraceZones(ctx); !remedy.For(dns).IsInUse(use) {
+	prober := clusterdns.NewProber(c.Cluster, snapshot)
+	if traffic.Zones = prober.TraceZones(ctx); seemsUnused() {
 		c.Logf("Watching for %s whether any query arrives at podptr", clusterdns.TrafficWindow)
-		use.Queries, use.Err = dns.Traffic(ctx)
+		traffic.Queries, traffic.Err = prober.Traffic(ctx)
 	}
-	return use
+	return traffic, context.Cause(ctx)
 }

@@ -1,57 +1,84 @@
 package uninstall
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/deploy"
 	"github.com/podptr/podptr/internal/cli/deploy/txn"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
-	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
-// Run brings the original Deployment back and removes the installation. If
-// the original does not come to answer before ctx ends, podptr stays.
+// scope has all that can depend on a standalone.
+var scope = clusterdns.Scope{PodsOfStandalone: true, Workloads: true}
+
+// Run brings the original Deployment back and removes the installation, or removes
+// a standalone. If the original does not come to answer before ctx ends, podptr stays.
 func Run(ctx context.Context, c *dnscmd.Env) error {
-	dns := c.Describe(ctx)
-	judge, server := remedy.For(dns), dns.Subject()
-	if judge.HasNoDNSPods() {
+	snapshot, err := c.Load(ctx, scope)
+	if err != nil {
+		return err
+	}
+	if hasNoServer(snapshot) {
+		return sayNotInstalled(c, snapshot)
+	}
+	subject := snapshot.Subject()
+	switch err := c.MayUninstall(ctx, subject.Value()); {
+	case err != nil:
+		return err
+	case subject.Unknown():
+		return c.Guard(snapshot, deploy.RefuseUnreadable(snapshot, subject))
+	case subject.Value().IsStandalone():
+		return removeStandalone(ctx, c, snapshot)
+	}
+	return restoreOriginal(ctx, c, snapshot)
+}
+
+// hasNoServer reports whether the command's subject is known not to exist, or to be meant to have no pods.
+func hasNoServer(snapshot *clusterdns.Snapshot) bool {
+	subject := snapshot.Subject()
+	return subject.Absent() || subject.Present() && !subject.Value().IsStandalone() && snapshot.HasNoDNSPods()
+}
+
+// sayNotInstalled does so only if that is known.
+func sayNotInstalled(c *dnscmd.Env, snapshot *clusterdns.Snapshot) error {
+	if err := c.Guard(snapshot, deploy.RefuseToCallAbsent(snapshot)); err != nil {
+		return err
+	}
+	if snapshot.Standalone.Absent() || snapshot.Subject().Absent() {
 		c.Logf("podptr is not installed.")
-		return nil
+	} else {
+		c.Logf("podptr is not installed in cluster DNS, behind Service %s.", snapshot.Subject().Value())
 	}
-	if err := c.MayUninstall(ctx, server); err != nil {
-		return err
-	}
-	if server != nil && server.IsStandalone() {
-		return removeStandalone(ctx, c, dns)
-	}
-	if err := dns.SamplePods(ctx); err != nil {
-		return err
-	}
-	refusals := judge.RefuseUninstall()
-	refusal := c.Guard(refusals)
-	if !remedy.Forceable(refusals) {
+	return nil
+}
+
+// restoreOriginal gives cluster DNS back to the original Deployment, and deletes podptr's.
+func restoreOriginal(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot) error {
+	refusals := deploy.RefuseUninstall(snapshot)
+	refusal := c.Guard(snapshot, refusals)
+	if !deploy.Forceable(refusals) {
 		return refusal
 	}
-	// A cluster without DNS gets its own back in any case. Only the deletion is refused then.
-	s := server.Objects
+	server := snapshot.ClusterDNS.Value()
+	objects := server.Objects.Value()
+	// A cluster without DNS gets the original back in any case. Only the deletion is refused then.
 	if refusal != nil {
-		if serves, err := txn.Serves(ctx, c.Cluster, s); err != nil || serves {
-			return cmp.Or(err, refusal)
+		if serves, err := txn.Serves(ctx, c.Cluster, objects); err != nil || serves {
+			return errors.Join(refusal, err)
 		}
 	}
-	if _, err := deploy.NewPlan(server); err != nil && s.Installed() {
-		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", s.Name, err)
+	if _, err := deploy.NewPlan(snapshot); err != nil && objects.Installed() && refusal == nil {
+		c.Logf("Warning: cannot tell whether ConfigMap %s has edits that would be lost: %v", objects.Name, err)
 	}
-	outcome := fmt.Sprintf("Cluster DNS runs Deployment %s again.", s.Original.Name)
-	err := c.Transact(ctx, s, "uninstall", func(j *txn.Journal) error {
-		if !s.Installed() && j.OriginalServed() {
-			outcome = "podptr is not installed."
-			return tidy(ctx, j, s)
+	nothingToRestore := false
+	err := c.Transact(ctx, objects, "uninstall", func(j *txn.Journal) error {
+		if nothingToRestore = !objects.Installed() && j.OriginalServed(); nothingToRestore {
+			return tidy(ctx, j, objects)
 		}
-		if err := restoreOriginal(ctx, c, j, server); err != nil || refusal != nil {
+		if err := scaleOriginalUp(ctx, c, j, server); err != nil || refusal != nil {
 			return err
 		}
 		return j.Remove(ctx)
@@ -59,7 +86,10 @@ func Run(ctx context.Context, c *dnscmd.Env) error {
 	if err != nil {
 		return err
 	}
-	c.Logf("%s", outcome)
+	if nothingToRestore {
+		return sayNotInstalled(c, snapshot)
+	}
+	c.Logf("Cluster DNS runs Deployment %s again.", objects.Original.Name)
 	if refusal != nil {
 		return fmt.Errorf("nothing was deleted, since %w", refusal)
 	}
@@ -76,11 +106,11 @@ func tidy(ctx context.Context, j *txn.Journal, s *clusterdns.Objects) error {
 	return j.Remove(ctx)
 }
 
-func restoreOriginal(ctx context.Context, c *dnscmd.Env, j *txn.Journal, s *clusterdns.Server) error {
+func scaleOriginalUp(ctx context.Context, c *dnscmd.Env, j *txn.Journal, s *clusterdns.Server) error {
 	if err := s.OriginalSource.Err; err != nil {
 		c.Logf("Warning: going by readiness alone: %v", err)
 	}
-	if err := j.ScaleOriginal(ctx, s.Objects.ReplicasToRestore()); err != nil {
+	if err := j.ScaleOriginal(ctx, s.Objects.Value().ReplicasToRestore()); err != nil {
 		return err
 	}
 	return j.AwaitOriginal(ctx, s.OriginalSource.Corefile)

@@ -15,14 +15,20 @@ import (
 
 // dynamicClient reaches the same objects as the typed one, through the same hooks.
 func (w *World) dynamicClient() dynamic.Interface {
-	client := dynamicfake.NewSimpleDynamicClient(scheme.Scheme)
+	listKinds := map[schema.GroupVersionResource]string{}
+	for _, kind := range []string{"apps/Deployment", "apps/StatefulSet", "apps/DaemonSet", "apps/ReplicaSet", "batch/CronJob", "batch/Job", "/ReplicationController"} {
+		group, kind, _ := strings.Cut(kind, "/")
+		resource, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind})
+		listKinds[resource] = kind + "List"
+	}
+	client := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), listKinds) // far quicker to make than one of the whole scheme
 	client.PrependReactor("*", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
 		switch a := action.(type) {
 		case k8stesting.CreateActionImpl:
-			sent := a.Object.(*unstructured.Unstructured)
-			a.Object = must(scheme.Scheme.New(sent.GroupVersionKind()))
-			must(0, runtime.DefaultUnstructuredConverter.FromUnstructured(sent.Object, a.Object))
-			a.Object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+			a.Object = typed(a.Object)
+			action = a
+		case k8stesting.UpdateActionImpl:
+			a.Object = typed(a.Object)
 			action = a
 		case k8stesting.ListActionImpl:
 			a.Kind.Kind = strings.TrimSuffix(a.Kind.Kind, "List")
@@ -48,4 +54,12 @@ func untyped(object runtime.Object) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	must(0, scheme.Scheme.Convert(object, u, nil))
 	return u
+}
+
+func typed(object runtime.Object) runtime.Object {
+	sent := object.(*unstructured.Unstructured)
+	object = must(scheme.Scheme.New(sent.GroupVersionKind()))
+	must(0, runtime.DefaultUnstructuredConverter.FromUnstructured(sent.Object, object))
+	object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	return object
 }

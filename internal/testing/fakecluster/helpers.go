@@ -2,18 +2,14 @@ package fakecluster
 
 import (
 	"context"
-	"encoding/json"
-	"slices"
+	"errors"
 	"strings"
 
-	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/dnscmd"
 	"github.com/podptr/podptr/internal/testing/fixture"
 )
@@ -122,6 +118,21 @@ func (w *World) AddPod(name string, addrs []string, nameservers ...string) {
 	must(w.API.CoreV1().Pods(pod.Namespace).Create(w.T.Context(), pod, metav1.CreateOptions{}))
 }
 
+// AddEtcd adds an etcd Service with one running member, which asks cluster DNS.
+func (w *World) AddEtcd(namespace, name string) {
+	pod := fixture.Member(namespace, name, name+"-member", "10.244.1.9")
+	pod.Spec.Containers = []corev1.Container{{Name: "etcd"}}
+	must(0, errors.Join(w.API.Tracker().Add(pod), w.API.Tracker().Add(fixture.With(fixture.Headless(namespace, name), fixture.ForEtcd))))
+}
+
+// GiveAddress gives a Service that came from manifests its cluster IP, as the API server would.
+func (w *World) GiveAddress(name string) {
+	api := w.API.CoreV1().Services(namespaceOf(name))
+	svc := must(api.Get(w.T.Context(), name, metav1.GetOptions{}))
+	svc.Spec.ClusterIP = StandaloneIP
+	must(api.Update(w.T.Context(), svc, metav1.UpdateOptions{}))
+}
+
 // Again forgets what earlier commands have printed.
 func (w *World) Again() *dnscmd.Env {
 	w.Output.Reset()
@@ -142,42 +153,6 @@ func (w *World) Context() context.Context {
 	ctx, cancel := context.WithTimeout(w.T.Context(), Timeout)
 	w.T.Cleanup(cancel)
 	return ctx
-}
-
-// LockLabel is on a Deployment while a command runs, and after one was killed.
-const LockLabel = "podptr.github.io/lock"
-
-// Dump returns all objects of the kinds that the commands write, without any lock, and without the namespace that install makes, which always stays.
-func (w *World) Dump() string {
-	ctx, all, core, rbac := w.T.Context(), metav1.ListOptions{}, w.API.CoreV1(), w.API.RbacV1()
-	var objects []metav1.Object
-	for _, list := range []runtime.Object{
-		must(w.API.AppsV1().Deployments("").List(ctx, all)), must(core.ConfigMaps("").List(ctx, all)), must(core.Pods("").List(ctx, all)),
-		must(core.Services("").List(ctx, all)), must(core.Namespaces().List(ctx, all)), must(core.ServiceAccounts("").List(ctx, all)),
-		must(rbac.ClusterRoles().List(ctx, all)), must(rbac.ClusterRoleBindings().List(ctx, all)),
-		must(w.API.PolicyV1().PodDisruptionBudgets("").List(ctx, all)), must(w.API.SchedulingV1().PriorityClasses().List(ctx, all)),
-		must(w.API.NetworkingV1().NetworkPolicies("").List(ctx, all)),
-	} {
-		for _, item := range must(meta.ExtractList(list)) {
-			object := withoutVersion(item.(metav1.Object))
-			delete(object.GetLabels(), LockLabel)
-			if _, isNamespace := item.(*corev1.Namespace); !isNamespace || !clusterdns.MadeByInstall(object) {
-				objects = append(objects, object)
-			}
-		}
-	}
-	return string(must(json.MarshalIndent(objects, "", " ")))
-}
-
-// WantDump fails the test unless the cluster is as want, and has never been without DNS since it first had it.
-func (w *World) WantDump(want string) {
-	w.T.Helper()
-	if got := w.Dump(); got != want {
-		w.T.Fatalf("the cluster differs (-want +got):\n%s\nafter:\n%s", cmp.Diff(want, got), &w.Output)
-	}
-	if first := slices.IndexFunc(w.History, func(n int) bool { return n > 0 }); first >= 0 && slices.Contains(w.History[first:], 0) {
-		w.T.Fatalf("cluster DNS was down at some point of:\n%s", &w.Output)
-	}
 }
 
 // OK fails the test at an error.

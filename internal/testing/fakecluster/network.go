@@ -8,26 +8,28 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/coredns/coredns/plugin/pkg/dnsutil"
 	"github.com/miekg/dns"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/podptr/podptr/internal/arpa"
-	"github.com/podptr/podptr/internal/cli/clusterdns"
-	"github.com/podptr/podptr/internal/cli/kube/mounts"
 )
 
-func (w *World) dial(_ context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
+func (w *World) dial(ctx context.Context, pod *corev1.Pod, port int) (net.Conn, error) {
 	image := pod.Spec.Containers[0].Image
 	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
 	case w.NoPortForward || pod.Namespace == w.NoPortForwardIn:
 		return nil, errors.New("port-forward: no route to the node")
 	case image == MissingImage || image == CrashingImage:
 		return nil, errors.New("port-forward: connection refused")
 	}
+	time.Sleep(w.DialTime)
 	near, far := net.Pipe()
 	serve := w.serveMetrics
 	if port == 53 {
@@ -47,14 +49,12 @@ func (w *World) serveDNS(conn net.Conn, pod *corev1.Pod) {
 	if err != nil {
 		return
 	}
-	switch q := query.Question[0]; {
-	case q.Qtype != dns.TypeNSEC3:
-	case pod.Namespace != namespace && w.NodesAskClusterDNS:
-		w.atCluster.Add(1)
-	case pod.Namespace == namespace && w.forwardsToStandalone(pod, q.Name):
-		w.atStandalone.Add(1)
-	}
+	w.count(pod, query.Question[0])
 	reply := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
+	if query.Question[0].Qtype == dns.TypeA && w.hasNoUpstream(pod) {
+		_ = c.WriteMsg(reply)
+		return
+	}
 	for _, svc := range must(w.API.CoreV1().Services("").List(context.Background(), metav1.ListOptions{})).Items {
 		name := svc.Name + "." + svc.Namespace + ".svc.cluster.local."
 		reverse, _ := dns.ReverseAddr(svc.Spec.ClusterIP)
@@ -65,18 +65,36 @@ func (w *World) serveDNS(conn net.Conn, pod *corev1.Pod) {
 	_ = c.WriteMsg(reply)
 }
 
-// forwardsToStandalone goes by the pod's Corefile, for a name below that of an address.
-func (w *World) forwardsToStandalone(pod *corev1.Pod, name string) bool {
+// hasNoUpstream reports whether pod is a standalone's, and its only upstream is a cluster DNS without pods.
+func (w *World) hasNoUpstream(pod *corev1.Pod) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	_, name, _ = strings.Cut(name, ".")
-	if !w.NotReloaded {
-		addr, _ := arpa.ParseAddr(name)
-		source := clusterdns.ReadSource(context.Background(), w.API, &corev1.Service{ObjectMeta: pod.ObjectMeta}, &pod.Spec)
-		source.ReadImports(context.Background(), mounts.NewReader(w.API.CoreV1(), pod.Namespace))
-		w.forwards[name] = source.Whole != nil && slices.Contains(source.Whole.ReverseRoute(addr).Upstreams, StandaloneIP)
+	if pod.Namespace == namespace || w.Serving() > 0 {
+		return false
 	}
-	return w.forwards[name]
+	cm, err := w.API.CoreV1().ConfigMaps(pod.Namespace).Get(context.Background(), pod.Spec.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
+	return err == nil && strings.Contains(cm.Data["Corefile"], "forward . "+ClusterDNSIP+" {")
+}
+
+// count adds a query to the metrics of the pod that was asked, and of the one to which that passes it on.
+func (w *World) count(pod *corev1.Pod, q dns.Question) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	qtype := dns.TypeToString[q.Qtype]
+	_, parent, _ := strings.Cut(q.Name, ".") // a probe's name is below that of an address
+	addr, _ := netip.ParseAddr(dnsutil.ExtractAddressFromReverse(parent))
+	atStandalone, atClusterDNS := pod.Namespace != namespace, pod.Namespace == namespace
+	if atStandalone && w.NodesAskClusterDNS && addr.IsValid() {
+		atClusterDNS = true
+	} else if atClusterDNS && slices.ContainsFunc(w.Forwarded, func(cidr string) bool { return netip.MustParsePrefix(cidr).Contains(addr) }) {
+		atStandalone = true
+	}
+	if atStandalone {
+		w.queries["podptr-0"][qtype]++
+	}
+	if atClusterDNS {
+		w.queries["coredns-0"][qtype]++
+	}
 }
 
 func (w *World) serveMetrics(conn net.Conn, pod *corev1.Pod) {
@@ -95,16 +113,14 @@ func (w *World) serveMetrics(conn net.Conn, pod *corev1.Pod) {
 			body += fmt.Sprintf("# TYPE coredns_podptr_%[1]s gauge\ncoredns_podptr_%[1]s %d\n", gauge, value)
 		}
 	}
-	const queries = "coredns_dns_requests_total{type=%q} %d\n"
-	switch pod.Name {
-	case "podptr-0":
-		if w.Traffic {
-			w.traffic.Add(1)
-		}
-		body += fmt.Sprintf(queries, "NSEC3", w.atStandalone.Load()) + fmt.Sprintf(queries, "PTR", w.traffic.Load())
-	case "coredns-0":
-		body += fmt.Sprintf(queries, "NSEC3", w.atCluster.Load())
+	w.mu.Lock()
+	if w.Traffic {
+		w.queries["podptr-0"]["PTR"]++
 	}
+	for qtype, count := range w.queries[pod.Name] {
+		body += fmt.Sprintf("coredns_dns_requests_total{type=%q} %d\n", qtype, count)
+	}
+	w.mu.Unlock()
 	body += fmt.Sprintf("coredns_reload_failed_total %d\n", w.FailedReloads)
 	_, _ = io.WriteString(conn, "HTTP/1.0 200 OK\r\n\r\n"+body)
 }

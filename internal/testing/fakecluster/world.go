@@ -4,10 +4,10 @@ package fakecluster
 import (
 	"context"
 	"embed"
+	"path"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,10 +26,10 @@ import (
 )
 
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
-const Timeout = 30 * time.Second
+const Timeout = 40 * time.Second
 
-// StandaloneIP is the address of any Service that a command creates.
-const StandaloneIP = "10.96.0.53"
+// StandaloneIP is the address of any Service that a command creates, and ClusterDNSIP that of cluster DNS in the fixtures.
+const StandaloneIP, ClusterDNSIP = "10.96.0.53", "10.96.0.10"
 
 // How a pod behaves is told by its image.
 const (
@@ -45,7 +45,7 @@ const (
 )
 
 // A World is a cluster whose controllers and kubelet act at once on every write.
-// e2e/install runs the same commands on a real one.
+// e2e/cli/install runs the same commands on a real one.
 type World struct {
 	*dnscmd.Env
 	T   *testing.T
@@ -73,17 +73,21 @@ type World struct {
 	PodLog string
 	// FailedReloads is in every pod's metrics.
 	FailedReloads int
-	// NotReloaded has cluster DNS go on forwarding, or not, as it did when this was set.
-	NotReloaded bool
-	// History is how many pods served DNS at first, and after each write.
+	// Forwarded has the CIDRs whose reverse queries the pods of cluster DNS send to the standalone. No Corefile
+	// changes it, so that the commands' reading of a Corefile is never what they are tested against.
+	Forwarded []string
+	// DialTime is how long a connection to a pod takes to open.
+	DialTime time.Duration
+	// FailRead is called before each read and each review, with its verb, resource and name. An error takes the place of the reply.
+	FailRead func(read string) error
+	// History is how many pods served DNS at first, and after each write to a Deployment or a pod.
 	History []int
 
 	mu            sync.Mutex // a command renews its lock, and asks pods, from other goroutines
 	unschedulable []string
-	forwards      map[string]bool // by reverse zone: whether cluster DNS was last seen to forward it to the standalone
-	// The probes that have come to the standalone and to cluster DNS, and other queries to the standalone.
-	atStandalone, atCluster, traffic atomic.Int64
-	versions                         *versions
+	// queries are those that each server has got, by type. One of its pods reports them all.
+	queries  map[string]map[string]int
+	versions *versions
 }
 
 //go:embed testdata
@@ -108,14 +112,29 @@ func decode(text string) []runtime.Object {
 
 // New returns a world with the objects of a file in testdata.
 func New(t *testing.T, fixture string) *World {
-	t.Helper()
-	w := &World{T: t, PodLog: "Unknown directive\n", Before: func(string) {}, forwards: map[string]bool{}}
+	w := newEmpty(t)
+	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
+	return w
+}
+
+// Copy returns a world for another test, with the objects and the forwarded zones that w has now.
+func (w *World) Copy(t *testing.T) *World {
+	other := newEmpty(t)
+	other.Forwarded, other.History, other.versions.latest = w.Forwarded, []int{w.Serving()}, w.versions.latest
+	for _, object := range w.stored() {
+		must(0, other.API.Tracker().Add(object))
+	}
+	return other
+}
+
+func newEmpty(t *testing.T) *World {
+	w := &World{T: t, PodLog: "Unknown directive\n", Before: func(string) {}, FailRead: func(string) error { return nil }}
+	w.queries = map[string]map[string]int{"podptr-0": {}, "coredns-0": {}}
 	w.API, w.versions = newAPI()
 	w.Intercept = func(write func() error) error { return write() }
 	client := &fake.Clientset{}
 	client.AddReactor("*", "*", w.react)
 	w.Env = &dnscmd.Env{Cluster: kube.Cluster{Client: client, Dynamic: w.dynamicClient(), Dial: w.dial, Namespace: namespace}, Log: &w.Output}
-	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
 	return w
 }
 
@@ -124,6 +143,11 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	defer w.mu.Unlock()
 	allowed := func(who string, a *authv1.ResourceAttributes) authv1.SubjectAccessReviewStatus {
 		return authv1.SubjectAccessReviewStatus{Allowed: !slices.Contains(strings.Split(w.Deny, ", "), who+" "+a.Verb+" "+a.Resource)}
+	}
+	if read := describeRead(action); read != "" {
+		if err := w.FailRead(read); err != nil {
+			return true, nil, err
+		}
 	}
 	if create, ok := action.(k8stesting.CreateAction); ok {
 		switch review := create.GetObject().(type) {
@@ -152,12 +176,27 @@ func (w *World) react(action k8stesting.Action) (_ bool, result runtime.Object, 
 	w.Writes = append(w.Writes, what)
 	err = w.Intercept(func() error {
 		result, err = w.API.Invokes(action, nil)
-		if what != "lock" {
+		if resource := action.GetResource().Resource; what != "lock" && (resource == "deployments" || resource == "pods") {
 			w.reconcile()
 		}
 		return err
 	})
 	return true, result, err
+}
+
+// describeRead returns "" for an action that writes.
+func describeRead(action k8stesting.Action) string {
+	resource := path.Join(action.GetResource().Resource, action.GetSubresource())
+	switch a := action.(type) {
+	case k8stesting.GetActionImpl:
+		return "get " + resource + " " + path.Join(a.Namespace, a.Name)
+	case k8stesting.ListActionImpl:
+		return strings.TrimSpace("list " + resource + " " + a.Namespace + " " + a.ListOptions.LabelSelector)
+	}
+	if action.GetVerb() == "get" || strings.HasSuffix(resource, "accessreviews") {
+		return action.GetVerb() + " " + resource
+	}
+	return ""
 }
 
 // addClaimedPods does as the API server, which counts the rest of a list only if that has no selector.

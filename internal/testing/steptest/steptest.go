@@ -20,7 +20,7 @@ func Take(tb testing.TB, output string, kind remedy.Kind, values ...string) stri
 	tb.Helper()
 	at := pattern(kind).FindStringIndex(output)
 	if at == nil {
-		tb.Fatalf("no step %q in:\n%s", kind.Format(), output)
+		tb.Fatalf("no step %q in:\n%s", kind.Format, output)
 	}
 	rest := strings.Split(output[at[1]:], "\n")
 	indent := indentation(rest[0])
@@ -32,7 +32,7 @@ func Take(tb testing.TB, output string, kind remedy.Kind, values ...string) stri
 		lines = append(lines, strings.TrimPrefix(line, indent))
 	}
 	if len(lines) == 0 {
-		tb.Fatalf("step %q has nothing to paste in:\n%s", kind.Format(), output)
+		tb.Fatalf("step %q has nothing to paste in:\n%s", kind.Format, output)
 	}
 	text := strings.Join(lines, "\n")
 	given := map[string]string{}
@@ -51,6 +51,7 @@ func Take(tb testing.TB, output string, kind remedy.Kind, values ...string) stri
 			tb.Fatalf("nothing explains %s in:\n%s", word, output)
 		}
 	}
+	recordIfPassed(tb, kind)
 	return text
 }
 
@@ -59,7 +60,7 @@ func Has(output string, kind remedy.Kind) bool { return pattern(kind).MatchStrin
 
 // pattern matches a kind's instruction to the end of its last line, however that is wrapped.
 func pattern(kind remedy.Kind) *regexp.Regexp {
-	words := strings.Join(strings.Fields(regexp.QuoteMeta(kind.Format())), `\s+`)
+	words := strings.Join(strings.Fields(regexp.QuoteMeta(kind.Format)), `\s+`)
 	return regexp.MustCompile(`(?i)` + strings.ReplaceAll(words, "%s", `.*?(?:\n.*?){0,2}?`) + ` *\n`)
 }
 

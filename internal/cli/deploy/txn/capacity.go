@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/kube"
 )
 
@@ -75,6 +76,14 @@ func (c site) measure(ctx context.Context, s *clusterdns.Objects) (capacity, err
 		return capacity{}, err
 	}
 	ready = slices.DeleteFunc(ready, func(r clusterdns.Replica) bool { return !r.Ready() })
+	corefiles := make([]*corefile.File, len(ready))
+	for i, r := range ready {
+		source := clusterdns.ReadSource(ctx, c.Client, s.Service, &r.Pod.Spec)
+		if source.Unknown() {
+			return capacity{}, source.Err
+		}
+		corefiles[i] = source.Corefile
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
@@ -84,7 +93,7 @@ func (c site) measure(ctx context.Context, s *clusterdns.Objects) (capacity, err
 	group.SetLimit(clusterdns.ParallelRequests)
 	for i, r := range ready {
 		group.Go(func() error {
-			if f := clusterdns.ReadSource(ctx, c.Client, s.Service, &r.Pod.Spec).Corefile; f != nil { // or else there is no telling what to ask
+			if f := corefiles[i]; f != nil { // or else there is no telling what to ask
 				if failures[i] = r.CheckAnswer(ctx, c.Dial, s.Service, f); failures[i] == nil {
 					askingWorks.Store(true)
 				}

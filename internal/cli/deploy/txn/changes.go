@@ -17,8 +17,7 @@ import (
 )
 
 // Deploy tries t in a pod that gets no queries, makes it the installation, and waits until its pods answer.
-// Each of tests gets the trial pod, and is tried until it passes or its error is permanent.
-func (j *Journal) Deploy(ctx context.Context, t *deploy.Target, tests ...func(clusterdns.Replica) error) error {
+func (j *Journal) Deploy(ctx context.Context, t *deploy.Target, tests ...TrialTest) error {
 	if t.Corefile.MetricsPort() == 0 {
 		j.logf("Warning: the Corefile has no prometheus port, so whether podptr has synced cannot be checked.")
 	}
@@ -55,9 +54,17 @@ func (j *Journal) withFreshPods(t *deploy.Target) *appsv1.Deployment {
 // go away before the command ends, the undo makes the installation again.
 func (j *Journal) Remove(ctx context.Context) error {
 	j.removing = true
-	if err := j.removeTrials(ctx); err != nil || !j.found.Installed() {
-		return err
+	err := j.removeTrials(ctx)
+	if err == nil && j.found.Installed() {
+		err = j.apply(ctx, j.deleting())
 	}
+	if err == nil && !j.found.Standalone() {
+		j.removeEditWarning(ctx)
+	}
+	return err
+}
+
+func (j *Journal) deleting() change {
 	ch := j.replacing(nil, nil)
 	ch.doing, ch.undoing = "Deleting "+j.found.Title(), "making "+j.found.Title()+" again"
 	ch.mustStay = func(now capacity) string {
@@ -66,7 +73,7 @@ func (j *Journal) Remove(ctx context.Context) error {
 		}
 		return ""
 	}
-	return j.apply(ctx, ch)
+	return ch
 }
 
 // replacing is the change after which the installation consists of cm and d, which are both nil to delete it.

@@ -56,20 +56,30 @@ func Transact(ctx context.Context, cluster kube.Cluster, logf func(string, ...an
 		if err == nil {
 			err = steps(j)
 		}
-
-		ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
-		defer cancel()
 		if err == nil {
 			err = j.confirm(ctx)
 		}
-		if err != nil && len(j.changes) > 0 {
-			err = fmt.Errorf("%w\n%s", err, j.undoAll(ctx))
+		switch {
+		case err != nil:
+			return j.rollBack(ctx, err)
+		case s.Standalone() && j.removing:
+			return j.sweep(ctx)
 		}
-		if s.Standalone() && (j.removing && err == nil || l.created && err != nil) {
-			err = errors.Join(err, j.sweep(ctx))
-		}
-		return err
+		return nil
 	})
+}
+
+// rollBack undoes what a command has done before it failed with err, and adds the outcome to that.
+func (j *Journal) rollBack(ctx context.Context, err error) error {
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
+	defer cancel()
+	if len(j.changes) > 0 {
+		err = fmt.Errorf("%w\n%s", err, j.undoAll(ctx))
+	}
+	if j.lock.created {
+		err = errors.Join(err, j.sweep(ctx))
+	}
+	return err
 }
 
 // begin reads the cluster again, since the plan was made before the lock was taken.

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
@@ -108,7 +109,9 @@ type patchable[T metav1.Object] interface {
 
 // bind makes l a label on the named object.
 func bind[T metav1.Object](l *lock, api patchable[T], name string) {
-	l.get = func(ctx context.Context) (metav1.Object, error) { return api.Get(ctx, name, metav1.GetOptions{}) }
+	l.get = func(ctx context.Context) (metav1.Object, error) {
+		return kube.Read(ctx, "read the lock on "+l.namespace+"/"+name, func() (T, error) { return api.Get(ctx, name, metav1.GetOptions{}) })
+	}
 	l.patch = func(ctx context.Context, p mergePatch) error {
 		_, err := api.Patch(ctx, name, types.MergePatchType, p.bytes(), metav1.PatchOptions{})
 		return err

@@ -39,22 +39,34 @@ func supportingOf(client dynamic.Interface, objects []deploy.Object) (list []sup
 func (s supporting) kind() string   { return s.GetObjectKind().GroupVersionKind().Kind }
 func (s supporting) String() string { return s.kind() + " " + s.GetName() }
 
-// optional is true of the priority, which some clusters do not allow.
-func (s supporting) optional() bool { return s.kind() == "PriorityClass" }
+// optional is true of the objects that podptr can do without, and to which a user may have no right.
+func (s supporting) optional() bool {
+	return slices.Contains([]string{"PriorityClass", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}, s.kind())
+}
+
+// mayBeUnknown reports whether err is only that the user may not read an optional object.
+func (s supporting) mayBeUnknown(err error) bool { return s.optional() && apierrors.IsForbidden(err) }
 
 // get returns nil if the object does not exist.
 func (s supporting) get(ctx context.Context) (*unstructured.Unstructured, error) {
-	have, err := s.api.Get(ctx, s.GetName(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && s.optional() {
-		return nil, nil
-	}
-	return have, err
+	have, err := kube.Read(ctx, "read "+s.String(), func() (*unstructured.Unstructured, error) { return s.api.Get(ctx, s.GetName(), metav1.GetOptions{}) })
+	return have, ignoreNotFound(err)
 }
 
 func (s supporting) create(ctx context.Context) error {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.Object)
 	if err == nil {
 		_, err = s.api.Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	}
+	return err
+}
+
+// update gives have, as it was read, the object's spec.
+func (s supporting) update(ctx context.Context, have *unstructured.Unstructured) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.Object)
+	if err == nil {
+		have.Object["spec"] = content["spec"]
+		_, err = s.api.Update(ctx, have, metav1.UpdateOptions{})
 	}
 	return err
 }
@@ -87,7 +99,7 @@ func (s supporting) remove(ctx context.Context) error {
 func CheckNames(ctx context.Context, cluster kube.Cluster) error {
 	for _, s := range supportingOf(cluster.Dynamic, deploy.SupportingObjects()) {
 		switch have, err := s.get(ctx); {
-		case err != nil:
+		case err != nil && !s.mayBeUnknown(err):
 			return err
 		case have == nil:
 		case have.GetDeletionTimestamp() != nil:
@@ -119,34 +131,43 @@ func (c site) createService(ctx context.Context, labels map[string]string) error
 // Support creates the supporting objects that are missing. Where the cluster allows no priority, t's pods do without.
 func (j *Journal) Support(ctx context.Context, t *deploy.Target) error {
 	for _, s := range supportingOf(j.Dynamic, deploy.SupportingObjects())[2:] {
-		if have, err := s.get(ctx); err != nil {
-			return err
+		have, readErr := s.get(ctx)
+		if readErr != nil && !s.mayBeUnknown(readErr) {
+			return readErr
 		} else if have != nil {
 			continue
 		}
-		err := j.apply(ctx, change{
-			doing: "Creating " + s.String(), undoing: "deleting " + s.String(),
-			do: func(ctx context.Context) error {
-				return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.create(ctx) })
-			},
-			inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) {
-				have, err := s.ours(ctx)
-				return have != nil, err
-			},
-			undo: func(ctx context.Context) error {
-				return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.remove(ctx) })
-			},
-		})
+		err := j.apply(ctx, j.creating(s))
 		pod := &t.Deployment.Spec.Template.Spec
 		switch refused := s.optional() && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)); {
 		case refused && pod.PriorityClassName == s.GetName() && !j.runsWithPriority(s.GetName()):
 			j.logf("Warning: podptr's pods get no high priority, so a full node may evict them: %v", err)
 			pod.PriorityClassName = ""
+		case s.optional() && apierrors.IsAlreadyExists(err): // the user may create it, but not read it
+			j.changes = j.changes[:len(j.changes)-1]
+			j.logf("  it exists already: %v", readErr)
 		case err != nil && !refused:
 			return fmt.Errorf("creating %s: %w", s, err)
 		}
 	}
 	return nil
+}
+
+// creating is the change that makes s.
+func (j *Journal) creating(s supporting) change {
+	return change{
+		doing: "Creating " + s.String(), undoing: "deleting " + s.String(),
+		do: func(ctx context.Context) error {
+			return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.create(ctx) })
+		},
+		inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) {
+			have, err := j.deletable(ctx, s)
+			return have != nil, err
+		},
+		undo: func(ctx context.Context) error {
+			return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.remove(ctx) })
+		},
+	}
 }
 
 // runsWithPriority shows that a class exists, to a user who may not read it.
@@ -155,17 +176,15 @@ func (j *Journal) runsWithPriority(class string) bool {
 }
 
 // sweep deletes a standalone's supporting objects, unless it has a Deployment or a ConfigMap.
-// The Service goes last, since it has the lock, and is how the commands find what is left.
 func (j *Journal) sweep(ctx context.Context) error {
 	var now *clusterdns.Objects
 	if err := await(ctx, func() (err error) { now, err = j.read(ctx, j.found.Service); return err }); err != nil || now.Installed() {
 		return err
 	}
-	list := supportingOf(j.Dynamic, slices.Concat(deploy.SupportingObjects()[1:], deploy.RetiredObjects()))
-	for _, s := range slices.Concat(list[1:], list[:1]) {
+	for _, s := range supportingOf(j.Dynamic, inOrderOfRemoval()) {
 		logged := false
 		err := await(ctx, func() error {
-			if have, err := s.ours(ctx); have == nil {
+			if have, err := j.deletable(ctx, s); have == nil {
 				return err
 			}
 			if !logged {
@@ -182,4 +201,21 @@ func (j *Journal) sweep(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// inOrderOfRemoval returns the supporting objects but for the namespace. The Service goes last, since
+// it has the lock, and is how the commands find what is left.
+func inOrderOfRemoval() []deploy.Object {
+	all := deploy.SupportingObjects()
+	return slices.Concat(all[2:], deploy.RetiredObjects(), all[1:2])
+}
+
+// deletable is like [supporting.ours]. An optional object that the user may not read stays, with a warning.
+func (c site) deletable(ctx context.Context, s supporting) (*unstructured.Unstructured, error) {
+	have, err := s.ours(ctx)
+	if s.mayBeUnknown(err) {
+		c.logf("Warning: %s stays, if there is one: %v", s, err)
+		return nil, nil
+	}
+	return have, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/deploy"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/podstatus"
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
@@ -17,9 +18,12 @@ import (
 // trialSeconds ends a trial pod whose command was killed.
 const trialSeconds = 3600
 
+// A TrialTest asks the trial pod behind a Service. It is tried until it passes or its error is permanent.
+type TrialTest func(*corev1.Service, clusterdns.Replica) error
+
 // trial runs the new image and Corefile in a pod that gets no queries. Pods that
 // serve reload their ConfigMap as soon as it changes, so nothing untried may go there.
-func (j *Journal) trial(ctx context.Context, t *deploy.Target, tests []func(clusterdns.Replica) error) error {
+func (j *Journal) trial(ctx context.Context, t *deploy.Target, tests []TrialTest) error {
 	pod, cm := trialObjects(t)
 	err := j.apply(ctx, change{
 		doing:   fmt.Sprintf("Trying %s in pod %s, which gets no queries", t.Container().Image, pod.Name),
@@ -60,7 +64,7 @@ func (j *Journal) trial(ctx context.Context, t *deploy.Target, tests []func(clus
 	}
 	for _, test := range tests {
 		if err == nil {
-			err = j.await(ctx, func(*clusterdns.Objects) error { return test(replica) })
+			err = j.await(ctx, func(*clusterdns.Objects) error { return test(j.found.Service, replica) })
 		}
 	}
 	switch {
@@ -93,23 +97,31 @@ func (j *Journal) removeTrials(ctx context.Context) error {
 	return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return j.deleteTrials(ctx) })
 }
 
-func (c site) deleteTrials(ctx context.Context) error {
+func (c site) listTrials(ctx context.Context) ([]corev1.Pod, []corev1.ConfigMap, error) {
 	trials := metav1.ListOptions{LabelSelector: clusterdns.LabelRole + "=" + clusterdns.RoleTrial}
-	pods, err := c.pods().List(ctx, trials)
+	pods, err := kube.Read(ctx, "list the trial pods", func() (*corev1.PodList, error) { return c.pods().List(ctx, trials) })
+	if err != nil {
+		return nil, nil, err
+	}
+	configMaps, err := kube.Read(ctx, "list the trial pods' ConfigMaps", func() (*corev1.ConfigMapList, error) { return c.configMaps().List(ctx, trials) })
+	if err != nil {
+		return nil, nil, err
+	}
+	return pods.Items, configMaps.Items, nil
+}
+
+func (c site) deleteTrials(ctx context.Context) error {
+	pods, configMaps, err := c.listTrials(ctx)
 	if err != nil {
 		return err
 	}
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		// It needs no lameduck. But no grace at all is a forced deletion, on which a kubelet of 1.34 can crash.
 		if err := ignoreNotFound(c.pods().Delete(ctx, pod.Name, *metav1.NewDeleteOptions(1))); err != nil {
 			return err
 		}
 	}
-	configMaps, err := c.configMaps().List(ctx, trials)
-	if err != nil {
-		return err
-	}
-	for _, cm := range configMaps.Items {
+	for _, cm := range configMaps {
 		if err := ignoreNotFound(c.configMaps().Delete(ctx, cm.Name, metav1.DeleteOptions{})); err != nil {
 			return err
 		}

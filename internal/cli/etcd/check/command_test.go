@@ -22,7 +22,7 @@ func TestTextIsAsInTheManual(t *testing.T) {
 	cert := w.issueFrom(ca, ca, "*.etcd.db.svc")
 	w.servePeers(serveTLS(cert, tls.RequireAnyClientCert))
 	w.flags("--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc:2380")
-	w.installed, w.forbid = true, []string{"deployments"}
+	w.install()
 	w.logUntil(refusalOf(addr1, "*.etcd.db.svc"), 0)
 	out, message, code := w.run()
 	if code != 1 || message != "" {
@@ -122,7 +122,7 @@ func TestCouldNotCheck(t *testing.T) {
 		"the private key":        {args: "etcd --secret=peer:tls.key", want: "private key and no certificate"},
 		"no usual key":           {args: "etcd --secret=peer", spoil: func(w *world) { delete(w.secret.Data, "tls.crt") }, want: "--secret peer:KEY"},
 		"no pods":                {args: "etcd", spoil: func(w *world) { w.pods = nil }, want: "no running pod"},
-		"pods forbidden":         {args: "etcd", spoil: func(w *world) { w.forbid = []string{"pods"} }, want: "listing pods: pods is forbidden"},
+		"pods forbidden":         {args: "etcd", spoil: func(w *world) { w.forbid = []string{"pods"} }, want: "cannot list the pods of namespace db: pods is forbidden"},
 		"a silent --dns":         {args: "etcd --dns=127.0.0.1:1", spoil: (*world).running, want: "asking DNS server 127.0.0.1:1"},
 		"only the control plane": {args: "-A", want: "found no etcd that depends on DNS"},
 	} {

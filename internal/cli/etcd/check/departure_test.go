@@ -13,7 +13,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
 )
 
-// The member is in the first list of pods, and DNS has forgotten it by the time that it is asked.
+// The member is in the first two lists of pods, and DNS has forgotten it by the time that it is asked.
 func TestAMemberThatGoesDuringTheCheck(t *testing.T) {
 	for name, tc := range map[string]struct {
 		now     func(corev1.Pod) []corev1.Pod
@@ -35,7 +35,7 @@ func TestAMemberThatGoesDuringTheCheck(t *testing.T) {
 					return false, nil, nil
 				}
 				lists++
-				return lists > 1, &corev1.PodList{Items: append(tc.now(*w.pods[1]), *w.pods[0])}, nil
+				return lists > 2, &corev1.PodList{Items: append(tc.now(*w.pods[1]), *w.pods[0])}, nil
 			})
 			findings, err := Findings(t.Context(), cluster, "db", "etcd", strings.NewReader(refusalOf(nodeAddr, wildcard)))
 			if err != nil {

@@ -213,7 +213,7 @@ func TestDNSFindings(t *testing.T) {
 			w.pods[1] = fixture.WithAddrs(w.pods[1], addr1, "fd00::11")
 			w.service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 		}, verdicts: bothAccepted},
-		{name: "no certificate", spoil: func(w *world) { w.forbid = []string{"secrets"} }, verdicts: "dns-ok dns-ok", says: "is not judged: secrets is forbidden"},
+		{name: "no certificate", spoil: func(w *world) { w.forbid = []string{"secrets"} }, verdicts: "dns-ok dns-ok", says: "is not judged: cannot read Secret db/peer: secrets is forbidden"},
 		{name: "no certificate and no PTR", spoil: func(w *world) { w.forbid = []string{"secrets"}; w.setPTR(addr1) }, findings: "warning:no-ptr", verdicts: "dns-ok dns-bad"},
 	})
 }

@@ -51,6 +51,8 @@ func TestRoutes(t *testing.T) {
 		}, findings: "error:no-ptr", verdicts: bothRefused, says: "to the zones of the server block"},
 		{name: "a template takes the PTR", spoil: func(w *world) { w.stock(); w.addPlugin("template IN PTR in-addr.arpa"); w.dropPTRs() },
 			findings: "error:no-ptr warning:podptr-missing", verdicts: bothRefused, says: "the template plugin takes the query", omits: "cached"},
+		{name: "a template takes it beside podptr", spoil: func(w *world) { w.addPlugin("template IN PTR in-addr.arpa"); w.dropPTRs() },
+			findings: "error:no-ptr", verdicts: bothRefused, says: "the template plugin takes the query", omits: "Read the log"},
 		{name: "hosts takes the name", spoil: func(w *world) { w.addPlugin("hosts {\n 192.0.2.7 a.example\n}"); w.setHost(name1); w.flags(fullURL) },
 			findings: "error:no-address", verdicts: secondRefused, says: "the hosts plugin takes the query"},
 		{name: "hosts falls through", spoil: func(w *world) { w.addPlugin("hosts {\n fallthrough\n}"); w.setHost(name1); w.flags(fullURL) },

@@ -78,14 +78,19 @@ func investigate(ctx context.Context, o options, connector kube.Connector, stdin
 			return nil, fmt.Errorf("--secret %s: %w", o.secret, err)
 		}
 	}
-	return check(ctx, cluster, service, given)
+	reader := evidence.NewReader(cluster, given)
+	defer reader.Close()
+	if err := reader.LoadDNS(ctx, service); err != nil {
+		return nil, err
+	}
+	return check(ctx, reader, service)
 }
 
 // check gathers the facts about a Service and diagnoses them. Members that have just started or been
 // mended still log failures, so where the diagnosis rests on those it looks again until they have ended or have lasted.
-func check(ctx context.Context, cluster kube.Cluster, service *corev1.Service, given evidence.Given) (*report, error) {
+func check(ctx context.Context, reader *evidence.Reader, service *corev1.Service) (*report, error) {
 	for start, timeout := time.Now(), lookTimeout; ; {
-		facts, err := evidence.Gather(ctx, cluster, service, given)
+		facts, err := reader.Gather(ctx, service)
 		if err != nil {
 			return nil, err
 		}
@@ -94,7 +99,7 @@ func check(ctx context.Context, cluster kube.Cluster, service *corev1.Service, g
 		}
 		if !diagnose.MayBeRecovering(facts) || facts.Now.Sub(start) >= timeout {
 			r := diagnose.Diagnose(facts)
-			if given.DNS != "" && facts.DNSErr != nil && r.State != diagnose.Fails { // the user has asked about that very server
+			if facts.Given.DNS != "" && facts.DNSErr != nil && r.State != diagnose.Fails { // the user has asked about that very server
 				return nil, facts.DNSErr
 			}
 			return &report{r}, nil
@@ -118,8 +123,13 @@ func Findings(ctx context.Context, cluster kube.Cluster, namespace, service stri
 	if err != nil {
 		return nil, err
 	}
+	reader := evidence.NewReader(cluster, evidence.Given{Log: &summary, Failure: "a new member has just met a refusal"})
+	defer reader.Close()
+	if err := reader.LoadDNS(ctx, svc); err != nil {
+		return nil, err
+	}
 	// One look is enough: there is no doubt whether the failure is real.
-	facts, err := evidence.Gather(ctx, cluster, svc, evidence.Given{Log: &summary, Failure: "a new member has just met a refusal"})
+	facts, err := reader.Gather(ctx, svc)
 	if err != nil {
 		return nil, err
 	}

@@ -148,7 +148,7 @@ func TestRisks(t *testing.T) {
 		return func(pod *corev1.Pod) { pod.Spec.Containers[0].Image = "example.org/etcd:" + tag }
 	}
 	testDiagnoses(t, []diagnosisCase{
-		{name: "a second container", spoil: func(w *world) { w.installed, w.forbid = true, []string{"deployments"}; w.editPods(add("backup")) },
+		{name: "a second container", spoil: func(w *world) { w.install(); w.editPods(add("backup")) },
 			findings: "warning:late-address", verdicts: bothAccepted, says: "\n  kubectl podptr configure --set 'assume db/etcd'\n"},
 		{name: "a hook", spoil: func(w *world) {
 			w.editPods(func(pod *corev1.Pod) { pod.Spec.Containers[0].Command = []string{"/bin/etcd"} })

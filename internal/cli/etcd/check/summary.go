@@ -45,7 +45,9 @@ type entry struct {
 
 // checkAll checks every etcd Service in a namespace, or in all.
 func checkAll(ctx context.Context, cluster kube.Cluster, namespace string, given evidence.Given) (*summary, error) {
-	services, err := evidence.FindEtcdServices(ctx, cluster.Client, namespace)
+	reader := evidence.NewReader(cluster, given)
+	defer reader.Close()
+	services, err := reader.FindEtcdServices(ctx, namespace)
 	switch {
 	case err != nil:
 		return nil, err
@@ -55,12 +57,15 @@ func checkAll(ctx context.Context, cluster kube.Cluster, namespace string, given
 	case len(services) == 0:
 		return nil, fmt.Errorf("no Service in namespace %s has port 2380, or members that declare it; name etcd's Service, or try -A", namespace)
 	}
+	if err := reader.LoadDNS(ctx, services...); err != nil {
+		return nil, err
+	}
 	s := &summary{Services: make([]entry, len(services)), commands: cluster.CommandLine}
 	var group errgroup.Group
 	group.SetLimit(parallelChecks)
 	for i, service := range services {
 		group.Go(func() error {
-			r, err := check(ctx, cluster, service, given)
+			r, err := check(ctx, reader, service)
 			e := entry{Namespace: service.Namespace, Name: service.Name, Status: statusOK, Report: r}
 			if err == nil {
 				err = r.Unseen

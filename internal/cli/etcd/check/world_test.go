@@ -15,13 +15,17 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes/fake"
 	k8stesting "k8s.io/client-go/testing"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
 	"github.com/podptr/podptr/internal/cli/etcd/pki"
@@ -128,6 +132,25 @@ func (w *world) stock() {
 	w.podptr, w.corefile = [2]bool{}, strings.Replace(w.corefile, "podptr", "", 1)
 }
 
+// install makes the DNS pods those of "kubectl podptr install", with its Deployment and ConfigMap.
+func (w *world) install() {
+	w.installed = true
+	meta := metav1.ObjectMeta{Namespace: "kube-system", Name: clusterdns.Name}
+	clusterdns.Record{Original: "coredns", OriginalReplicas: 2}.Write(&meta)
+	deployment := &appsv1.Deployment{ObjectMeta: meta}
+	deployment.Spec.Template.Spec = dnsPodSpec(clusterdns.Name)
+	w.others = append(w.others, deployment, &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"Corefile": w.corefile}})
+}
+
+func dnsPodSpec(configMap string) corev1.PodSpec {
+	return corev1.PodSpec{
+		Containers: []corev1.Container{{Args: []string{"-conf", "/etc/Corefile"}, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc"}}}},
+		Volumes: []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{
+			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: configMap}},
+		}}},
+	}
+}
+
 // refusalOf is what etcd logs when DNS has no name for addr.
 func refusalOf(addr, san string) string {
 	return fmt.Sprintf(`rejected connection (tls: %q does not match any of DNSNames [%q] (lookup: no such host))`, addr, san)
@@ -223,6 +246,10 @@ func (w *world) dnsPod(service, name string, podptr bool) *corev1.Pod {
 	return pod
 }
 
+func forbidden(resource string) error {
+	return apierrors.NewForbidden(schema.GroupResource{Resource: resource}, "", errors.New("by the test"))
+}
+
 // connect serves the world.
 func (w *world) connect() (kube.Cluster, error) {
 	w.imports["Corefile"] = w.corefile
@@ -233,10 +260,7 @@ func (w *world) connect() (kube.Cluster, error) {
 	}
 	for i, z := range w.zones {
 		pod := w.dnsPod("kube-dns", fmt.Sprint("coredns-", i), w.podptr[i])
-		pod.Spec.Containers = []corev1.Container{{Args: []string{"-conf", "/etc/Corefile"}, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc"}}}}
-		pod.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{
-			ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "coredns"}},
-		}}}
+		pod.Spec = dnsPodSpec("coredns")
 		objects = append(objects, pod)
 		if z != nil {
 			w.ports[pod.Name+":53"] = z.serveConn
@@ -247,11 +271,11 @@ func (w *world) connect() (kube.Cluster, error) {
 	client.PrependReactor("get", "pods", w.serveLog)
 	for _, resource := range w.forbid {
 		client.PrependReactor("*", resource, func(k8stesting.Action) (bool, runtime.Object, error) {
-			return true, nil, errors.New(resource + " is forbidden")
+			return true, nil, forbidden(resource)
 		})
 	}
 	client.PrependReactor("*", "*", func(action k8stesting.Action) (bool, runtime.Object, error) {
-		return w.tenant && action.GetNamespace() != "db", nil, errors.New("forbidden")
+		return w.tenant && action.GetNamespace() != "db", nil, forbidden(action.GetResource().Resource)
 	})
 	w.t.Cleanup(func() {
 		for _, action := range client.Actions() {

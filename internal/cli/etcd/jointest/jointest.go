@@ -128,7 +128,8 @@ func (t *joinTest) startSeed(ctx context.Context) error {
 	if t.stopwatch, err = startStopwatch(ctx, t.workspace); err != nil {
 		return err
 	}
-	chooseUser := !t.workspace.assignsUserIDs(ctx, t.route.Cluster != nil && t.route.Cluster.Service.Namespace == "openshift-dns")
+	clusterDNS, found := t.route.ClusterDNS.Get()
+	chooseUser := !t.workspace.assignsUserIDs(ctx, found && clusterDNS.Service.Namespace == "openshift-dns")
 	t.etcd, err = etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     layout,
 		Client:     t.cluster.Client,

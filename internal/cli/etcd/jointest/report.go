@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/etcd/check"
 	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
-	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // result is how a join ended.
@@ -28,8 +28,8 @@ type report struct {
 	Namespace string `json:"namespace"`
 	SeedNode  string `json:"seedNode"`
 	// Podptr is whether the pods' reverse queries reach one, or nil if that cannot be read.
-	Podptr *bool            `json:"podptr"`
-	Route  remedy.RouteKind `json:"route"`
+	Podptr *bool                `json:"podptr"`
+	Route  clusterdns.RouteKind `json:"route"`
 	// AnnouncedBy is the pod network that announces addresses, or "".
 	AnnouncedBy string `json:"announcedBy"`
 	// Limit is how late an address may be, or nil if that was not measured. With LimitIsMinimum, no limit was found within that time.
@@ -56,7 +56,7 @@ type join struct {
 
 // newReport has empty lists, which JSON would otherwise show as null.
 func newReport() *report {
-	return &report{Route: remedy.Unknown, Joins: []join{}, Findings: []diagnose.Finding{}, Warnings: []string{}}
+	return &report{Route: clusterdns.RouteUnknown, Joins: []join{}, Findings: []diagnose.Finding{}, Warnings: []string{}}
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }

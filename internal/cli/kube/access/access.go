@@ -11,6 +11,8 @@ import (
 	authv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // A Permission is some verbs on a resource, written as in "kubectl auth can-i".
@@ -23,7 +25,7 @@ type Permission struct {
 }
 
 // denied lists the permissions in namespace that review does not allow.
-func denied(namespace string, permissions []Permission, review func(*authv1.ResourceAttributes) (bool, error)) ([]string, error) {
+func denied(ctx context.Context, whose, namespace string, permissions []Permission, review func(*authv1.ResourceAttributes) (bool, error)) ([]string, error) {
 	var lacking []string
 	asked := map[string]bool{}
 	for _, p := range permissions {
@@ -41,9 +43,11 @@ func denied(namespace string, permissions []Permission, review func(*authv1.Reso
 				continue
 			}
 			asked[one] = true
-			allowed, err := review(&authv1.ResourceAttributes{Namespace: scope, Verb: verb, Group: group, Resource: resource, Subresource: subresource})
+			allowed, err := kube.Read(ctx, "review "+whose, func() (bool, error) {
+				return review(&authv1.ResourceAttributes{Namespace: scope, Verb: verb, Group: group, Resource: resource, Subresource: subresource})
+			})
 			if err != nil {
-				return nil, fmt.Errorf("checking permissions: %w", err)
+				return nil, err
 			}
 			if !allowed {
 				verbs = append(verbs, verb)
@@ -58,7 +62,7 @@ func denied(namespace string, permissions []Permission, review func(*authv1.Reso
 
 // UserLacks lists the permissions in namespace that the user lacks.
 func UserLacks(ctx context.Context, client kubernetes.Interface, namespace string, permissions []Permission) ([]string, error) {
-	return denied(namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
+	return denied(ctx, "your permissions", namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
 		review, err := client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx,
 			&authv1.SelfSubjectAccessReview{Spec: authv1.SelfSubjectAccessReviewSpec{ResourceAttributes: a}}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
@@ -76,7 +80,7 @@ func CheckUser(ctx context.Context, client kubernetes.Interface, namespace strin
 
 // AccountLacks lists the permissions that a ServiceAccount lacks.
 func AccountLacks(ctx context.Context, client kubernetes.Interface, namespace, account string, permissions []Permission) ([]string, error) {
-	return denied(namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
+	return denied(ctx, "the permissions of ServiceAccount "+namespace+"/"+account, namespace, permissions, func(a *authv1.ResourceAttributes) (bool, error) {
 		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authv1.SubjectAccessReview{Spec: authv1.SubjectAccessReviewSpec{
 			User:               "system:serviceaccount:" + namespace + ":" + account,
 			Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},

@@ -61,7 +61,7 @@ func TestGlob(t *testing.T) {
 		"subPath":             {"/etc/*.pem", "mountPath: /etc/a.pem, subPath: tls.crt", secret, "/etc/a.pem"},
 		"subPath, by name":    {"/etc/a.pem", "mountPath: /etc/a.pem, subPath: tls.crt", secret, "/etc/a.pem"},
 		"optional and absent": {"/tls/*", "mountPath: /tls", "configMap: {name: gone, optional: true}", ""},
-		"absent":              {"/tls/*", "mountPath: /tls", "configMap: {name: gone}", `configmaps "gone" not found`},
+		"absent":              {"/tls/*", "mountPath: /tls", "configMap: {name: gone}", `cannot read ConfigMap db/gone: configmaps "gone" not found`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, pod := mounted(t, tt.mount, tt.volume)

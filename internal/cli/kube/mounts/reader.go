@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 // A Reader reads the Secrets and ConfigMaps of one namespace, each once. It is not for concurrent use.
@@ -41,7 +43,7 @@ func (r *Reader) Data(ctx context.Context, kind Kind, name string) (map[string][
 	id := objectID{kind, name}
 	result, ok := r.cache[id]
 	if !ok {
-		result.data, result.err = r.fetch(ctx, id)
+		result.data, result.err = kube.Read(ctx, fmt.Sprintf("read %s %s/%s", kind, r.namespace, name), func() (map[string][]byte, error) { return r.fetch(ctx, id) })
 		r.cache[id] = result
 	}
 	return result.data, result.err

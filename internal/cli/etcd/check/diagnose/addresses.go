@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/membership"
@@ -101,7 +102,7 @@ func publishFix(e etcd) steps {
 	fix := steps{remedy.PublishNotReady.Step().With(
 		e.Route.Kubectl(fmt.Sprintf(`-n %s patch service %s -p '{"spec":{"publishNotReadyAddresses":true}}'`, e.Service.Namespace, e.Service.Name)))}
 	// A podptr to which only the reverse zone is forwarded is not asked for addresses.
-	if e.Route.Kind == remedy.Forwarded || e.Route.PodptrServer() == nil || options(e).Addresses == stanza.AddressesAll {
+	if e.Route.Kind == clusterdns.RouteForwarded || e.Route.PodptrServer() == nil || options(e).Addresses == stanza.AddressesAll {
 		return fix
 	}
 	return append(fix, orSetOption(e, "addresses", "all")...)

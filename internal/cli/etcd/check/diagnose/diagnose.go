@@ -74,7 +74,7 @@ func eachObservation(find func(etcd, *member, observation) []fault) rule {
 			faults = append(faults, find(e, m, o)...)
 		}
 		// A cached miss is a result of the race in which a member has died, or of its death.
-		return slices.DeleteFunc(faults, func(f fault) bool { return slices.Contains(e.down, m) && f.fix[0].Text == waitOutCache.Text })
+		return slices.DeleteFunc(faults, func(f fault) bool { return slices.Contains(e.down, m) && f.fix[0].Is(waitOutCacheID) })
 	})
 }
 

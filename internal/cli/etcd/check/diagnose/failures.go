@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	dnshealth "github.com/podptr/podptr/internal/cli/health"
 	"regexp"
 	"slices"
 	"strings"
@@ -63,8 +64,8 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 
 // reachDNS goes by what is seen to stand between the members and their nameserver.
 func reachDNS(e etcd) steps {
-	switch blocked := e.Route.Blocked(e.Route.Asked); {
-	case e.NoServiceAt != "" && e.Route.Standalone != nil:
+	switch blocked := dnshealth.Blocked(e.Route.Advisor, e.Route.Asked); {
+	case e.NoServiceAt != "" && e.Route.Standalone.Present():
 		return steps{say("The pods' dnsConfig names " + e.NoServiceAt + ", which is no Service's address."), e.Route.NameInDNSConfig(e.Service.Namespace)}
 	case e.NoServiceAt != "":
 		return steps{say("The pods' dnsConfig names " + e.NoServiceAt + ", which is no Service's address. Give them a nameserver that answers, or dnsPolicy: ClusterFirst, and replace them.")}

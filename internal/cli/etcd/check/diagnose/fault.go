@@ -94,7 +94,7 @@ func (f *fault) merge(other fault) {
 	}
 	f.reasons, f.evidence = appendNew(f.reasons, other.reasons...), appendNew(f.evidence, other.evidence...)
 	for _, s := range other.fix {
-		if i := slices.IndexFunc(f.fix, func(own step) bool { return own.Text == s.Text }); i >= 0 {
+		if i := slices.IndexFunc(f.fix, s.SameInstruction); i >= 0 {
 			f.fix[i].Lines, f.fix[i].Notes = appendNew(f.fix[i].Lines, s.Lines...), appendNew(f.fix[i].Notes, s.Notes...)
 		} else {
 			s.Lines, s.Notes = appendNew(nil, s.Lines...), slices.Clone(s.Notes)

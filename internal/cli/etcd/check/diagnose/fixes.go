@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	dnshealth "github.com/podptr/podptr/internal/cli/health"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ func inCorefile(e etcd, fix ...step) steps {
 	if e.Route.CanEditCorefile() {
 		return fix
 	}
-	return steps{say(e.Route.Asked.Manager().Name + ` manages that Corefile, and would revert an edit. Change it in its settings, or have the pods ask a standalone podptr, as "Beside cluster DNS" in docs/install.md says.`)}
+	return steps{say(e.Route.Asked.Owner.Name + ` manages that Corefile, and would revert an edit. Change it in its settings, or have the pods ask a standalone podptr, as "Beside cluster DNS" in docs/install.md says.`)}
 }
 
 // where says, in words that begin with "in", where that Corefile is.
@@ -43,14 +44,14 @@ func getPodptr(e etcd) steps {
 }
 
 func podptrProblems(e etcd) []remedy.Problem {
-	return e.Route.Problems(e.Service.Namespace, e.Service.Name)
+	return dnshealth.OptionProblems(e.Route, e.Service.Namespace, e.Service.Name)
 }
 
 // forwardRoute is zero if the Corefile is unknown. A standalone may leave names to cluster DNS.
 func forwardRoute(e etcd, s *evidence.Server, name string) corefile.Route {
 	f := s.Corefile
-	if f != nil && f.PassesOnTo() != nil && e.Route.Cluster.Is(f.PassesOnTo()...) {
-		f = e.Route.Cluster.Corefile()
+	if f != nil && f.PassesOnTo() != nil && e.Route.ClusterDNS.Value().Is(f.PassesOnTo()...) {
+		f = e.Route.ClusterDNS.Value().Corefile()
 	}
 	if f == nil {
 		return corefile.Route{}
@@ -58,7 +59,9 @@ func forwardRoute(e etcd, s *evidence.Server, name string) corefile.Route {
 	return f.ForwardRoute(name)
 }
 
-var waitOutCache = say("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.")
+const waitOutCacheID remedy.ID = "wait-out-cache"
+
+var waitOutCache = say("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.").WithID(waitOutCacheID)
 
 // missingRecordFix is for a query that, as far as can be told, reaches a plugin that should know the member.
 func missingRecordFix(e etcd, s *evidence.Server, route corefile.Route, rcode int) steps {

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	dnshealth "github.com/podptr/podptr/internal/cli/health"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func whyMisrouted(e etcd, s *evidence.Server, route corefile.Route, o observatio
 	case route.Zone == "" || route.Zone == ".":
 		fix = steps{say("Add in-addr.arpa and ip6.arpa to the zones of the server block that has the kubernetes plugin, " + where(e) + ".")}
 		cause = "the server block of the cluster domain does not serve the pods' reverse zone"
-	case route.Plugin == "forward" && e.Route.Standalone != nil:
+	case route.Plugin == "forward" && e.Route.Standalone.Present():
 		return describeBlock(route) + " forwards the pods' reverse zone to " + upstreams + ", which is not the standalone podptr", getPodptr(e)
 	case route.Plugin == "forward":
 		fix = steps{say("Remove that block."), remedy.MoveForward.Step().With("forward " + route.Zone + " " + upstreams)}
@@ -107,7 +108,7 @@ func whyNoPTRUpstream(e etcd, route corefile.Route) (cause string, fix steps) {
 	u := e.Route.Upstream
 	namespace, name := u.Service.Namespace, u.Service.Name
 	cause = fmt.Sprintf("%s forwards the pods' reverse zone to Service %s/%s", describeBlock(route), namespace, name)
-	switch problems := append(podptrProblems(e), e.Route.Blocked(u)...); {
+	switch problems := append(podptrProblems(e), dnshealth.Blocked(e.Route.Advisor, u)...); {
 	case len(u.Ready()) == 0:
 		return cause + ", which has no ready pod", steps{
 			look("Bring that Service's pods back, or remove the forwarding. To see their state:", e.Route.Kubectl("-n "+namespace+" get deployments,pods")),

@@ -55,7 +55,7 @@ func whyTooLate(e etcd, r evidence.Refusal, stillOut bool) (fault, bool) {
 		f.evidence = nil
 	case e.Given.Log == nil && !stillOut && (beganBefore(r, servers) || beganAfterTheReport(e, r)):
 		return f, false
-	case len(servers) == 0 || e.Route.Kind == remedy.Unknown:
+	case len(servers) == 0 || e.Route.Kind == clusterdns.RouteUnknown:
 		f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
 		if coversLateAddresses(e) {
 			f.fix = steps{say("Have whoever runs cluster DNS see that the members' lookups reach podptr.")}

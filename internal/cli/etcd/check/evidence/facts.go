@@ -5,6 +5,7 @@ package evidence
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -13,9 +14,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/mounts"
 	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/membership"
@@ -53,53 +52,24 @@ type Facts struct {
 // A gatherer fills in Facts.
 type gatherer struct {
 	*Facts
-	cluster kube.Cluster
+	*Reader
 	objects *mounts.Reader
-	pods    []corev1.Pod // of the Service's namespace
+	pods    []corev1.Pod // those that may be members, as they are now
 	dialers map[*Server]dialer
 }
 
-// maxLooks keeps members that go all the time from holding [Gather] up.
-const maxLooks = 3
-
-// Gather looks at the etcd behind a Service, or behind the one whose members that only selects.
-// What it cannot read is no error, unless it finds no member.
-// It starts over if a member goes meanwhile, since DNS is then right to have forgotten it.
-func Gather(ctx context.Context, cluster kube.Cluster, service *corev1.Service, given Given) (*Facts, error) {
-	client := cluster.Client.CoreV1().Pods(service.Namespace)
-	pods, err := client.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("listing pods: %w", err)
-	}
-	for looks := 1; ; looks++ {
-		facts, err := look(ctx, cluster, service, given, pods.Items)
-		if err != nil {
-			return nil, err
-		}
-		if pods, err = client.List(ctx, metav1.ListOptions{}); err != nil {
-			return nil, fmt.Errorf("listing pods: %w", err)
-		}
-		gone := facts.PodNames(func(m *Member) bool { return !m.isAmong(pods.Items) })
-		switch {
-		case gone == "":
-			return facts, nil
-		case looks == maxLooks:
-			facts.Notes = append(facts.Notes, "These pods went during the check, so findings about them may be wrong: "+gone+".")
-			return facts, nil
-		}
-	}
-}
-
-// look is one try of [Gather], with the pods of the Service's namespace.
-func look(ctx context.Context, cluster kube.Cluster, service *corev1.Service, given Given, pods []corev1.Pod) (*Facts, error) {
+// look is one try of [Reader.Gather].
+func (r *Reader) look(ctx context.Context, service *corev1.Service, pods []corev1.Pod) (*Facts, error) {
 	g := &gatherer{
-		Facts:   &Facts{Now: time.Now(), Service: service, Given: given},
-		cluster: cluster, objects: mounts.NewReader(cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
+		Facts:  &Facts{Now: time.Now(), Service: service, Given: r.given},
+		Reader: r, objects: mounts.NewReader(r.cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
 	}
 	if name := namingService(service, g.pods); name != service.Name {
-		if other, err := FindService(ctx, cluster.Client, service.Namespace, name); err == nil {
+		if other, err := FindService(ctx, r.cluster.Client, service.Namespace, name); err == nil {
 			g.Service = other
 			g.note("Service %s only selects the members of Service %s, which was checked in its place.", service.Name, name)
+		} else if !errors.As(err, new(noServiceError)) {
+			return nil, err
 		}
 	}
 	if err := g.findMembers(ctx); err != nil {
@@ -109,7 +79,7 @@ func look(ctx context.Context, cluster kube.Cluster, service *corev1.Service, gi
 	g.traceRefusals(ctx)
 	g.probePeerPorts(ctx)
 	g.findCertificates(ctx)
-	if g.DNSErr = g.findServers(ctx); g.DNSErr == nil {
+	if g.DNSErr = g.findServers(); g.DNSErr == nil {
 		g.DNSErr = g.observe(ctx)
 	}
 	if g.DNSErr != nil {

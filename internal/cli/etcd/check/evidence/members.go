@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -57,8 +58,9 @@ func (g *gatherer) findMembers(ctx context.Context) error {
 		g.AnnouncedBy = cmp.Or(g.AnnouncedBy, announce.Network(m.Pod))
 	}
 	if owner := metav1.GetControllerOf(g.Members[0].Pod); owner != nil && owner.Kind == "StatefulSet" {
-		if set, err := g.cluster.Client.AppsV1().StatefulSets(svc.Namespace).Get(ctx, owner.Name, metav1.GetOptions{}); err == nil {
-			g.StatefulSet = set
+		var err error
+		if g.StatefulSet, err = getStatefulSet(ctx, g.cluster.Client, svc.Namespace, owner.Name); err != nil && !apierrors.IsNotFound(err) {
+			g.note("Members that are still to be made may go unseen: %v.", err)
 		}
 	}
 	return nil

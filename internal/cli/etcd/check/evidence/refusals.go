@@ -65,7 +65,7 @@ func (g *gatherer) nodeAddrs(ctx context.Context) map[netip.Addr]string {
 			owners[addr] = node
 		}
 	}
-	for _, pod := range g.pods {
+	for _, pod := range slices.Concat(g.pods, g.namespacePods[g.Service.Namespace]) {
 		own(pod.Spec.NodeName, pod.Status.HostIP)
 		for _, ip := range pod.Status.HostIPs {
 			own(pod.Spec.NodeName, ip.IP)
@@ -86,7 +86,7 @@ func (g *gatherer) nodeAddrs(ctx context.Context) map[netip.Addr]string {
 
 // podWith returns the pod that has addr, or had it until it finished, or nil.
 func (g *gatherer) podWith(ctx context.Context, addr netip.Addr) *corev1.Pod {
-	pods := g.pods
+	pods := slices.Concat(g.pods, g.namespacePods[g.Service.Namespace])
 	has := func(pod corev1.Pod) bool { return slices.Contains(podAddrs(&pod), addr) }
 	if !slices.ContainsFunc(pods, has) {
 		list, err := g.cluster.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.podIP=" + addr.String()})

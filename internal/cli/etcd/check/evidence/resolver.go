@@ -25,16 +25,17 @@ const (
 // A resolver asks one server each question once. After a failure it answers nothing and keeps
 // the error, so that callers check once, at the end.
 type resolver struct {
-	client  clusterdns.DNSClient
+	client  *clusterdns.DNSClient
+	pool    *connectionPool
 	replies map[dns.Question]*dns.Msg
 	err     error
 }
 
 func (g *gatherer) newResolver(s *Server) *resolver {
-	return &resolver{client: clusterdns.DNSClient{Server: s.Name, Dial: g.dialers[s]}, replies: map[dns.Question]*dns.Msg{}}
+	return &resolver{client: g.connections.take(s.Name, g.dialers[s]), pool: &g.connections, replies: map[dns.Question]*dns.Msg{}}
 }
 
-func (r *resolver) close() { r.client.Close() }
+func (r *resolver) close() { r.pool.giveBack(r.client) }
 
 func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg {
 	query := new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype)

@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -28,7 +28,7 @@ func (g *gatherer) addServer(s *Server, dial dialer) {
 	g.Servers, g.dialers[s] = append(g.Servers, s), dial
 }
 
-func (g *gatherer) findServers(ctx context.Context) error {
+func (g *gatherer) findServers() error {
 	c, address := g.cluster, g.Given.DNS
 	if g.Route = remedy.UnknownRoute(c.CommandLine); address != "" {
 		g.addServer(&Server{Name: address}, func(ctx context.Context) (net.Conn, error) {
@@ -41,16 +41,18 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	if m := g.Find(func(m *Member) bool { return len(m.Addrs) > 0 }); m != nil {
 		addr = m.Addrs[0]
 	}
-	dns, spec := clusterdns.Describe(ctx, c, clusterdns.Where{}), &g.Members[0].Pod.Spec
+	spec := &g.Members[0].Pod.Spec
 	follow := func(nameserver string) remedy.Route {
-		dns.ReadRoute(ctx, nameserver, cmp.Or(addr, dns.SomePodAddress()))
-		return remedy.For(dns).Follow(nameserver, cmp.Or(addr, dns.SomePodAddress()))
+		return remedy.For(g.snapshot).RouteOf(clusterdns.Client{Nameserver: nameserver, Addr: addr})
+	}
+	for _, p := range health.Forbidden(g.snapshot) {
+		g.note("Of cluster DNS, %s.", p.Cause)
 	}
 	nameserver := clusterdns.Nameserver(spec)
 	switch g.Route = follow(nameserver); {
 	case g.Route.Asked == nil && nameserver != "":
 		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", nameserver)
-		if g.Route, g.StandIn = follow(""), true; dns.IsNoService(nameserver) {
+		if g.Route, g.StandIn = follow(""), true; g.snapshot.IsNoService(nameserver) {
 			g.NoServiceAt = nameserver
 		}
 	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
@@ -59,9 +61,8 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	}
 	asked := g.Route.Asked
 	if asked == nil {
-		return fmt.Errorf("%w; name a server with --dns", dns.ClusterErr)
+		return fmt.Errorf("%w; name a server with --dns", g.snapshot.ClusterDNS.Why())
 	}
-	dns.ReadPolicies(ctx, asked)
 	for _, o := range asked.Replicas {
 		if runs, _ := o.RunsPodptr(); g.noteReplica(o) {
 			g.addServer(&Server{Name: o.Pod.Name, Podptr: runs, Corefile: o.Whole}, o.DNS(c.Dial).Dial)
@@ -73,7 +74,6 @@ func (g *gatherer) findServers(ctx context.Context) error {
 	g.note("DNS: %s, behind Service %s.", ServerNames(g.Servers), asked)
 	if upstream := g.Route.Upstream; upstream != nil {
 		g.note("The pods' reverse zone is forwarded to Service %s.", upstream)
-		dns.ReadPolicies(ctx, upstream)
 		for _, o := range upstream.Replicas {
 			g.noteReplica(o)
 		}

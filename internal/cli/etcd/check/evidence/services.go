@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -45,9 +47,9 @@ func (t Target) Service(ctx context.Context, client kubernetes.Interface, namesp
 	if !t.statefulSet {
 		return FindService(ctx, client, namespace, t.name)
 	}
-	set, err := client.AppsV1().StatefulSets(namespace).Get(ctx, t.name, metav1.GetOptions{})
+	set, err := getStatefulSet(ctx, client, namespace, t.name)
 	if err != nil {
-		return nil, fmt.Errorf("reading StatefulSet %s/%s: %w", namespace, t.name, err)
+		return nil, err
 	}
 	if set.Spec.ServiceName == "" {
 		return nil, fmt.Errorf("StatefulSet %s has no serviceName, so its pods get no names in DNS", t.name)
@@ -59,15 +61,24 @@ func (t Target) Service(ctx context.Context, client kubernetes.Interface, namesp
 	return service, nil
 }
 
+func getStatefulSet(ctx context.Context, client kubernetes.Interface, namespace, name string) (*appsv1.StatefulSet, error) {
+	return kube.Read(ctx, "read StatefulSet "+namespace+"/"+name, func() (*appsv1.StatefulSet, error) {
+		return client.AppsV1().StatefulSets(namespace).Get(ctx, name, metav1.GetOptions{})
+	})
+}
+
+// A noServiceError says that a Service is known not to exist.
+type noServiceError struct{ error }
+
 // FindService returns a Service, or an error that lists the likely ones.
 func FindService(ctx context.Context, client kubernetes.Interface, namespace, name string) (*corev1.Service, error) {
 	services := client.CoreV1().Services(namespace)
-	service, err := services.Get(ctx, name, metav1.GetOptions{})
+	service, err := kube.Read(ctx, "read Service "+namespace+"/"+name, func() (*corev1.Service, error) { return services.Get(ctx, name, metav1.GetOptions{}) })
 	switch {
 	case err == nil:
 		return service, nil
 	case !apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("reading Service %s: %w", name, err)
+		return nil, err
 	}
 	hint := "choose another namespace with -n"
 	if list, err := services.List(ctx, metav1.ListOptions{}); err == nil {
@@ -81,14 +92,16 @@ func FindService(ctx context.Context, client kubernetes.Interface, namespace, na
 			hint = "its headless Services are " + strings.Join(headless, ", ")
 		}
 	}
-	return nil, fmt.Errorf("namespace %s has no Service %q; %s", namespace, name, hint)
+	return nil, noServiceError{fmt.Errorf("namespace %s has no Service %q; %s", namespace, name, hint)}
 }
 
 // FindEtcdServices returns those of a namespace, or of all, by namespace and name.
-func FindEtcdServices(ctx context.Context, client kubernetes.Interface, namespace string) ([]*corev1.Service, error) {
-	services, err := client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
+func (r *Reader) FindEtcdServices(ctx context.Context, namespace string) ([]*corev1.Service, error) {
+	services, err := kube.Read(ctx, "list the Services", func() (*corev1.ServiceList, error) {
+		return r.cluster.Client.CoreV1().Services(namespace).List(ctx, metav1.ListOptions{})
+	})
 	if err != nil {
-		return nil, fmt.Errorf("listing Services: %w", err)
+		return nil, err
 	}
 	candidates := map[string][]*corev1.Service{} // by namespace
 	for i := range services.Items {
@@ -98,11 +111,13 @@ func FindEtcdServices(ctx context.Context, client kubernetes.Interface, namespac
 	}
 	var found []*corev1.Service
 	for namespace, services := range candidates {
-		pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+		pods, err := r.listPods(ctx, namespace, "")
 		if err != nil {
-			return nil, fmt.Errorf("listing pods: %w", err)
+			return nil, err
 		}
-		found = append(found, etcdServices(services, pods.Items)...)
+		if etcds := etcdServices(services, pods); len(etcds) > 0 {
+			found, r.namespacePods[namespace] = append(found, etcds...), pods
+		}
 	}
 	slices.SortFunc(found, func(a, b *corev1.Service) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -127,8 +142,8 @@ func etcdServices(services []*corev1.Service, pods []corev1.Pod) []*corev1.Servi
 // namingService returns the name of svc, unless its pods have only other Services as their subdomain. Then it is one of those.
 func namingService(svc *corev1.Service, pods []corev1.Pod) string {
 	var subdomains []string
-	for _, pod := range pods {
-		if BelongsTo(&pod, svc) && pod.Spec.Subdomain != "" {
+	for i := range pods {
+		if pod := &pods[i]; pod.Spec.Subdomain != "" && BelongsTo(pod, svc) {
 			subdomains = append(subdomains, pod.Spec.Subdomain)
 		}
 	}

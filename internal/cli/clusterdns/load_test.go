@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/yaml"
+
+	"github.com/podptr/podptr/internal/cli/kube"
 )
 
 func meta(name string) metav1.ObjectMeta {
@@ -57,7 +59,13 @@ func TestFindService(t *testing.T) {
 		{name: "named but not DNS", services: services{service("a-metrics", 9153)}, service: "a-metrics", want: "has no port 53"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			svc, err := FindService(t.Context(), fake.NewSimpleClientset(tc.services...), Where{tc.namespace, tc.service})
+			var svc *corev1.Service
+			snapshot, err := Load(t.Context(), kube.Cluster{Client: fake.NewSimpleClientset(tc.services...)}, Selection{tc.namespace, tc.service}, Scope{})
+			if err == nil {
+				if err = snapshot.Subject().Why(); err == nil {
+					svc = snapshot.Subject().Value().Service
+				}
+			}
 			if err == nil && "found "+svc.Name != tc.want || err != nil && !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v and error %v, want %q", svc, err, tc.want)
 			}

@@ -1,0 +1,69 @@
+package remedy
+
+import (
+	"strings"
+
+	"github.com/podptr/podptr/internal/cli/clusterdns"
+	"github.com/podptr/podptr/internal/cli/corefile"
+	"github.com/podptr/podptr/internal/cli/deploy"
+)
+
+// ownerFixes say how a change to one server lasts.
+type ownerFixes struct {
+	// inCorefile is where to edit the Corefile, in words that begin with "in".
+	inCorefile string
+	// setOptions makes edits to podptr's options, which turn the Corefile into edited.
+	setOptions func(edits corefile.Edits, edited *corefile.File) []Step
+	// remove is for a standalone on which nothing depends.
+	remove Step
+}
+
+// byOwner is the table of fixes by a server's owner and mode.
+func (a Advisor) byOwner(s *clusterdns.Server) ownerFixes {
+	owner := s.Owner
+	fixes := ownerFixes{inCorefile: "in the Corefile", remove: Say("Remove it there.")}
+	if source := s.Source(); source != nil {
+		fixes.inCorefile += " (" + a.KubectlAt(s, "edit configmap "+source.ConfigMap) + ")"
+	}
+	fixes.setOptions = func(_ corefile.Edits, edited *corefile.File) []Step {
+		if s.IsStandalone() && s.Service.Labels["helm.sh/chart"] != "" { // rendered by somebody other than Helm
+			return []Step{Say("Give podptr's chart the values " + strings.Join(chartValues(edited), " and ") + ", in the repository that it comes from.")}
+		}
+		return []Step{ReplaceStanza.Step(a.InCorefile(s)).With(edited.Stanza())}
+	}
+
+	switch owner.Kind {
+	case clusterdns.Install:
+		if s.Mode == clusterdns.Replacement && s.OriginalSource != nil {
+			fixes.inCorefile = "in ConfigMap " + s.OriginalSource.ConfigMap + ", which install then copies"
+		}
+		fixes.setOptions = func(edits corefile.Edits, _ *corefile.File) []Step {
+			return unlessRefused(configureStep(a.Command(s, "configure"+configureFlags(edits))), a.Explain(deploy.RefuseUnfinished(s)))
+		}
+	case clusterdns.Helm:
+		fixes.inCorefile = "in the values of " + owner.Name
+		fixes.remove = UninstallRelease.Step().With(a.Helm("-n " + s.Service.Namespace + " uninstall " + owner.Release))
+		if s.IsStandalone() {
+			fixes.setOptions = func(_ corefile.Edits, edited *corefile.File) []Step { return []Step{a.upgradeRelease(s, edited)} }
+		}
+	case clusterdns.GitOps:
+		fixes.inCorefile = "in the Corefile in the repository of " + owner.Name
+		fixes.remove = Say("Remove its manifests from the repository of " + owner.Name + ", once nothing depends on it.")
+	case clusterdns.Platform:
+		fixes.inCorefile = "in the settings of " + owner.Name
+	case clusterdns.Manifests:
+		if s.IsStandalone() {
+			fixes.inCorefile = "in the Corefile of the kustomization that Service " + s.String() + " comes from, and apply that again"
+		}
+		fixes.remove = DeleteManifests.Step().With(a.Kubectl("delete -k DIRECTORY -l "+clusterdns.StandaloneLabel)).Placeholder("DIRECTORY", "the one that you applied")
+	}
+	return fixes
+}
+
+// InCorefile says where an edit to the server's Corefile lasts, in words that begin with "in". It accepts nil.
+func (a Advisor) InCorefile(s *clusterdns.Server) string {
+	if s.Source() == nil {
+		return "in the Corefile"
+	}
+	return a.byOwner(s).inCorefile
+}
