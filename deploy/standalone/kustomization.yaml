@@ -24,4 +24,4 @@ images:
   - name: podptr
     # No image is published. Name the one that you pushed with "make push".
     newName: registry.example.org/podptr
-    newTag: v1.15.0-podptr.3
+    newTag: v1.15.0-podptr.4

@@ -13,6 +13,9 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- if not (or (eq $clusterDNS "none") (regexMatch $address $clusterDNS)) -}}
 {{- fail (printf "clusterDNS is %q: set it to the address of cluster DNS, as in --set clusterDNS=10.96.0.10. That is the CLUSTER-IP of the Service with port 53 in \"kubectl get services -n kube-system\" (on OpenShift, -n openshift-dns), and the nameserver in a pod's /etc/resolv.conf. With clusterDNS=none podptr asks the node's resolvers instead, and its clients lose cluster DNS's stub domains, hosts and rewrite." $clusterDNS) -}}
 {{- end -}}
+{{- if ne $clusterDNS "none" -}}
+{{- include "podptr.checkClusterDNSHasPods" $clusterDNS -}}
+{{- end -}}
 {{- with .Values.service.clusterIP -}}
 {{- if not (regexMatch $address .) -}}
 {{- fail (printf "service.clusterIP is %q: want a free address in the cluster's range for Services" .) -}}
@@ -34,6 +37,27 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- if .Chart.IsRoot -}}
 {{- range keys (omit .Values.global "commonLabels" "imagePullSecrets" "priorityClassName") -}}
 {{- fail (printf "global.%s is not a value of this chart: want commonLabels, imagePullSecrets or priorityClassName" .) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+Cluster DNS is podptr's only upstream, so without its pods podptr's clients would have no DNS.
+GKE's Cloud DNS leaves such a Service behind. "helm template" has no cluster to ask, and skips this.
+*/}}
+{{- define "podptr.checkClusterDNSHasPods" -}}
+{{- $address := . -}}
+{{- range $service := (lookup "v1" "Service" "kube-system" "").items -}}
+{{- if and (eq (toString $service.spec.clusterIP) $address) $service.spec.selector -}}
+{{- $hasPods := false -}}
+{{- range (lookup "discovery.k8s.io/v1" "EndpointSlice" "kube-system" "").items -}}
+{{- if and .endpoints (eq (dig "labels" "kubernetes.io/service-name" "" .metadata) $service.metadata.name) -}}
+{{- $hasPods = true -}}
+{{- end -}}
+{{- end -}}
+{{- if not $hasPods -}}
+{{- fail (printf "clusterDNS is %s, but Service kube-system/%s has no pods, so podptr would have no upstream. If the cluster is meant to have no DNS pods, as under GKE's Cloud DNS, set clusterDNS=none." $address $service.metadata.name) -}}
+{{- end -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -1,4 +1,3 @@
-{{/* The commands know an unedited standalone by this text, so a change here needs one in their upgrade. */}}
 {{- define "podptr.corefile" -}}
 # podptr's options go here.
 (podptr) {
@@ -45,7 +44,6 @@ in-addr.arpa:53 ip6.arpa:53 {
         expr metadata('podptr/forwarder') != 'false'
     }
     errors
-    ready
     prometheus :9153
     import podptr
     kubernetes {{ .Values.clusterDomain }} in-addr.arpa ip6.arpa {
@@ -59,16 +57,19 @@ in-addr.arpa:53 ip6.arpa:53 {
 }
 
 # Any other query that is not about a member gets the answer of cluster DNS.
-# Where that has no pods, as under GKE's Cloud DNS, the node's resolvers have the answers.
 .:53 {
     errors
     health {
         lameduck 5s
     }
+    # Not beside the kubernetes plugin, which is never ready without the API server.
+    ready
     prometheus :9153
     import podptr
-    forward . {{ .Values.clusterDNS }} /etc/resolv.conf {
-        policy sequential
+    # Add no second upstream: the node's resolvers would answer NXDOMAIN for every cluster name.
+    forward . {{ .Values.clusterDNS }} {
+        # No health check: its query fails whenever cluster DNS's own upstream is silent.
+        max_fails 0
         max_concurrent 1000
     }
     loop
