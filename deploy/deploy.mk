@@ -11,11 +11,11 @@ DASHBOARD_RULES = { printf '%s\n' 'groups:' '- name: dashboard' '  rules:'; \
 $(CURDIR)/bin/helm-%/bin/helm:
 	micromamba create --yes --quiet --no-deps --prefix $(CURDIR)/bin/helm-$* --override-channels --channel conda-forge kubernetes-helm=$*
 
-manifests: $(HELM) ## deploy/standalone, the policy and the monitoring files, from deploy/chart
+manifests: $(HELM) ## deploy/direct, deploy/standalone, the policy and the monitoring files, from deploy/chart
 	deploy/generate.sh $(HELM) deploy
 
 test-chart: $(HELM) ## lints the chart, and fails if "make manifests" would change a file
-	$(HELM) lint --strict deploy/chart --set clusterDNS=none
+	$(HELM) lint --strict deploy/chart
 	@$(HELM) show chart deploy/chart | grep -cxE 'version: $(TAG:v%=%)|appVersion: $(TAG)' | grep -qx 2 || { echo 'deploy/chart/Chart.yaml must name $(TAG)'; exit 1; }
 	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && cp -R deploy/. "$$fresh" && deploy/generate.sh $(HELM) "$$fresh" && \
 		{ diff -ru deploy "$$fresh" || { echo 'These files are made from deploy/chart. Change that, and run "make manifests".'; exit 1; }; }

@@ -11,6 +11,8 @@ metadata:
   name: podptr-dnsconfig
   labels:
     app.kubernetes.io/name: podptr
+  annotations:
+    podptr.github.io/services: etcd
 spec:
   failurePolicy: Ignore # a fault here must not keep pods from being made
   reinvocationPolicy: Never

@@ -8,7 +8,7 @@ example_dns=$(sed -n 's/^const ExampleClusterDNS = "\(.*\)"$/\1/p' "$deploy/stan
 
 # render TEMPLATE [FLAG...] prints a template's objects, without Helm's own comments and blank space.
 render() {
-	"$helm" template podptr "$deploy/chart" --namespace podptr --set creator=static --set clusterDNS=none \
+	"$helm" template podptr "$deploy/chart" --namespace podptr --set creator=static \
 		--show-only "templates/$1.yaml" "${@:2}" | sed '1d; /^# Source: /d; s/ *$//' | sed '/^$/{$d; N; /\n---$/D;}'
 }
 
@@ -16,12 +16,15 @@ corefile() {
 	render configmap --set "clusterDNS=$1" | sed '1,/^  Corefile: |$/d; s/^    //'
 }
 
-mkdir -p "$out/standalone" "$out/monitoring"
+mkdir -p "$out/direct" "$out/standalone" "$out/monitoring"
+corefile "" >"$out/direct/Corefile"
 corefile none >"$out/standalone/Corefile"
 corefile "$example_dns" >"$out/standalone/Corefile.cluster-dns"
 for template in networkpolicy priority rbac service deployment; do
-	{ echo "$notice"; render "$template"; } >"$out/standalone/$template.yaml"
+	{ echo "$notice"; render "$template"; } >"$out/direct/$template.yaml"
+	{ echo "$notice"; render "$template" --set clusterDNS=none; } >"$out/standalone/$template.yaml"
 done
+cp "$deploy/standalone/namespace.yaml" "$out/direct/namespace.yaml"
 
 {
 	cat <<-EOF

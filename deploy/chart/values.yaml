@@ -1,7 +1,8 @@
 # docs/helm.md describes these values.
 
-# Required: the cluster IP of cluster DNS's Service. podptr passes on to it whatever is not about a member.
-# With "none" it asks the node's resolvers instead, and its clients lose cluster DNS's stub domains, hosts and rewrite.
+# Empty makes podptr direct-only: it passes whatever is not about a member to the server that any pod asks.
+# Set it only if cluster DNS is to forward a zone to podptr, and then to the cluster IP of cluster DNS's Service.
+# With "none", podptr asks the node's resolvers, and its clients lose cluster DNS's stub domains, hosts and rewrite.
 clusterDNS: ""
 clusterDomain: cluster.local
 
@@ -50,7 +51,7 @@ serviceAnnotations: {}
 global:
   # For every object, and the pods.
   commonLabels: {}
-  # Added to imagePullSecrets.
+  # Added to imagePullSecrets. An item may be just a name.
   imagePullSecrets: []
   # Empty makes a class of the release's own, which is high and preempts nobody.
   priorityClassName: ""
@@ -82,5 +83,5 @@ grafana:
     labels:
       grafana_dashboard: "1"
 
-# "make manifests" sets "static", to make deploy/standalone: fixed names, no namespace, and none of Helm's labels.
+# "make manifests" sets "static", to make the kustomizations: fixed names, no namespace, and none of Helm's labels.
 creator: helm

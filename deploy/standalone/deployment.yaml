@@ -30,6 +30,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: podptr
+        istio.io/dataplane-mode: none
     spec:
       serviceAccountName: podptr
       priorityClassName: "podptr-nonpreempting"

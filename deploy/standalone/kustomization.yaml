@@ -1,4 +1,4 @@
-# podptr beside cluster DNS, for clusters whose DNS cannot be replaced.
+# podptr beside cluster DNS, for the forwarded route. For pods that name podptr in their dnsConfig, use ../direct.
 # See "Beside cluster DNS" in docs/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

@@ -10,11 +10,10 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- $address := printf "^(%s|%s)$" $ipv4 $ipv6 -}}
 
 {{- $clusterDNS := .Values.clusterDNS | default "" -}}
-{{- if not (or (eq $clusterDNS "none") (regexMatch $address $clusterDNS)) -}}
-{{- fail (printf "clusterDNS is %q: set it to the address of cluster DNS, as in --set clusterDNS=10.96.0.10. That is the CLUSTER-IP of the Service with port 53 in \"kubectl get services -n kube-system\" (on OpenShift, -n openshift-dns), and the nameserver in a pod's /etc/resolv.conf. With clusterDNS=none podptr asks the node's resolvers instead, and its clients lose cluster DNS's stub domains, hosts and rewrite." $clusterDNS) -}}
-{{- end -}}
-{{- if ne $clusterDNS "none" -}}
+{{- if regexMatch $address $clusterDNS -}}
 {{- include "podptr.checkClusterDNSHasPods" $clusterDNS -}}
+{{- else if not (has $clusterDNS (list "" "none")) -}}
+{{- fail (printf "clusterDNS is %q. Leave it empty, unless cluster DNS is to forward a zone to podptr. In that case, set it to the address of cluster DNS, as in --set clusterDNS=10.96.0.10. That is the CLUSTER-IP of the Service with port 53 in \"kubectl get services -n kube-system\"." $clusterDNS) -}}
 {{- end -}}
 {{- with .Values.service.clusterIP -}}
 {{- if not (regexMatch $address .) -}}
@@ -32,13 +31,6 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- end -}}
 
 {{- include "podptr.checkOptions" .Values.options -}}
-
-{{/* The schema must leave global open for a parent chart's keys. */}}
-{{- if .Chart.IsRoot -}}
-{{- range keys (omit .Values.global "commonLabels" "imagePullSecrets" "priorityClassName") -}}
-{{- fail (printf "global.%s is not a value of this chart: want commonLabels, imagePullSecrets or priorityClassName" .) -}}
-{{- end -}}
-{{- end -}}
 {{- end -}}
 
 {{/*
@@ -56,7 +48,7 @@ GKE's Cloud DNS leaves such a Service behind. "helm template" has no cluster to 
 {{- end -}}
 {{- end -}}
 {{- if not $hasPods -}}
-{{- fail (printf "clusterDNS is %s, but Service kube-system/%s has no pods, so podptr would have no upstream. If the cluster is meant to have no DNS pods, as under GKE's Cloud DNS, set clusterDNS=none." $address $service.metadata.name) -}}
+{{- fail (printf "clusterDNS is %s, but Service kube-system/%s has no pods, so podptr would have no upstream. If the cluster is meant to have no DNS pods, as under GKE's Cloud DNS, upgrade with --set clusterDNS= (empty). podptr is then direct-only, and asks the server that any pod asks." $address $service.metadata.name) -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -10,7 +10,25 @@
     {{- end }}
 }
 
-{{ if eq (toString .Values.clusterDNS) "none" -}}
+{{ if not .Values.clusterDNS -}}
+# Forward no zone from cluster DNS to this server: it would send the queries back.
+.:53 {
+    errors
+    health {
+        lameduck 5s
+    }
+    ready
+    prometheus :9153
+    import podptr
+    # The pods have dnsPolicy ClusterFirst, so this is the server that any pod on the node asks.
+    forward . /etc/resolv.conf {
+        # No health check: its query fails whenever cluster DNS's own upstream is silent.
+        max_fails 0
+        max_concurrent 1000
+    }
+    reload
+}
+{{- else if eq .Values.clusterDNS "none" -}}
 .:53 {
     errors
     health {

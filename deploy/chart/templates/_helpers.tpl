@@ -1,4 +1,4 @@
-{{/* "true" when rendering deploy/standalone, whose names and selector existing clusters depend on. */}}
+{{/* "true" when rendering deploy/direct or deploy/standalone, whose names and selector existing clusters depend on. */}}
 {{- define "podptr.static" -}}
 {{- if eq .Values.creator "static" }}true{{ end -}}
 {{- end -}}
@@ -18,6 +18,15 @@ podptr-{{ $release }}
 {{/* The name of the cluster-scoped objects. A namespace has no dot, so no two releases share it. */}}
 {{- define "podptr.clusterName" -}}
 podptr{{ if not (include "podptr.static" .) }}.{{ .Release.Namespace }}.{{ .Release.Name }}{{ end }}
+{{- end -}}
+
+{{/*
+Each kind has its own ConfigMap, since running pods reload theirs. A pod with dnsPolicy Default that loaded
+the direct-only Corefile would ask the node's resolvers, which answer NXDOMAIN for every cluster name.
+The kustomizations need no suffix: they add a hash of the Corefile.
+*/}}
+{{- define "podptr.configSuffix" -}}
+{{- if not (or .Values.clusterDNS (include "podptr.static" .)) }}-direct{{ end -}}
 {{- end -}}
 
 {{- define "podptr.selector" -}}
@@ -58,20 +67,33 @@ annotations:
 {{- end }}
 {{- end -}}
 
-{{/* The metadata of a cluster-scoped object. Takes a dict of root and, optionally, suffix. */}}
+{{/* The metadata of a cluster-scoped object. Takes a dict of root and, optionally, suffix and annotations. */}}
 {{- define "podptr.clusterMetadata" -}}
 name: {{ include "podptr.clusterName" .root }}{{ .suffix }}
 labels:
   {{- include "podptr.labels" (list .root dict) | nindent 2 }}
+{{- with .annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end -}}
 
-{{/* In deploy/standalone, the kustomization replaces the bare name. */}}
+{{/* In the static manifests, the kustomization replaces the bare name. */}}
 {{- define "podptr.image" -}}
 {{- if include "podptr.static" . -}}
 podptr
 {{- else -}}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end -}}
+{{- end -}}
+
+{{/* A parent chart may list its global pull secrets by name alone. */}}
+{{- define "podptr.pullSecrets" -}}
+{{- $secrets := list -}}
+{{- range concat (.Values.imagePullSecrets | default list) (.Values.global.imagePullSecrets | default list) -}}
+{{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+{{- end -}}
+{{- with uniq $secrets }}{{ toYaml . }}{{ end -}}
 {{- end -}}
 
 {{- define "podptr.namespaceSelector" -}}

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  {{- include "podptr.metadata" (dict "root" .) | nindent 2 }}
+  {{- include "podptr.metadata" (dict "root" . "suffix" (include "podptr.configSuffix" .)) | nindent 2 }}
 data:
   Corefile: |
     {{- include "podptr.corefile" . | nindent 4 }}

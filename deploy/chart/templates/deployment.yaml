@@ -13,7 +13,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "podptr.labels" (list . .Values.podLabels) | nindent 8 }}
+        {{- /* In an Istio ambient mesh, the NetworkPolicy would block the pods' probes. */}}
+        {{- include "podptr.labels" (list . (merge dict (.Values.podLabels | default dict) (dict "istio.io/dataplane-mode" "none"))) | nindent 8 }}
       {{- if not (include "podptr.static" .) }}
       {{- /* The checksum replaces the pods when the Corefile changes, so that --wait covers the change. */}}
       annotations:
@@ -22,10 +23,14 @@ spec:
     spec:
       serviceAccountName: {{ include "podptr.name" . }}
       priorityClassName: {{ .Values.global.priorityClassName | default (print (include "podptr.clusterName" .) "-nonpreempting") | quote }}
+      {{- if .Values.clusterDNS }}
       dnsPolicy: Default # the node's resolvers; see the Corefile
-      {{- with concat (.Values.imagePullSecrets | default list) (.Values.global.imagePullSecrets | default list) | uniq }}
+      {{- else }}
+      dnsPolicy: ClusterFirst # podptr's upstream; see the Corefile
+      {{- end }}
+      {{- with include "podptr.pullSecrets" . }}
       imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
       {{- with .Values.nodeSelector }}
       nodeSelector:
@@ -94,7 +99,7 @@ spec:
       volumes:
         - name: config
           configMap:
-            name: {{ include "podptr.name" . }}
+            name: {{ include "podptr.name" . }}{{ include "podptr.configSuffix" . }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,8 +1,11 @@
 {{- if .Values.admissionPolicy.enabled -}}
+{{- /* The annotation tells "kubectl podptr status" what the expressions below select. */ -}}
+{{- $annotations := dict -}}
+{{- with .Values.admissionPolicy.services }}{{ $annotations = dict "podptr.github.io/services" (join "," .) }}{{ end -}}
 apiVersion: admissionregistration.k8s.io/{{ .Values.admissionPolicy.apiVersion }}
 kind: MutatingAdmissionPolicy
 metadata:
-  {{- include "podptr.clusterMetadata" (dict "root" . "suffix" "-dnsconfig") | nindent 2 }}
+  {{- include "podptr.clusterMetadata" (dict "root" . "suffix" "-dnsconfig" "annotations" $annotations) | nindent 2 }}
 spec:
   failurePolicy: Ignore # a fault here must not keep pods from being made
   reinvocationPolicy: Never

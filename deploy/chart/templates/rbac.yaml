@@ -12,6 +12,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, services]
     verbs: [list, watch]
+  {{- if .Values.clusterDNS }}
   # For the kubernetes plugin, which needs Services too.
   - apiGroups: [""]
     resources: [namespaces]
@@ -19,6 +20,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
