@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	_, stop := cmdutil.InterruptContext(context.Background(), time.Hour)
 	stop()
 	m.Run()
-	steptest.Require("install", "install-standalone", "configure", "uninstall", "commit-manifests")
+	steptest.Require("install", "install-standalone", "configure", "uninstall", "commit-manifests", "label-namespace")
 }
 
 // podptr runs a command line, as the shell would.

@@ -38,7 +38,7 @@ var installations = map[string]struct {
 	"direct standalone": {"stock.yaml", bases["standalone"].arrange},
 	"forwarded standalone": {"stock.yaml", func(w *world) {
 		w.LikeAKS()
-		installStandalone(w)
+		installForwardingCapable(w)
 		forwardPodZone(w)
 	}},
 	"standalone from manifests": {"stock.yaml", func(w *world) {
@@ -48,11 +48,16 @@ var installations = map[string]struct {
 		w.OK(err)
 		w.Add(string(text))
 		w.GiveAddress("podptr")
+		w.Add(policy)
 		w.AddPod("etcd-0", []string{"10.244.1.2"}, fakecluster.StandaloneIP)
 	}},
 }
 
 func installStandalone(w *world) { mustRun(w, "install --standalone --image "+fakecluster.FirstImage) }
+
+func installForwardingCapable(w *world) {
+	mustRun(w, "install --standalone --route forward --image "+fakecluster.FirstImage)
+}
 
 func forwardPodZone(w *world) {
 	w.SetCustom("podptr.server", "10.244.0.0/16 {\nforward . "+fakecluster.StandaloneIP+"\n}\n")

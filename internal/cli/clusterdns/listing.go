@@ -19,22 +19,19 @@ type Pods struct {
 	Samples []netip.Addr
 	// Clients are the pods that ask the standalone. AskAnotherFirst have it in their dnsConfig, but behind another server.
 	Clients, AskAnotherFirst []types.NamespacedName
-	// Etcd has each etcd Service once for every nameserver that its members ask.
-	Etcd []EtcdPods
+	// ByNameserver has the running pods that ask another server than cluster DNS.
+	ByNameserver map[string][]types.NamespacedName
+	// EtcdMembers has the members of each etcd Service.
+	EtcdMembers map[types.NamespacedName][]*corev1.Pod
 }
 
 // Naming returns all pods that have the standalone in their dnsConfig.
 func (p *Pods) Naming() []types.NamespacedName { return slices.Concat(p.Clients, p.AskAnotherFirst) }
 
-// EtcdPods are the members of one etcd Service that have the same [Nameserver].
-type EtcdPods struct {
-	Service types.NamespacedName
-	Client  // with the address of one of them
-}
-
 // listPods fetches every pod.
 func (l *loader) listPods(ctx context.Context) Part[*Pods] {
-	pods, samples, standalone := &Pods{}, map[netip.Prefix]netip.Addr{}, l.Standalone.Value()
+	pods := &Pods{ByNameserver: map[string][]types.NamespacedName{}, EtcdMembers: map[types.NamespacedName][]*corev1.Pod{}}
+	samples, standalone := map[netip.Prefix]netip.Addr{}, l.Standalone.Value()
 	services := map[types.NamespacedName]*corev1.Service{}
 	for _, svc := range l.services().Value() {
 		services[types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}] = &svc
@@ -45,18 +42,20 @@ func (l *loader) listPods(ctx context.Context) Part[*Pods] {
 			samples[prefixOf(addr, 24, 112)] = addr
 		}
 		name, nameserver := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, Nameserver(&pod.Spec)
-		switch {
-		case membership.OfPod(pod) == membership.Finished:
-		case standalone.Is(nameserver):
+		if membership.OfPod(pod) == membership.Finished {
+			return
+		}
+		if standalone.Is(nameserver) {
 			pods.Clients = append(pods.Clients, name)
-		case pod.Spec.DNSConfig != nil && standalone.Is(pod.Spec.DNSConfig.Nameservers...):
+		} else if pod.Spec.DNSConfig != nil && standalone.Is(pod.Spec.DNSConfig.Nameservers...) {
 			pods.AskAnotherFirst = append(pods.AskAnotherFirst, name)
 		}
+		if asked := ClientOf(pod).Nameserver; asked != "" {
+			pods.ByNameserver[asked] = append(pods.ByNameserver[asked], name)
+		}
 		name.Name = pod.Spec.Subdomain
-		svc := services[name]
-		isEtcd := svc != nil && membership.Check(pod, svc) == membership.Member && (membership.ServiceHasEtcdPort(svc) || membership.PodHasEtcdPort(pod))
-		if isEtcd && len(addrs) > 0 && !slices.ContainsFunc(pods.Etcd, func(e EtcdPods) bool { return e.Service == name && e.Nameserver == nameserver }) {
-			pods.Etcd = append(pods.Etcd, EtcdPods{name, Client{nameserver, addrs[0]}})
+		if svc := services[name]; svc != nil && IsEtcdMember(pod, svc) {
+			pods.EtcdMembers[name] = append(pods.EtcdMembers[name], pod.DeepCopy()) // a copy, so that the rest of its page can go
 		}
 	})
 	pods.Samples = slices.SortedFunc(maps.Values(samples), netip.Addr.Compare)
@@ -69,11 +68,21 @@ func (l *loader) listedClients() (clients []Client) {
 		clients = append(clients, Client{Addr: addr})
 	}
 	if pods, listed := l.Pods.Get(); listed {
-		for _, e := range pods.Etcd {
-			clients = append(clients, e.Client)
+		for _, nameserver := range slices.Sorted(maps.Keys(pods.ByNameserver)) {
+			clients = append(clients, Client{Nameserver: nameserver})
+		}
+		for _, members := range pods.EtcdMembers {
+			for _, pod := range members {
+				clients = append(clients, ClientOf(pod))
+			}
 		}
 	}
 	return clients
+}
+
+// IsEtcdMember reports whether pod is a member of svc, and either has etcd's peer port.
+func IsEtcdMember(pod *corev1.Pod, svc *corev1.Service) bool {
+	return membership.Check(pod, svc) == membership.Member && (membership.ServiceHasEtcdPort(svc) || membership.PodHasEtcdPort(pod))
 }
 
 // RangeOf returns the /16 or /48 around a pod's address, which the plugin too takes for the pod network.

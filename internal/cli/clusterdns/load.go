@@ -45,6 +45,7 @@ func Load(ctx context.Context, cluster kube.Cluster, selection Selection, scope 
 	l.services = sync.OnceValue(func() Part[[]corev1.Service] { return l.listAllServices(ctx) })
 
 	l.findServers(ctx)
+	l.StandIn = l.findStandIn(ctx)
 	if server, found := l.ClusterDNS.Get(); found && server.Deployment != nil {
 		l.PodSample = l.samplePods(ctx)
 	}
@@ -55,21 +56,36 @@ func Load(ctx context.Context, cluster kube.Cluster, selection Selection, scope 
 	if scope.Workloads && aboutStandalone {
 		l.Workloads = l.listWorkloads(ctx)
 	}
-	for _, client := range slices.Concat(scope.Clients, l.listedClients()) {
+	clients := slices.Concat(scope.Clients, l.listedClients())
+	for _, client := range clients {
 		l.readRoute(ctx, client)
 	}
 	if scope.Health {
 		l.examine(ctx)
 	}
 	if scope.Health || len(scope.Clients) > 0 {
-		for _, server := range l.servers {
-			server.Policies = l.listPolicies(ctx, server)
-		}
+		l.readSurroundings(ctx, clients)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	return l.Snapshot, nil
+}
+
+// readSurroundings reads what else decides whether the clients' queries reach podptr.
+func (l *loader) readSurroundings(ctx context.Context, clients []Client) {
+	for _, server := range l.servers {
+		server.Policies = l.listPolicies(ctx, server)
+	}
+	if l.Standalone.Present() {
+		l.DNSConfigPolicies = l.listDNSConfigPolicies(ctx)
+	}
+	if l.DNSConfigPolicies.Present() {
+		l.NamespaceLabels = l.listNamespaceLabels(ctx)
+	}
+	if slices.ContainsFunc(clients, func(c Client) bool { return c.Nameserver != "" && l.IsNoService(c.Nameserver) }) {
+		l.serviceRanges = l.listServiceRanges(ctx)
+	}
 }
 
 // note takes the error of a read, or nil. It records a read that is forbidden, and ends Load at one that has failed.

@@ -34,6 +34,26 @@ type Client struct {
 	Addr netip.Addr
 }
 
+// ClientOf returns a pod as one that asks about its own address.
+func ClientOf(pod *corev1.Pod) Client {
+	var client Client
+	if addrs := OwnAddresses(pod); len(addrs) > 0 {
+		client.Addr = addrs[0]
+	}
+	if !MeshCapturesDNS(pod) {
+		client.Nameserver = Nameserver(&pod.Spec)
+	}
+	return client
+}
+
+// AnnotationDNSCapture, set to "false" on a pod, keeps Istio's ambient mesh from taking its queries.
+const AnnotationDNSCapture = "ambient.istio.io/dns-capture"
+
+// MeshCapturesDNS reports whether Istio's ztunnel takes a pod's queries. It sends them to cluster DNS, whatever the pod's dnsConfig says.
+func MeshCapturesDNS(pod *corev1.Pod) bool {
+	return pod.Annotations["ambient.istio.io/redirection"] == "enabled" && pod.Annotations[AnnotationDNSCapture] != "false"
+}
+
 // A Route is the way of one pod's queries about one address.
 type Route struct {
 	Kind RouteKind
@@ -142,13 +162,4 @@ func (r Route) Options() (stanza.Options, bool) {
 	}
 	options, err := f.PodptrOptions(r.Addr) // a stanza that does not parse is not the one that runs
 	return options, err == nil
-}
-
-// EtcdWithoutPodptr returns the listed etcd pods whose lookups are seen not to reach a podptr.
-func (s *Snapshot) EtcdWithoutPodptr() []EtcdPods {
-	pods, listed := s.Pods.Get()
-	if !listed {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(pods.Etcd), func(e EtcdPods) bool { return s.Follow(e.Client).Kind != RouteNone })
 }

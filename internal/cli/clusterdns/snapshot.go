@@ -9,6 +9,9 @@ import (
 	"net/netip"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/podptr/podptr/internal/cli/kube"
 )
 
@@ -24,6 +27,8 @@ type Snapshot struct {
 	ClusterDNS Part[*Server]
 	// Standalone is the podptr that runs beside cluster DNS.
 	Standalone Part[*Server]
+	// StandIn is the Service that has taken over a standalone's address in an emergency.
+	StandIn Part[*corev1.Service]
 	// PodSample has the addresses of some pods, to tell which reverse zones the pods are in.
 	PodSample Part[[]netip.Addr]
 
@@ -31,6 +36,9 @@ type Snapshot struct {
 	Pods Part[*Pods]
 	// Workloads are those whose next pod would name the standalone, each as "KIND NAMESPACE/NAME".
 	Workloads Part[[]string]
+	// DNSConfigPolicies are read beside a standalone, and NamespaceLabels where there is such a policy.
+	DNSConfigPolicies Part[[]DNSConfigPolicy]
+	NamespaceLabels   Part[map[string]labels.Set]
 
 	// Forbidden has each read that the user may not make.
 	Forbidden []*kube.ReadError
@@ -39,6 +47,8 @@ type Snapshot struct {
 	servers  []*Server     // cluster DNS, the standalone, and any other on a client's route
 	// serviceAddrs has the address of every Service, and whether that has pods. It is read only if a route needs it.
 	serviceAddrs Part[map[netip.Addr]bool]
+	// serviceRanges are read only if a pod's nameserver is no Service's address.
+	serviceRanges Part[[]netip.Prefix]
 }
 
 // Subject returns the server that a command is about: the one that the user has named; or else

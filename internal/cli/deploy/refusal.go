@@ -38,6 +38,7 @@ const (
 	// Any command.
 	NoClusterDNS    // the cluster runs no DNS pods
 	SelectsNothing  // -n names a namespace without a DNS Service, and podptr runs in another
+	StandInInPlace  // another Service has the standalone's address
 	NotInstalled    // no server has podptr
 	InvalidObject   // an object that install made has been broken since
 	OriginalMissing // the original Deployment has been deleted
@@ -112,7 +113,7 @@ func RefuseToCallAbsent(snapshot *clusterdns.Snapshot) []Refusal {
 	if subject.Present() && snapshot.Selection != (clusterdns.Selection{}) { // the user has asked about that server alone
 		return nil
 	}
-	var refusals []Refusal
+	refusals := RefuseBesideStandIn(snapshot)
 	for _, server := range []clusterdns.Part[*clusterdns.Server]{snapshot.ClusterDNS, snapshot.Standalone} {
 		switch s, found := server.Get(); {
 		case s.ShouldHavePodptr():
@@ -124,6 +125,15 @@ func RefuseToCallAbsent(snapshot *clusterdns.Snapshot) []Refusal {
 		}
 	}
 	return refusals
+}
+
+// RefuseBesideStandIn returns a refusal while an emergency stand-in has the address of a standalone, whose own Service may be missing.
+func RefuseBesideStandIn(snapshot *clusterdns.Snapshot) []Refusal {
+	svc, found := snapshot.StandIn.Get()
+	if !found {
+		return nil
+	}
+	return []Refusal{refuse(StandInInPlace, nil, "Service %s/%s stands in for podptr at %s, so the pods that name podptr get cluster DNS's answers", svc.Namespace, svc.Name, svc.Spec.ClusterIP)}
 }
 
 // refuseUnderGitOps returns a refusal if Argo CD or Flux would revert a write to one of the objects.

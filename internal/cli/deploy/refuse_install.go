@@ -67,6 +67,8 @@ func RefuseStandalone(snapshot *clusterdns.Snapshot) []Refusal {
 	switch {
 	case snapshot.Standalone.Unknown():
 		return RefuseUnreadable(snapshot, snapshot.Standalone)
+	case !found && snapshot.StandIn.Present(): // a new Service would get another address
+		return RefuseBesideStandIn(snapshot)
 	case !found && snapshot.ClusterDNS.Unknown():
 		return []Refusal{cannotTell("where cluster DNS is, and without it podptr's clients would lose its stub domains, hosts and rewrite", snapshot.ClusterDNS.Why())}
 	case !found:

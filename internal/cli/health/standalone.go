@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 	"github.com/podptr/podptr/internal/cli/deploy"
@@ -25,7 +27,7 @@ func (t Trace) arrives() bool {
 	return slices.ContainsFunc(t.Zones, func(z clusterdns.Zone) bool { return z.Arrived > 0 })
 }
 
-// RouteToStandalone returns how queries reach it: by what names it, or by the queries that have arrived.
+// RouteToStandalone returns how queries reach it: by what names it, by an admission policy, or by the queries that have arrived.
 func RouteToStandalone(snapshot *clusterdns.Snapshot, t Trace) clusterdns.RouteKind {
 	pods, listed := snapshot.Pods.Get()
 	switch forwarded := snapshot.ForwardedToStandalone(); {
@@ -33,9 +35,9 @@ func RouteToStandalone(snapshot *clusterdns.Snapshot, t Trace) clusterdns.RouteK
 		return clusterdns.RouteUnknown
 	case forwarded.Present() || t.arrives():
 		return clusterdns.RouteForwarded
-	case len(pods.Clients) > 0:
+	case len(pods.Clients) > 0, snapshot.DNSConfigPolicies.Present(): // a policy without a tenant has nothing left to do
 		return clusterdns.RouteDirect
-	case forwarded.Unknown():
+	case forwarded.Unknown(), apierrors.IsForbidden(snapshot.DNSConfigPolicies.Why()):
 		return clusterdns.RouteUnknown
 	}
 	return clusterdns.RouteNone
@@ -46,7 +48,7 @@ func StandaloneProblems(a remedy.Advisor, t Trace) []remedy.Problem {
 	route, standalone := RouteToStandalone(a.Snapshot, t), a.Standalone.Value()
 	if route == clusterdns.RouteUnknown {
 		fix := []remedy.Step{remedy.Say("Get the right to that read. If no query reaches podptr yet, this step remains."), a.NameInDNSConfig("")}
-		return []remedy.Problem{routeUnknown(cmp.Or(a.Pods.Why(), a.ForwardedToStandalone().Why()), fix...)}
+		return []remedy.Problem{routeUnknown(cmp.Or(a.Pods.Why(), a.ForwardedToStandalone().WhyUnknown(), a.DNSConfigPolicies.Why()), fix...)}
 	}
 	problems := zoneProblems(a, t.Zones, route)
 	if pods := a.Pods.Value().AskAnotherFirst; len(pods) > 0 && route != clusterdns.RouteForwarded {
@@ -132,4 +134,13 @@ func forwardingProblems(a remedy.Advisor, t Trace) (problems []remedy.Problem) {
 
 func notListed(forwarder *clusterdns.Server) string {
 	return `podptr's option "forwarders" lacks ` + forwarder.Service.Namespace + ", so it does not know that the pods there ask for others"
+}
+
+// StandIn returns a problem while an emergency stand-in has a standalone's address.
+func StandIn(a remedy.Advisor) []remedy.Problem {
+	problems := a.Explain(deploy.RefuseBesideStandIn(a.Snapshot))
+	for i := range problems {
+		problems[i].Code = "stand-in"
+	}
+	return problems
 }

@@ -2,7 +2,6 @@ package health
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -103,15 +102,6 @@ func ForwardWarnings(snapshot *clusterdns.Snapshot) (warnings []remedy.Problem) 
 		for _, special := range snapshot.ClusterDNS.Value().Corefile().ReverseSpecials(clusterdns.RangeOf(addr)) {
 			warnings = append(warnings, remedy.Warning("%s in cluster DNS will no longer apply to reverse lookups in %s. If it must, use the direct route", special, clusterdns.RangeOf(addr)))
 		}
-	}
-	return warnings
-}
-
-// EtcdWarnings returns one for each etcd Service whose members' lookups do not reach podptr.
-func EtcdWarnings(snapshot *clusterdns.Snapshot) (warnings []remedy.Problem) {
-	for _, e := range snapshot.EtcdWithoutPodptr() {
-		look := remedy.Look("This tells whether they need to, and how:", snapshot.PluginCommand(fmt.Sprintf("check %s -n %s", e.Service.Name, e.Service.Namespace)))
-		warnings = append(warnings, remedy.NewProblem("", []remedy.Step{look}, "the lookups of pods of the etcd Service %s do not reach podptr", e.Service))
 	}
 	return warnings
 }

@@ -8,6 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/podptr/podptr/internal/arpa"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/kube"
@@ -26,9 +30,28 @@ func (a Advisor) NameInDNSConfig(namespace string) Step {
 	return NameInDNSConfig.Step().
 		With(fmt.Sprintf("dnsPolicy: None\ndnsConfig:\n  nameservers: [%q]\n  searches: [%s]\n  options: [{name: ndots, value: \"5\"}]", s.Address(), strings.Join(searches, ", "))).
 		Placeholder("NAMESPACE", "theirs").
-		Note("The running members need it, since they look a new one up: replace them one at a time. A member that has died must be made again.").
+		Note("The running members need it, since they look a new one up: " + ReplaceMembers + " A member that has died must be made again.").
 		Note("If a network policy limits their egress, allow UDP and TCP port 53 to podptr's pods in the namespace " + s.Service.Namespace + ".").
 		Note(`Where an operator makes the pods and has no such field, see "Name it in dnsConfig" in docs/install.md.`)
+}
+
+// ReplaceMembers ends a sentence that has running members get a new dnsConfig. Without those steps, the old members would refuse the new ones.
+const ReplaceMembers = `replace them as "Move a running etcd to podptr" in docs/install.md says.`
+
+// LabelForPolicy says how a policy comes to select a namespace.
+func (a Advisor) LabelForPolicy(policy clusterdns.DNSConfigPolicy, namespace string) Step {
+	selector := cmp.Or(policy.Namespaces, &metav1.LabelSelector{})
+	if _, byName := selector.MatchLabels[corev1.LabelMetadataName]; byName || len(selector.MatchExpressions) > 0 {
+		return Say(fmt.Sprintf("Have the namespaceSelector of MutatingAdmissionPolicy %s (%s) select namespace %s. Then the members need new pods: %s",
+			policy.Name, metav1.FormatLabelSelector(selector), namespace, ReplaceMembers))
+	}
+	words := strings.ReplaceAll(labels.FormatLabels(selector.MatchLabels), ",", " ") // a label has no comma, and nothing that a shell would read
+	return LabelNamespace.Step().With(a.Kubectl("label --overwrite namespace " + namespace + " " + words)).Note("Then the members need new pods: " + ReplaceMembers)
+}
+
+// EndStandIn is for a cluster in which a stand-in Service has podptr's address.
+func EndStandIn() Step {
+	return Say(`Fix podptr's pods, and then give the address back, as "Break glass for the standalone" in docs/install.md says.`)
 }
 
 // SearchPath is the one that the kubelet gives a pod, without the node's own domains.
@@ -36,9 +59,16 @@ func SearchPath(namespace, domain string) []string {
 	return []string{namespace + ".svc." + domain, "svc." + domain, domain}
 }
 
+// namespacesWithoutPodptr returns those of the listed etcd members whose lookups are seen not to reach a podptr.
 func (a Advisor) namespacesWithoutPodptr() (namespaces []string) {
-	for _, e := range a.EtcdWithoutPodptr() {
-		namespaces = append(namespaces, e.Service.Namespace)
+	pods, listed := a.Pods.Get()
+	if !listed {
+		return nil
+	}
+	for service, members := range pods.EtcdMembers {
+		if slices.ContainsFunc(members, func(pod *corev1.Pod) bool { return a.Follow(clusterdns.ClientOf(pod)).Kind == clusterdns.RouteNone }) {
+			namespaces = append(namespaces, service.Namespace)
+		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
 }

@@ -17,6 +17,8 @@ func (a Advisor) HowToInstall() []Step {
 	switch refusals := deploy.RefuseInstall(a.Snapshot); {
 	case len(refusals) > 0 && refusals[0].Reason == deploy.Unknown:
 		return append(a.Explain(refusals)[0].Explained(), a.askStatus())
+	case a.StandIn.Present():
+		return a.Explain(deploy.RefuseBesideStandIn(a.Snapshot))[0].Explained()
 	case a.HasNoDNSPods():
 		return append([]Step{Say("The cluster has no DNS pods to replace.")}, a.beside()...)
 	case len(refusals) > 0:

@@ -24,6 +24,7 @@ var (
 // The steps that have queries reach a standalone.
 var (
 	NameInDNSConfig = newKind("name-in-dns-config", "Give the etcd pods this in their spec:")
+	LabelNamespace  = newKind("label-namespace", "Have the admission policy give podptr to the new members of this namespace:")
 	ForwardByPatch  = newKind("forward-by-patch", "Have cluster DNS forward the pods' reverse zones to podptr. It loads the change within two minutes:")
 	ForwardByBlock  = newKind("forward-by-block", "Have cluster DNS forward the pods' reverse zones to podptr. Add this server block after the others, %s:")
 	TakeZonesBack   = newKind("take-zones-back", "First take the zones back, and give cluster DNS two minutes to load that:")

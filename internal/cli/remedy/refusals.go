@@ -23,6 +23,8 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 		return a.beside()
 	case deploy.SelectsNothing:
 		return []Step{Say("Leave out -n, which names the namespace of DNS and not that of etcd.")}
+	case deploy.StandInInPlace:
+		return []Step{EndStandIn()}
 	case deploy.NotInstalled:
 		return a.HowToInstall()
 	case deploy.InvalidObject:

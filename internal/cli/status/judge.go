@@ -13,7 +13,7 @@ import (
 // newReport applies the rules of package health to a snapshot whose subject is not unknown.
 func newReport(a remedy.Advisor, trace health.Trace) *Report {
 	// The lists are empty and not nil, which JSON would show as null.
-	report := &Report{Healthy: true, InstalledBy: "none", Route: clusterdns.RouteNone, Replicas: []Replica{}, Problems: []Problem{}, Warnings: []string{}}
+	report := &Report{Healthy: true, InstalledBy: "none", Route: clusterdns.RouteNone, Replicas: []Replica{}, Coverage: []Coverage{}, Problems: []Problem{}, Warnings: []string{}}
 	s, found := a.Subject().Get()
 	if found {
 		report.Service = s.String()
@@ -22,9 +22,11 @@ func newReport(a remedy.Advisor, trace health.Trace) *Report {
 		}
 		report.add(health.ServerProblems(a, s)...)
 	}
+	report.add(slices.Concat(health.StandIn(a), health.PodsWithoutDNS(a))...)
 	if s.ShouldHavePodptr() {
 		report.describePodptr(a, s, trace)
-	} else {
+		report.describeCoverage(a)
+	} else if !a.StandIn.Present() {
 		report.add(remedy.NewProblem("not-installed", a.HowToInstall(), `nothing was installed by "kubectl podptr install", and no DNS pod has podptr`))
 	}
 	report.warn(health.Forbidden(a.Snapshot)...)
@@ -58,14 +60,26 @@ func (r *Report) describePodptr(a remedy.Advisor, s *clusterdns.Server, trace he
 func (r *Report) describeRoute(a remedy.Advisor, trace health.Trace) {
 	r.Route = health.RouteToStandalone(a.Snapshot, trace)
 	r.add(health.StandaloneProblems(a, trace)...)
-	if r.Route != clusterdns.RouteNone {
-		r.warn(health.EtcdWarnings(a.Snapshot)...)
-	}
+	r.awaitsTenants = r.Route == clusterdns.RouteDirect && len(a.Pods.Value().Clients) == 0
 	if r.Route == clusterdns.RouteForwarded && trace.LoopErr != nil {
 		r.warn(remedy.Warning("cannot tell whether forwarded queries go round in a loop: %v", trace.LoopErr))
 	}
 	if cluster, found := a.ClusterDNS.Get(); found && a.Selection == (clusterdns.Selection{}) {
 		r.add(health.ServerProblems(a, cluster)...)
+	}
+}
+
+func (r *Report) describeCoverage(a remedy.Advisor) {
+	for _, service := range health.Coverage(a) {
+		c := Coverage{Service: service.Service.String(), Members: service.Covered, Covered: service.Covered, Gaps: []Gap{}}
+		for _, gap := range service.Gaps {
+			c.Members += len(gap.Pods)
+			c.Gaps = append(c.Gaps, Gap{gap.State, gap.Pods, gap.Why, remedy.Text(gap.Fix...)})
+		}
+		r.Coverage = append(r.Coverage, c)
+		if r.Route != clusterdns.RouteNone { // or else one problem says it for all
+			r.warn(service.Warnings()...)
+		}
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
@@ -24,12 +25,14 @@ type Report struct {
 	Route       clusterdns.RouteKind `json:"route"`
 	Replicas    []Replica            `json:"replicas"`
 	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
-	Options  []string  `json:"options"`
-	Drift    string    `json:"drift,omitempty"`
-	Problems []Problem `json:"problems"`
-	Warnings []string  `json:"warnings"` // they leave Healthy as it is
+	Options  []string   `json:"options"`
+	Drift    string     `json:"drift,omitempty"`
+	Coverage []Coverage `json:"coverage"`
+	Problems []Problem  `json:"problems"`
+	Warnings []string   `json:"warnings"` // they leave Healthy as it is
 
-	inStepWith string // the ConfigMap that the Corefile was found to be a true copy of
+	inStepWith    string // the ConfigMap that the Corefile was found to be a true copy of
+	awaitsTenants bool   // an admission policy is in place, and no pod names the standalone yet
 }
 
 // A Replica is one pod behind the Service.
@@ -43,6 +46,22 @@ type Replica struct {
 	Podptr  string         `json:"podptr"`
 	Members *int           `json:"members,omitempty"` // nil until synced
 	Waits   map[string]int `json:"waits,omitempty"`   // by outcome
+}
+
+// A Coverage says how many members of an etcd Service ask podptr.
+type Coverage struct {
+	Service string `json:"service"` // NAMESPACE/NAME
+	Members int    `json:"members"`
+	Covered int    `json:"covered"`
+	Gaps    []Gap  `json:"gaps"`
+}
+
+// A Gap is some members that do not, for the same reason.
+type Gap struct {
+	State  health.CoverageState `json:"state"`
+	Pods   []string             `json:"pods"`
+	Cause  string               `json:"cause"`
+	Remedy string               `json:"remedy"`
 }
 
 // A Problem is one thing that is wrong.
@@ -90,12 +109,17 @@ func (r *Report) WriteText(out io.Writer) error {
 		}
 		lines = append(lines, cmdutil.Table(rows))
 	}
+	if len(r.Coverage) > 0 {
+		lines = append(lines, coverageTable(r.Coverage))
+	}
 	if r.Options != nil {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))
 	}
 	switch {
 	case r.Route == clusterdns.RouteForwarded && r.Healthy:
 		lines = append(lines, "Cluster DNS forwards the pods' reverse zones to podptr, behind Service "+r.Service+".")
+	case r.awaitsTenants:
+		lines = append(lines, "An admission policy gives podptr, behind Service "+r.Service+", to new members. No pod names it yet.")
 	case r.Route == clusterdns.RouteDirect:
 		lines = append(lines, "Pods name podptr, behind Service "+r.Service+", in their dnsConfig.")
 	case r.InstalledBy == "other":
@@ -113,6 +137,18 @@ func (r *Report) WriteText(out io.Writer) error {
 	}
 	_, err := fmt.Fprintln(out, cmdutil.EscapeLines(strings.TrimSuffix(strings.Join(lines, "\n"), "\n")))
 	return err
+}
+
+func coverageTable(services []Coverage) string {
+	rows := [][]string{{"ETCD SERVICE", "MEMBERS", "ASK PODPTR", "OTHERS"}}
+	for _, s := range services {
+		var others []string
+		for _, gap := range s.Gaps {
+			others = append(others, fmt.Sprintf("%d %s", len(gap.Pods), gap.State))
+		}
+		rows = append(rows, []string{s.Service, strconv.Itoa(s.Members), strconv.Itoa(s.Covered), strings.Join(others, ", ")})
+	}
+	return cmdutil.Table(rows)
 }
 
 // formatWaits lists the outcomes that have occurred, as in "member=12,timeout=1".

@@ -33,7 +33,7 @@ func Await(ctx context.Context, c *dnscmd.Env) (last *Report, _ error) {
 
 // Inspect describes cluster DNS or, if podptr runs only beside it, that podptr. It changes nothing.
 func Inspect(ctx context.Context, c *dnscmd.Env) (*Report, error) {
-	snapshot, err := clusterdns.Load(ctx, c.Cluster, c.Selection, clusterdns.Scope{Health: true, PodsOfStandalone: true})
+	snapshot, err := clusterdns.Load(ctx, c.Cluster, c.Selection, clusterdns.Scope{Health: true, AllPods: true})
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func whyNoVerdict(snapshot *clusterdns.Snapshot) error {
 	if found && s.WhyUnknown() != nil {
 		return s.WhyUnknown()
 	}
-	if !s.ShouldHavePodptr() {
+	if !s.ShouldHavePodptr() && !snapshot.StandIn.Present() {
 		if refusals := deploy.RefuseToCallAbsent(snapshot); len(refusals) > 0 {
 			return errors.New(remedy.For(snapshot).Explain(refusals)[0].String())
 		}

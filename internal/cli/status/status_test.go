@@ -124,7 +124,7 @@ func TestJSON(t *testing.T) {
 		w.OK(cmdutil.WriteJSON(&out, report))
 		const want = `{"healthy":true,"installedBy":"install","service":"kube-system/kube-dns","route":"replaced","replicas":[{"pod":"coredns-podptr-0","node":"node1",` +
 			`"image":"example.org/podptr:1","ready":true,"version":"v1.15.0-podptr.9","podptr":"synced","members":7,"waits":{"member":4,"timeout":0}}],` +
-			`"options":["aliassvcdb"],"problems":[],"warnings":[]}`
+			`"options":["aliassvcdb"],"coverage":[],"problems":[],"warnings":[]}`
 		if got := strings.Join(strings.Fields(out.String()), ""); got != want {
 			t.Errorf("\n got %s\nwant %s", got, want)
 		}

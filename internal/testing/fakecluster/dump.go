@@ -56,7 +56,8 @@ func (w *World) stored() (objects []runtime.Object) {
 		must(core.Services("").List(ctx, all)), must(core.Namespaces().List(ctx, all)), must(core.ServiceAccounts("").List(ctx, all)),
 		must(rbac.ClusterRoles().List(ctx, all)), must(rbac.ClusterRoleBindings().List(ctx, all)),
 		must(w.API.PolicyV1().PodDisruptionBudgets("").List(ctx, all)), must(w.API.SchedulingV1().PriorityClasses().List(ctx, all)),
-		must(w.API.NetworkingV1().NetworkPolicies("").List(ctx, all)),
+		must(w.API.NetworkingV1().NetworkPolicies("").List(ctx, all)), must(w.API.NetworkingV1().ServiceCIDRs().List(ctx, all)),
+		must(w.API.AdmissionregistrationV1().MutatingAdmissionPolicies().List(ctx, all)),
 	} {
 		objects = append(objects, must(meta.ExtractList(list))...)
 	}

@@ -118,9 +118,9 @@ func (w *World) AddPod(name string, addrs []string, nameservers ...string) {
 	must(w.API.CoreV1().Pods(pod.Namespace).Create(w.T.Context(), pod, metav1.CreateOptions{}))
 }
 
-// AddEtcd adds an etcd Service with one running member, which asks cluster DNS.
-func (w *World) AddEtcd(namespace, name string) {
-	pod := fixture.Member(namespace, name, name+"-member", "10.244.1.9")
+// AddEtcd adds an etcd Service with one running member, which asks cluster DNS unless changes say otherwise.
+func (w *World) AddEtcd(namespace, name string, changes ...func(*corev1.Pod)) {
+	pod := fixture.With(fixture.Member(namespace, name, name+"-member", "10.244.1.9"), changes...)
 	pod.Spec.Containers = []corev1.Container{{Name: "etcd"}}
 	must(0, errors.Join(w.API.Tracker().Add(pod), w.API.Tracker().Add(fixture.With(fixture.Headless(namespace, name), fixture.ForEtcd))))
 }

@@ -114,6 +114,8 @@ func decode(text string) []runtime.Object {
 func New(t *testing.T, fixture string) *World {
 	w := newEmpty(t)
 	w.Add(string(must(fixtures.ReadFile("testdata/" + fixture))))
+	w.Add(`{"apiVersion": "networking.k8s.io/v1", "kind": "ServiceCIDR", "metadata": {"name": "kubernetes"}, "spec": {"cidrs": ["10.96.0.0/16"]}}`)
+	w.History = w.History[1:]
 	return w
 }
 

@@ -3,6 +3,7 @@ package jointest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -18,22 +19,22 @@ import (
 
 // chooseRoute decides which server the test's pods ask, and says so.
 func (t *joinTest) chooseRoute(ctx context.Context) error {
-	pods, err := t.podsWithOwnNameserver(ctx)
+	pods, err := t.usersPods(ctx)
 	if err != nil {
 		return err
 	}
 	t.nameserver = t.options.dns
 	scope := clusterdns.Scope{PodsOfStandalone: t.workspace.ownsNamespace && t.nameserver == "", Clients: []clusterdns.Client{{Nameserver: t.nameserver}}}
-	for _, pod := range pods {
-		scope.Clients = append(scope.Clients, clusterdns.Client{Nameserver: clusterdns.Nameserver(&pod.Spec)})
+	for i := range pods {
+		scope.Clients = append(scope.Clients, clusterdns.ClientOf(&pods[i]))
 	}
 	snapshot, err := clusterdns.Load(ctx, t.cluster, clusterdns.Selection{}, scope)
 	if err != nil {
 		return err
 	}
-	if pod, nameserver := podToCopy(snapshot, pods); t.nameserver == "" && nameserver != "" {
+	if whose, nameserver := t.nameserverToCopy(snapshot, pods); t.nameserver == "" && nameserver != "" {
 		t.nameserver = nameserver
-		t.logf("Giving the test's pods the dnsConfig that pod %s has.", pod)
+		t.logf("Giving the test's pods the dnsConfig that %s.", whose)
 	}
 	t.route = remedy.For(snapshot).RouteOf(clusterdns.Client{Nameserver: t.nameserver})
 	for _, p := range health.Forbidden(snapshot) {
@@ -48,6 +49,8 @@ func (t *joinTest) chooseRoute(ctx context.Context) error {
 		t.report.Podptr = new(t.route.PodptrServer() != nil)
 	}
 
+	t.warnOfUncoveredMembers(pods)
+
 	// The test's members would be refused however well podptr works for others.
 	layout := t.workspace.layout()
 	if options, known := t.route.Options(); known && !options.Admits(layout.Namespace, layout.ServiceName()) {
@@ -56,8 +59,8 @@ func (t *joinTest) chooseRoute(ctx context.Context) error {
 	return nil
 }
 
-// podsWithOwnNameserver returns those in the user's namespace. There are none if the test makes a namespace of its own.
-func (t *joinTest) podsWithOwnNameserver(ctx context.Context) ([]corev1.Pod, error) {
+// usersPods returns the running pods of the user's namespace. There are none if the test makes a namespace of its own.
+func (t *joinTest) usersPods(ctx context.Context) ([]corev1.Pod, error) {
 	if t.workspace.ownsNamespace {
 		return nil, nil
 	}
@@ -67,24 +70,45 @@ func (t *joinTest) podsWithOwnNameserver(ctx context.Context) ([]corev1.Pod, err
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return clusterdns.Nameserver(&pod.Spec) == "" }), nil
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return membership.OfPod(&pod) == membership.Finished }), nil
 }
 
-// podToCopy finds a pod whose nameserver the test should ask in place of cluster DNS. In the user's namespace that is
-// a member with its own, whatever it is. Elsewhere it is a client of the standalone, if only that way leads to podptr.
-func podToCopy(snapshot *clusterdns.Snapshot, inNamespace []corev1.Pod) (name, nameserver string) {
+// nameserverToCopy finds the one that the test should ask in place of cluster DNS, and says whose it is. In the user's
+// namespace that is a member's own, whatever it is. Otherwise it is the standalone, if members get to podptr only that way.
+func (t *joinTest) nameserverToCopy(snapshot *clusterdns.Snapshot, usersPods []corev1.Pod) (whose, nameserver string) {
 	standalone := snapshot.Standalone.Value()
-	if all, listed := snapshot.Pods.Get(); listed && len(all.Clients) > 0 && snapshot.Follow(clusterdns.Client{}).PodptrServer() == nil {
-		return all.Clients[0].String(), standalone.Address()
-	}
-	for _, pod := range inNamespace {
-		own, reason := clusterdns.Nameserver(&pod.Spec), membership.OfPod(&pod)
-		worthCopying := reason == membership.Member || reason != membership.Finished && standalone.Is(own)
-		if worthCopying && (name == "" || membership.PodHasEtcdPort(&pod)) {
-			name, nameserver = pod.Namespace+"/"+pod.Name, own
+	for _, pod := range usersPods {
+		own := clusterdns.Nameserver(&pod.Spec)
+		worthCopying := own != "" && (membership.OfPod(&pod) == membership.Member || standalone.Is(own))
+		if worthCopying && (nameserver == "" || membership.PodHasEtcdPort(&pod)) {
+			whose, nameserver = "pod "+pod.Namespace+"/"+pod.Name+" has", own
 		}
 	}
-	return name, nameserver
+	if nameserver != "" || snapshot.Follow(clusterdns.Client{}).PodptrServer() != nil {
+		return whose, nameserver
+	}
+	if all, listed := snapshot.Pods.Get(); listed && len(all.Clients) > 0 {
+		return "pod " + all.Clients[0].String() + " has", standalone.Address()
+	}
+	for _, policy := range snapshot.DNSConfigPolicies.Value() {
+		namespaces, listed := snapshot.NamespaceLabels.Get()
+		if t.workspace.ownsNamespace || listed && policy.Selects(namespaces[t.workspace.namespace]) {
+			return "the admission policy " + policy.Name + " gives", standalone.Address()
+		}
+	}
+	return "", ""
+}
+
+// warnOfUncoveredMembers keeps a test that passes from vouching for members that do not take its route.
+func (t *joinTest) warnOfUncoveredMembers(usersPods []corev1.Pod) {
+	for _, pod := range usersPods {
+		if t.route.PodptrServer() == nil || membership.OfPod(&pod) != membership.Member || !membership.PodHasEtcdPort(&pod) {
+			continue
+		}
+		if coverage := health.CoverageOf(t.route.Advisor, &pod); coverage.State != health.Covered {
+			t.warn(errors.New(remedy.NewProblem("", coverage.Fix, "the result does not hold for pod %s: %s", pod.Name, coverage.Why).String()))
+		}
+	}
 }
 
 // useNameserver has a pod ask the server that was chosen in place of cluster DNS, if there is one.
