@@ -42,15 +42,20 @@ var installations = map[string]struct {
 		forwardPodZone(w)
 	}},
 	"standalone from manifests": {"stock.yaml", func(w *world) {
-		resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), "../../deploy/standalone")
-		w.OK(err)
-		text, err := resources.AsYaml()
-		w.OK(err)
-		w.Add(string(text))
+		w.Add(kustomized(w, "standalone"))
 		w.GiveAddress("podptr")
 		w.Add(policy)
 		w.AddPod("etcd-0", []string{"10.244.1.2"}, fakecluster.StandaloneIP)
 	}},
+}
+
+// kustomized is what "kubectl apply -k" sends for a directory under deploy.
+func kustomized(w *world, directory string) string {
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), "../../deploy/"+directory)
+	w.OK(err)
+	text, err := resources.AsYaml()
+	w.OK(err)
+	return string(text)
 }
 
 func installStandalone(w *world) { mustRun(w, "install --standalone --image "+fakecluster.FirstImage) }
@@ -72,6 +77,7 @@ var commandLines = []string{
 	"install --dry-run --image " + fakecluster.SecondImage,
 	"install --timeout 40s --standalone --cluster-domain cluster.local --image " + fakecluster.SecondImage,
 	"install --timeout 40s --standalone --route forward --image " + fakecluster.SecondImage,
+	"install --timeout 40s --standalone --route direct",
 	"configure --timeout 40s --set 'assume db/etcd'",
 	"uninstall --timeout 40s",
 	"uninstall --dry-run",

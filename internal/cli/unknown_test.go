@@ -83,7 +83,7 @@ func TestANamespaceWithoutDNS(t *testing.T) {
 func TestAFirstInstallInTheStandalonesNamespaceFindsClusterDNS(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *world) {
 		wantFailure(w, "install --standalone -n db --image "+fakecluster.FirstImage, "none serves port 53 in namespace db")
-		mustRun(w, "install --standalone -n podptr --image "+fakecluster.FirstImage)
+		mustRun(w, "install --standalone -n podptr --route forward --image "+fakecluster.FirstImage)
 		if got := w.ConfigMap("podptr").Data["Corefile"]; !strings.Contains(got, "forward . "+fakecluster.ClusterDNSIP) {
 			t.Errorf("got the Corefile:\n%s", got)
 		}

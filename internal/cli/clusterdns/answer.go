@@ -15,16 +15,29 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube"
 )
 
-type wrongAnswerError struct{ error }
+type wrongAnswerError struct {
+	error
+	rcode int
+}
 
 // IsWrongAnswer reports whether CheckAnswer got a reply that shows the replica to be of no use to clients.
 func IsWrongAnswer(err error) bool { return errors.As(err, new(wrongAnswerError)) }
+
+func isDenial(err error) bool {
+	wrong, ok := errors.AsType[wrongAnswerError](err)
+	return ok && wrong.rcode == dns.RcodeNameError
+}
 
 // CheckAnswer has a replica of svc, whose Corefile is f, resolve a name that it can know only from the API server.
 func (r Replica) CheckAnswer(ctx context.Context, dial kube.Dialer, svc *corev1.Service, f *corefile.File) error {
 	switch {
 	case f.HidesServices(): // no Service is sure to have a name
 		return r.expect(ctx, dial, "dns-version."+f.Domain(), dns.TypeTXT, "")
+	case f.IsDirectOnly(): // its upstream may hide Services, so a denial will do; Prober.CheckUpstream knows what to expect
+		if err := r.checkAddress(ctx, dial, svc, f.Domain()); !isDenial(err) {
+			return err
+		}
+		return nil
 	case f.PassesOnTo() != nil: // it answers only reverse queries by itself
 		reverse, _ := dns.ReverseAddr(svc.Spec.ClusterIP)
 		return r.expect(ctx, dial, reverse, dns.TypePTR, serviceName(svc, f.Domain()))
@@ -61,5 +74,5 @@ func (r Replica) expect(ctx context.Context, dial kube.Dialer, name string, qtyp
 	if reply.Rcode == dns.RcodeRefused { // an acl may shut out loopback, from where a port-forward asks
 		return err
 	}
-	return wrongAnswerError{err}
+	return wrongAnswerError{err, reply.Rcode}
 }

@@ -45,6 +45,7 @@ func Load(ctx context.Context, cluster kube.Cluster, selection Selection, scope 
 	l.services = sync.OnceValue(func() Part[[]corev1.Service] { return l.listAllServices(ctx) })
 
 	l.findServers(ctx)
+	l.shareDomain()
 	l.StandIn = l.findStandIn(ctx)
 	if server, found := l.ClusterDNS.Get(); found && server.Deployment != nil {
 		l.PodSample = l.samplePods(ctx)
@@ -129,6 +130,18 @@ func (l *loader) findServers(ctx context.Context) {
 		l.ClusterDNS = l.readServer(ctx, l.findService(ctx, Selection{}))
 	}
 	l.Standalone = l.readServer(ctx, l.findStandalone(ctx))
+}
+
+// shareDomain gives a direct-only standalone's Corefile the domain of cluster DNS, to be judged by.
+func (l *loader) shareDomain() {
+	standalone, found := l.Standalone.Get()
+	if theirs := l.ClusterDNS.Value().Corefile(); found && theirs != nil {
+		for _, source := range standalone.sources() {
+			if source.Corefile != nil && source.Whole != nil {
+				source.Corefile, source.Whole.File = source.Corefile.InDomain(theirs.Domain()), source.Whole.InDomain(theirs.Domain())
+			}
+		}
+	}
 }
 
 // readServer reads what stands behind a Service.

@@ -50,7 +50,7 @@ func NewProber(cluster kube.Cluster, snapshot *Snapshot) Prober { return Prober{
 type Zone struct {
 	Addr netip.Addr
 	// Asked is how many replicas of cluster DNS were asked, and Arrived how many of their queries came to the standalone.
-	// Both are 0 if either has no ready pod, or if Err says why they could not be asked.
+	// Both are 0 if either has no ready pod, if the queries would loop, or if Err says why they could not be asked.
 	Asked, Arrived int
 	Err            error
 }
@@ -58,7 +58,8 @@ type Zone struct {
 // TraceZones sends a query through each replica of cluster DNS for each of [Snapshot.OnePerZone].
 func (p Prober) TraceZones(ctx context.Context) (zones []Zone) {
 	from, to := p.snapshot.ClusterDNS.Value().Ready(), p.snapshot.Standalone.Value().Ready()
-	canAsk, err := len(from) > 0 && len(to) > 0, p.snapshot.ClusterDNS.WhyUnknown()
+	wouldLoop := p.snapshot.Standalone.Value().Mode == DirectOnly && p.snapshot.ForwardedToStandalone().Present()
+	canAsk, err := len(from) > 0 && len(to) > 0 && !wouldLoop, p.snapshot.ClusterDNS.WhyUnknown()
 	if canAsk {
 		err = p.outlastStoppingPods(ctx)
 	}
@@ -124,7 +125,7 @@ func (p Prober) CheckUpstream(ctx context.Context, r Replica, svc *corev1.Servic
 		err = r.checkAddress(ctx, p.cluster.Dial, svc, f.Domain())
 	}
 	if err != nil {
-		return fmt.Errorf("%w, so its queries do not seem to reach cluster DNS at %s", err, f.PassesOnTo()[0])
+		return fmt.Errorf("%w, so its queries do not seem to reach cluster DNS through its upstream, %s", err, f.PassesOnTo()[0])
 	}
 	return nil
 }

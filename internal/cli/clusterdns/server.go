@@ -23,7 +23,9 @@ const (
 	NoPodptr
 	Replacement // the Deployment that install has put in place of the original CoreDNS
 	BuiltIn     // cluster DNS has podptr's image or its stanza, by Helm or by hand
-	Standalone  // a Service of its own, beside cluster DNS
+	// The two kinds of standalone have a Service of their own, beside cluster DNS.
+	DirectOnly        // it passes all other queries to cluster DNS, which therefore must not forward a zone to it
+	ForwardingCapable // it answers cluster DNS's reverse queries itself
 )
 
 // A Server is a DNS Service and what stands behind it. Those of its methods that say so accept nil.
@@ -69,8 +71,10 @@ func (s *Server) classify() {
 	anyReplica := func(match func(*Observation) bool) bool { return slices.ContainsFunc(s.Replicas, match) }
 	fromInstall := MadeByInstall(s.Service) || s.Objects.Value().Installed() || anyReplica(func(o *Observation) bool { return MadeByInstall(o.Pod) })
 	switch {
+	case IsStandalone(s.Service) && s.seemsDirectOnly():
+		s.Mode = DirectOnly
 	case IsStandalone(s.Service):
-		s.Mode = Standalone
+		s.Mode = ForwardingCapable
 	case fromInstall:
 		s.Mode = Replacement
 	case anyReplica((*Observation).showsPodptr):
@@ -93,6 +97,26 @@ func (s *Server) classify() {
 		s.Owner = Owner{Kind: Install, Name: "install"}
 	}
 	s.Owner.FromInstall = fromInstall
+}
+
+// seemsDirectOnly goes by a standalone's Corefile or, without that, by where its pods' resolver leads.
+func (s *Server) seemsDirectOnly() bool {
+	if f := s.Corefile(); f != nil {
+		return f.IsDirectOnly()
+	}
+	sources := s.sources()
+	return len(sources) > 0 && sources[0].Spec.DNSPolicy != corev1.DNSDefault
+}
+
+// sources returns those of the server's Deployment and of its replicas.
+func (s *Server) sources() (sources []*Source) {
+	if template := cmp.Or(s.OwnSource, s.OriginalSource); template != nil {
+		sources = append(sources, template)
+	}
+	for _, o := range s.Replicas {
+		sources = append(sources, o.Source)
+	}
+	return sources
 }
 
 // showsPodptr reports whether anybody has begun to give the replica podptr.
@@ -119,7 +143,9 @@ func (s *Server) String() string { return s.Service.Namespace + "/" + s.Service.
 func (s *Server) Address() string { return s.Service.Spec.ClusterIP }
 
 // IsStandalone reports whether s runs beside cluster DNS. It accepts nil.
-func (s *Server) IsStandalone() bool { return s != nil && s.Mode == Standalone }
+func (s *Server) IsStandalone() bool {
+	return s != nil && (s.Mode == DirectOnly || s.Mode == ForwardingCapable)
+}
 
 // Is reports whether one of servers, which are written as for [Addresses], is s. It accepts nil.
 func (s *Server) Is(servers ...string) bool {
@@ -200,14 +226,7 @@ func (s *Server) WhyCorefileUnknown() error {
 	if len(s.Replicas) == 0 && s.Objects.Unknown() {
 		return s.Objects.Why()
 	}
-	sources := []*Source{cmp.Or(s.OwnSource, s.OriginalSource)}
-	for _, o := range s.Replicas {
-		sources = append(sources, o.Source)
-	}
-	for _, source := range sources {
-		if source == nil {
-			continue
-		}
+	for _, source := range s.sources() {
 		if i := slices.IndexFunc(source.errs(), apierrors.IsForbidden); i >= 0 {
 			return source.errs()[i]
 		}

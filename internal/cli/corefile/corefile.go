@@ -69,7 +69,7 @@ func (b *block) kubernetesZones() plugin.Zones {
 type DomainError struct{ error }
 
 // Parse reads a Corefile, of which the server blocks on port make up cluster DNS.
-// It fails unless one of them has the kubernetes plugin.
+// It fails unless one of them has the kubernetes plugin, or the file is that of a direct-only standalone.
 func Parse(src string, port int) (*File, error) {
 	statements, err := parseStatements(src)
 	if err != nil {
@@ -175,6 +175,9 @@ func (f *File) findDomain() error {
 			f.main = b
 		}
 	}
+	if f.main == nil && f.findDirectOnlyBlock() {
+		return nil
+	}
 	if f.main == nil {
 		msg := fmt.Sprintf("no server block on port %d has the kubernetes plugin", f.port)
 		if len(f.imports) > 0 {
@@ -219,7 +222,7 @@ func (b *block) podptr() *statement { return find(b.directives, "podptr") }
 
 // HidesServices reports whether the kubernetes plugin serves only some Services.
 func (f *File) HidesServices() bool {
-	return find(f.main.kubernetes().body, "namespaces", "labels", "namespace_labels") != nil
+	return !f.IsDirectOnly() && find(f.main.kubernetes().body, "namespaces", "labels", "namespace_labels") != nil
 }
 
 // MetricsPort returns the port of the prometheus plugin, or 0 if there is none

@@ -40,7 +40,11 @@ func (e *editor) result() (*File, error) {
 		done = s.end
 	}
 	out.WriteString(e.src[done:])
-	return Parse(out.String(), e.port)
+	f, err := Parse(out.String(), e.port)
+	if err != nil {
+		return nil, err
+	}
+	return f.InDomain(e.domain), nil
 }
 
 // append makes line the last statement in the body of s, and adds braces if there are none.

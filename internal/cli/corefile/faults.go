@@ -1,6 +1,7 @@
 package corefile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -82,7 +83,7 @@ func (f *File) CheckStanzas() error {
 func (f *File) CheckDomain() error {
 	for _, s := range f.stanzas() {
 		if f.hasWrongDomain(s) {
-			return fmt.Errorf("line %d: podptr's zone %s is not the cluster domain %s", s.line(), strings.TrimSuffix(domainOf(s), "."), strings.TrimSuffix(f.domain, "."))
+			return fmt.Errorf("line %d: podptr's zone %s is not the cluster domain %s", s.line(), strings.TrimSuffix(cmp.Or(domainOf(s), defaultDomain), "."), strings.TrimSuffix(f.domain, "."))
 		}
 	}
 	return nil
@@ -96,6 +97,9 @@ func domainOf(s *statement) string {
 
 func (f *File) hasWrongDomain(s *statement) bool {
 	domain := domainOf(s)
+	if f.IsDirectOnly() { // podptr has only its own zone to go by
+		return cmp.Or(domain, defaultDomain) != f.domain
+	}
 	return domain != "" && domain != f.domain && !slices.ContainsFunc(f.blocks, func(b *block) bool {
 		return b.podptr() == s && slices.Contains(b.kubernetesZones(), domain) // which may be another cluster's
 	})

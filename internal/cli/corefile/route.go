@@ -152,6 +152,9 @@ func templateMatches(template *statement, name string) bool {
 // options, as it must be to answer PTR queries. The boolean is false if it does so for addr already.
 func (f *File) KubernetesWithReverseZones(addr netip.Addr) (directive string, differs bool) {
 	k := f.main.kubernetes()
+	if k == nil {
+		return "", false
+	}
 	words := k.texts()
 	if len(words) == 1 {
 		words = append(words, strings.TrimSuffix(f.domain, "."))

@@ -1,17 +1,47 @@
 package corefile
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/coredns/coredns/plugin"
+	"github.com/miekg/dns"
 
 	"github.com/podptr/podptr/internal/arpa"
 )
 
 // This file has what the commands ask about a standalone's Corefile, and about that of the cluster DNS beside it.
+
+// defaultDomain is podptr's own, in a server block without the kubernetes plugin.
+const defaultDomain = "cluster.local."
+
+// findDirectOnlyBlock takes a block that has podptr, and forwards all else, for the main one. It is for a file without the kubernetes plugin.
+func (f *File) findDirectOnlyBlock() bool {
+	for _, b := range f.blocks {
+		if len(f.imports) == 0 && slices.Contains(b.zones, ".") && b.podptr() != nil && find(b.directives, "forward") != nil {
+			f.main, f.domain = b, cmp.Or(domainOf(b.podptr()), defaultDomain)
+			return true
+		}
+	}
+	return false
+}
+
+// IsDirectOnly reports whether f has no kubernetes plugin, and so passes every query that is not about a member to its upstream.
+func (f *File) IsDirectOnly() bool { return f.main.kubernetes() == nil }
+
+// InDomain returns a direct-only f as the Corefile of a cluster with this domain, so that a wrong zone in podptr's stanza shows
+// as a fault. Any other Corefile has the domain in its kubernetes plugin, and is returned as it is.
+func (f *File) InDomain(domain string) *File {
+	if !f.IsDirectOnly() {
+		return f
+	}
+	other := *f
+	other.domain = dns.CanonicalName(domain)
+	return &other
+}
 
 // Reloads reports whether CoreDNS takes up a change of the file without a restart.
 func (f *File) Reloads() bool {

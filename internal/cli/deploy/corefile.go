@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podptr/podptr/deploy/direct"
 	"github.com/podptr/podptr/deploy/standalone"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
@@ -31,9 +32,9 @@ type Upstream struct {
 	Namespace string
 }
 
-// upstreamOf returns the first one of a standalone's Corefile.
+// upstreamOf returns the first one of a forwarding-capable standalone's Corefile.
 func upstreamOf(f *corefile.File) Upstream {
-	if servers := f.PassesOnTo(); len(servers) > 0 {
+	if servers := f.PassesOnTo(); len(servers) > 0 && !f.IsDirectOnly() {
 		return Upstream{ClusterDNS: servers[0]}
 	}
 	return Upstream{}
@@ -42,16 +43,20 @@ func upstreamOf(f *corefile.File) Upstream {
 // standaloneCorefile returns this release's Corefile, with the options of present, which is nil for a new standalone.
 func standaloneCorefile(present *corefile.File, o StandaloneOptions) (*corefile.File, error) {
 	if present != nil {
+		present = present.InDomain(cmp.Or(o.Domain, present.Domain()))
 		o.Domain, o.Upstream = strings.TrimSuffix(present.Domain(), "."), cmp.Or(o.Upstream, new(upstreamOf(present)))
 	}
 	if o.Domain == "" {
 		return nil, errors.New("the cluster domain cannot be read from cluster DNS; give it with --cluster-domain, as in --cluster-domain " + clusterdns.DefaultDomain)
 	}
-	upstream, name := ptr.Deref(o.Upstream, Upstream{}), "Corefile"
-	if upstream.ClusterDNS != "" {
+	upstream := ptr.Deref(o.Upstream, Upstream{})
+	files, name := fs.FS(standalone.Files), "Corefile"
+	if o.Kind == clusterdns.DirectOnly {
+		files, upstream = direct.Files, Upstream{}
+	} else if upstream.ClusterDNS != "" {
 		name += ".cluster-dns"
 	}
-	f, err := fillIn(standalone.Files, name, o.Domain, upstream)
+	f, err := fillIn(files, name, o.Domain, upstream)
 	if err == nil && present != nil {
 		f, err = f.WithStanza(present.Stanza())
 	}
@@ -78,7 +83,7 @@ func isUnedited(cm *corev1.ConfigMap, f *corefile.File) bool {
 	for _, shipped := range []struct {
 		files   fs.FS
 		pattern string
-	}{{unhashedCorefiles, "corefiles/*"}, {standalone.Files, "Corefile*"}} {
+	}{{unhashedCorefiles, "corefiles/*"}, {standalone.Files, "Corefile*"}, {direct.Files, "Corefile"}} {
 		names, _ := fs.Glob(shipped.files, shipped.pattern) // the patterns are valid
 		if slices.ContainsFunc(names, func(name string) bool {
 			released, err := fillIn(shipped.files, name, strings.TrimSuffix(f.Domain(), "."), upstreamOf(f))

@@ -52,6 +52,8 @@ const (
 	InstallUnderGitOps
 	UpgradeElsewhere // the standalone does not come from install
 	UpstreamDown
+	NotForwardingCapable // and not from install, which would change that
+	KindChangeLosesEdits
 	CannotForward
 
 	// configure.

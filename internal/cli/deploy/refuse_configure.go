@@ -51,7 +51,7 @@ func refuseConfigure(snapshot *clusterdns.Snapshot, edits corefile.Edits) []Refu
 // refuseForwardingLoop is for edits after which a standalone would send cluster DNS's own queries back there.
 func refuseForwardingLoop(snapshot *clusterdns.Snapshot, s *clusterdns.Server, edited *corefile.File) []Refusal {
 	forwarded := snapshot.ForwardedToStandalone()
-	if !s.IsStandalone() || edited.PassesOnTo() == nil || forwarded.Absent() {
+	if s.Mode != clusterdns.ForwardingCapable || edited.PassesOnTo() == nil || forwarded.Absent() {
 		return nil
 	}
 	if forwarded.Present() {

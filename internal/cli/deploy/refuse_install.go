@@ -79,10 +79,30 @@ func RefuseStandalone(snapshot *clusterdns.Snapshot) []Refusal {
 		return RefuseUnreadable(snapshot, snapshot.Standalone)
 	}
 	objects := s.Objects.Value()
-	if _, err := StandaloneTarget(objects, StandaloneOptions{Image: ExampleImage, Domain: clusterdns.DefaultDomain}); err != nil {
+	if _, err := StandaloneTarget(objects, StandaloneOptions{Image: ExampleImage, Domain: clusterdns.DefaultDomain, Kind: s.Mode}); err != nil {
 		return []Refusal{refuse(InvalidObject, s, "%v", err)}
 	}
 	return refuseUnderGitOps(InstallUnderGitOps, s, objects.All())
+}
+
+// RefuseKindChange returns why an existing standalone cannot become one of this kind. zones are those that were traced.
+func RefuseKindChange(snapshot *clusterdns.Snapshot, kind clusterdns.Mode, zones []clusterdns.Zone) (refusals []Refusal) {
+	s, exists := snapshot.Standalone.Get()
+	switch {
+	case !exists || s.Mode == kind:
+		return nil
+	case !s.Owner.FromInstall && kind == clusterdns.ForwardingCapable:
+		return []Refusal{refuse(NotForwardingCapable, s, "the podptr at Service %s is direct-only, and would send forwarded queries back to cluster DNS", s)}
+	case HasEdits(s):
+		refusals = append(refusals, refuse(KindChangeLosesEdits, s, "the Corefile in ConfigMap %s has edits besides podptr's options, which a change of kind would lose", s.OwnSource.ConfigMap).forceable())
+	}
+	if kind == clusterdns.DirectOnly {
+		for _, r := range refuseWhileForwarded(snapshot, zones, "a direct-only standalone would send those queries back in a loop") {
+			r.Forceable = r.Reason == Unknown
+			refusals = append(refusals, r)
+		}
+	}
+	return refusals
 }
 
 // RefuseWithoutUpstream returns a refusal if cluster DNS, which would be a new standalone's only upstream, is down.

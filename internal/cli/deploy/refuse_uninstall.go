@@ -73,20 +73,30 @@ func Dependents(snapshot *clusterdns.Snapshot, traffic Traffic) (refusals []Refu
 		add(WorkloadsDepend, "the next pods of %s would name podptr in their dnsConfig, and have no DNS", strings.Join(workloads, ", "))
 	}
 
-	arrives := slices.IndexFunc(traffic.Zones, func(z clusterdns.Zone) bool { return z.Arrived > 0 })
-	switch unknown := whyForwardingUnknown(snapshot, traffic.Zones); {
-	case snapshot.ForwardedToStandalone().Present():
-		add(ZoneForwarded, "cluster DNS forwards to podptr, and those lookups would fail")
-	case arrives >= 0:
-		add(ZoneStillForwarded, "cluster DNS still forwards queries about %s to podptr", clusterdns.RangeOf(traffic.Zones[arrives].Addr))
-	case unknown != nil:
-		refusals = append(refusals, cannotTell("whether cluster DNS forwards a zone to podptr", unknown))
+	switch forwarded := refuseWhileForwarded(snapshot, traffic.Zones, "those lookups would fail"); {
+	case forwarded != nil:
+		refusals = append(refusals, forwarded...)
 	case traffic.Err != nil:
 		refusals = append(refusals, cannotTell("whether queries arrive at podptr", traffic.Err))
 	case traffic.Queries > 0:
 		add(QueriesArrive, "%d queries have arrived at podptr within %s", traffic.Queries, clusterdns.TrafficWindow)
 	}
 	return refusals
+}
+
+// refuseWhileForwarded returns a refusal unless it was seen that cluster DNS forwards no zone to the standalone. harm is what would follow.
+func refuseWhileForwarded(snapshot *clusterdns.Snapshot, zones []clusterdns.Zone, harm string) []Refusal {
+	s := snapshot.Standalone.Value()
+	arrives := slices.IndexFunc(zones, func(z clusterdns.Zone) bool { return z.Arrived > 0 })
+	switch unknown := whyForwardingUnknown(snapshot, zones); {
+	case snapshot.ForwardedToStandalone().Present():
+		return []Refusal{refuse(ZoneForwarded, s, "cluster DNS forwards to podptr, and %s", harm).forceable()}
+	case arrives >= 0:
+		return []Refusal{refuse(ZoneStillForwarded, s, "cluster DNS still forwards queries about %s to podptr", clusterdns.RangeOf(zones[arrives].Addr)).forceable()}
+	case unknown != nil:
+		return []Refusal{cannotTell("whether cluster DNS forwards a zone to podptr", unknown)}
+	}
+	return nil
 }
 
 // whyForwardingUnknown returns nil if the Corefile of cluster DNS was read or, for a server without one, if its replicas could be asked.

@@ -1,98 +1,56 @@
 package deploy
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"slices"
-	"strconv"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/podptr/podptr/deploy/standalone"
 	"github.com/podptr/podptr/internal/cli/clusterdns"
 	"github.com/podptr/podptr/internal/cli/corefile"
 )
 
-// An Object is one that can be sent to the API server, or printed.
-type Object interface {
-	runtime.Object
-	metav1.Object
-}
-
-// standaloneManifests returns the Deployment of deploy/standalone and the objects around it, in the order in which they
-// can be made. It does for them what the kustomization would, and marks them as install's. Callers must copy what they change.
-var standaloneManifests = sync.OnceValues(func() (d *appsv1.Deployment, around []Object) {
-	for _, file := range []string{"namespace.yaml", "service.yaml", "priority.yaml", "rbac.yaml", "networkpolicy.yaml", "deployment.yaml"} {
-		text, _ := standalone.Files.ReadFile(file) // embedded, and decoded by a test
-		for docs := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))); ; {
-			doc, err := docs.Read()
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			decoded, _ := runtime.Decode(scheme.Codecs.UniversalDeserializer(), doc)
-			object := decoded.(Object)
-			markStandalone(object)
-			switch object := object.(type) {
-			case *corev1.Namespace, *rbacv1.ClusterRole, *schedulingv1.PriorityClass:
-			case *rbacv1.ClusterRoleBinding:
-				object.Subjects[0].Namespace = clusterdns.StandaloneName
-			default:
-				object.SetNamespace(clusterdns.StandaloneName)
-			}
-			if deployment, ok := object.(*appsv1.Deployment); ok {
-				d = deployment
-			} else {
-				around = append(around, object)
-			}
-		}
-	}
-	metav1.SetMetaDataLabel(&d.Spec.Template.ObjectMeta, clusterdns.LabelRole, clusterdns.RoleStandalone)
-	return d, around
-})
-
-func markStandalone(object metav1.Object) {
-	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{clusterdns.LabelRole: clusterdns.RoleStandalone}))
-	object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{clusterdns.AnnotationFormat: strconv.Itoa(clusterdns.Format)}))
-}
-
-// StandaloneOptions are what a new standalone takes from the user and the cluster.
+// StandaloneOptions are what a standalone takes from the user and the cluster.
 type StandaloneOptions struct {
 	Image  string // empty to keep the installed one
 	Domain string // empty if unknown
-	// Upstream is nil if cluster DNS is unknown. An installed standalone then keeps its own.
+	// Kind is DirectOnly or ForwardingCapable.
+	Kind clusterdns.Mode
+	// Upstream is that of a forwarding-capable standalone. It is nil if cluster DNS is unknown; an installed standalone then keeps its own.
 	Upstream *Upstream
 }
 
-// StandaloneTarget returns the standalone as it should be, given its present state s.
-// An existing Deployment keeps all but its image, since the operator may have tuned it.
-func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, error) {
-	d, _ := standaloneManifests()
-	d = d.DeepCopy()
+// KindFor returns the kind that a standalone is to have: the one that the user asks for, unless
+// that is UnknownMode; or else the one that it has; or else direct-only.
+func KindFor(snapshot *clusterdns.Snapshot, asked clusterdns.Mode) clusterdns.Mode {
+	s, exists := snapshot.Standalone.Get()
 	switch {
-	case s.Deployment != nil:
-		replicas := cmp.Or(clusterdns.Replicas(s.Deployment), *d.Spec.Replicas)
-		priority := d.Spec.Template.Spec.PriorityClassName
-		d = s.Deployment.DeepCopy()
-		d.Spec.Replicas = &replicas
-		if pod := &d.Spec.Template.Spec; pod.PriorityClassName == preemptingClass {
-			pod.PriorityClassName = priority
-		}
-	case o.Image == "":
-		return nil, errNoImage(d.Name)
+	case asked != clusterdns.UnknownMode:
+		return asked
+	case !exists, s.Corefile() == nil && s.Deployment == nil:
+		return clusterdns.DirectOnly
+	case snapshot.HasNoDNSPods() && s.Corefile() != nil && s.Corefile().PassesOnTo() != nil && !HasEdits(s):
+		return clusterdns.DirectOnly // its upstream is a Service without pods
+	}
+	return s.Mode
+}
+
+// HasEdits reports whether somebody has edited the Corefile of a standalone that install made, other than in podptr's options.
+func HasEdits(s *clusterdns.Server) bool {
+	live := s.OwnSource
+	return live != nil && live.Corefile != nil && !isUnedited(live.Object, live.Corefile)
+}
+
+// StandaloneTarget returns the standalone as it should be, given its present state s. An existing Deployment keeps all that the
+// operator may have tuned, and an edited Corefile stays unless the kind changes.
+func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, error) {
+	d, err := standaloneDeployment(s, o)
+	if err != nil {
+		return nil, err
 	}
 	config, err := clusterdns.FindConfig(&d.Spec.Template.Spec)
 	if err != nil {
@@ -106,39 +64,64 @@ func StandaloneTarget(s *clusterdns.Objects, o StandaloneOptions) (*Target, erro
 	} else if present, err = config.Parse(cm, standalonePort); err != nil {
 		return nil, err
 	}
-	f := present // an edited one stays
-	if present == nil || isUnedited(cm, present) {
+	f, changesKind := present, present != nil && kindOf(present) != o.Kind
+	if present == nil || changesKind || isUnedited(cm, present) {
 		if f, err = standaloneCorefile(present, o); err != nil {
 			return nil, err
 		}
 		cm.Data[config.Key] = f.String()
 		metav1.SetMetaDataAnnotation(&cm.ObjectMeta, clusterdns.AnnotationCopy, uneditedHash(f))
 	}
+	if present == nil || changesKind {
+		fresh, _ := shipped[o.Kind]()
+		d.Spec.Template.Spec.DNSPolicy = fresh.Spec.Template.Spec.DNSPolicy
+	}
 	t := newTarget(cm, d, f, config)
 	t.Container().Image = cmp.Or(o.Image, t.Container().Image)
 	return t, nil
 }
 
-// SupportingObjects returns the objects that a standalone has beside its Deployment and ConfigMap. The first two are its namespace and its Service.
-func SupportingObjects() (objects []Object) {
-	_, around := standaloneManifests()
-	for _, object := range around {
-		objects = append(objects, object.DeepCopyObject().(Object))
+func standaloneDeployment(s *clusterdns.Objects, o StandaloneOptions) (*appsv1.Deployment, error) {
+	fresh, _ := shipped[o.Kind]()
+	if s.Deployment == nil {
+		if o.Image == "" {
+			return nil, errNoImage(fresh.Name)
+		}
+		return fresh.DeepCopy(), nil
 	}
-	return objects
+	d := s.Deployment.DeepCopy()
+	d.Spec.Replicas = new(cmp.Or(clusterdns.Replicas(d), *fresh.Spec.Replicas))
+	d.Spec.Template.Labels = labels.Merge(fresh.Spec.Template.Labels, d.Spec.Template.Labels)
+	if pod := &d.Spec.Template.Spec; pod.PriorityClassName == preemptingClass {
+		pod.PriorityClassName = fresh.Spec.Template.Spec.PriorityClassName
+	}
+	return d, nil
 }
 
-// preemptingClass is the PriorityClass that v1.15.0-podptr.2 made.
-const preemptingClass = "podptr"
-
-// RetiredObjects returns those that only earlier releases made for a standalone. An upgrade leaves them, for the way back.
-func RetiredObjects() []Object {
-	return []Object{&schedulingv1.PriorityClass{
-		TypeMeta: metav1.TypeMeta{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass"}, ObjectMeta: metav1.ObjectMeta{Name: preemptingClass},
-	}}
+func kindOf(f *corefile.File) clusterdns.Mode {
+	if f.IsDirectOnly() {
+		return clusterdns.DirectOnly
+	}
+	return clusterdns.ForwardingCapable
 }
 
-// MayBeTheUsers reports whether a standalone can use an object of that kind and name that the user has prepared.
-func MayBeTheUsers(object Object) bool {
-	return slices.Contains([]string{"Namespace", "ServiceAccount", "PriorityClass", "NetworkPolicy"}, object.GetObjectKind().GroupVersionKind().Kind)
+// Kind returns that of a standalone's target.
+func (t *Target) Kind() clusterdns.Mode { return kindOf(t.Corefile) }
+
+// Stages returns the targets to roll out, one after the other, to bring the standalone s, which may be nil, to t.
+//
+// A change of kind takes two. Running pods reload their ConfigMap, and one with dnsPolicy Default that loaded the direct-only
+// Corefile would ask its node's resolvers, which deny every cluster name. So the change passes through pods that have
+// dnsPolicy ClusterFirst and the forwarding-capable Corefile, which works under either policy while no zone is forwarded.
+func (t *Target) Stages(s *clusterdns.Server) []*Target {
+	if s == nil || s.OwnSource == nil || s.OwnSource.Corefile == nil || kindOf(s.OwnSource.Corefile) == t.Kind() {
+		return []*Target{t}
+	}
+	cm, f := t.ConfigMap, t.Corefile
+	if t.Kind() == clusterdns.DirectOnly {
+		cm, f = s.OwnSource.Object, s.OwnSource.Corefile
+	}
+	d := t.Deployment.DeepCopy()
+	d.Spec.Template.Spec.DNSPolicy = corev1.DNSClusterFirst
+	return []*Target{newTarget(cm, d, f, t.Config), t}
 }

@@ -40,6 +40,8 @@ var (
 	toGrant = []access.Permission{
 		{Verbs: "list watch", Resource: "pods", Everywhere: true},
 		{Verbs: "list watch", Resource: "services", Everywhere: true},
+	}
+	toGrantForForwarding = []access.Permission{
 		{Verbs: "list watch", Resource: "namespaces", Everywhere: true},
 		{Verbs: "list watch", Resource: "endpointslices.discovery.k8s.io", Everywhere: true},
 	}
@@ -63,8 +65,8 @@ func (c *Env) MayInstall(ctx context.Context, snapshot *clusterdns.Snapshot) err
 	return c.check(ctx, snapshot.ClusterDNS.Value(), toDeploy, toListPods, []access.Permission{{Verbs: "list", Resource: "horizontalpodautoscalers.autoscaling"}})
 }
 
-// MayInstallStandalone is like MayInstall. It needs no right to read cluster DNS if the user has given the domain.
-func (c *Env) MayInstallStandalone(ctx context.Context, snapshot *clusterdns.Snapshot, hasDomain bool) error {
+// MayInstallStandalone is like MayInstall, for a standalone of one kind. It needs no right to read cluster DNS if the user has given the domain.
+func (c *Env) MayInstallStandalone(ctx context.Context, snapshot *clusterdns.Snapshot, kind clusterdns.Mode, hasDomain bool) error {
 	rights := slices.Concat(toDeploy, toLockStandalone, toListPods, toSupport("get create delete"), []access.Permission{
 		{Verbs: "get create", Resource: "namespaces", Everywhere: true},
 		{Verbs: "list", Resource: "services", Everywhere: true},
@@ -75,10 +77,18 @@ func (c *Env) MayInstallStandalone(ctx context.Context, snapshot *clusterdns.Sna
 	_, err := kube.Read(ctx, "read ClusterRoleBinding "+clusterdns.StandaloneName, func() (*rbacv1.ClusterRoleBinding, error) {
 		return c.Client.RbacV1().ClusterRoleBindings().Get(ctx, clusterdns.StandaloneName, metav1.GetOptions{})
 	})
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) { // the role may still have to be granted
+	s, exists := snapshot.Standalone.Get()
+	widensRole := exists && s.Mode == clusterdns.DirectOnly && kind == clusterdns.ForwardingCapable
+	if widensRole {
+		rights = append(rights, access.Permission{Verbs: "update", Resource: clusterRoles, Everywhere: true})
+	}
+	if mayBeUnbound := apierrors.IsNotFound(err) || apierrors.IsForbidden(err); mayBeUnbound || widensRole && err == nil {
 		var lacking []string
 		if lacking, err = access.UserLacks(ctx, c.Client, "", toEscalate); len(lacking) > 0 {
 			rights = append(rights, toGrant...)
+		}
+		if len(lacking) > 0 && kind == clusterdns.ForwardingCapable {
+			rights = append(rights, toGrantForForwarding...)
 		}
 	}
 	if err != nil {

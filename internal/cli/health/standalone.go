@@ -121,6 +121,13 @@ func redirect(a remedy.Advisor, zone corefile.Route) []remedy.Step {
 
 // forwardingProblems is for a standalone to which cluster DNS forwards.
 func forwardingProblems(a remedy.Advisor, t Trace) (problems []remedy.Problem) {
+	if a.Standalone.Value().Mode == clusterdns.DirectOnly {
+		fix := a.AllowForwarding()
+		for _, step := range a.TakeZonesBack() {
+			fix = append(fix, step.Or())
+		}
+		return []remedy.Problem{remedy.NewProblem("loop", fix, "cluster DNS forwards a zone to a direct-only standalone, which sends those queries back")}
+	}
 	if t.NodesAskClusterDNS {
 		fix := remedy.Say(`Have the standalone ask resolvers outside the cluster, as "Forwarding loops" in docs/install.md says.`)
 		problems = append(problems, remedy.NewProblem("loop", []remedy.Step{fix}, "the nodes' resolver leads to cluster DNS, so a forwarded lookup of an address without a name goes round in a loop"))

@@ -29,7 +29,8 @@ that serve DNS.
 With --standalone, run podptr in the namespace podptr instead, for clusters whose DNS
 cannot be replaced. That never writes to cluster DNS, and ends by printing the step
 that has queries reach podptr: a dnsConfig for the etcd pods or, with --route forward,
-a change that has cluster DNS forward the pods' reverse zones.
+a change that has cluster DNS forward the pods' reverse zones. A new standalone is
+direct-only. --route forward makes it forwarding-capable, and --route direct changes it back.
 
 Run it again to change the image, to pick up changes to the cluster's own Corefile,
 or to finish an install that was killed. podptr's options and earlier --overrides are kept.
@@ -51,7 +52,7 @@ or to finish an install that was killed. podptr's options and earlier --override
 	var o Options
 	cmd.Flags().StringVar(&o.Image, "image", "", "The image of CoreDNS with podptr (default: the installed one)")
 	cmd.Flags().StringVar(&o.Domain, "cluster-domain", "", "With --standalone: the cluster's domain (default: the one in the Corefile of cluster DNS)")
-	route := cmd.Flags().String("route", "direct", "With --standalone: the `ROUTE` to check, and to print the step for. With direct, the etcd pods ask podptr; with forward, cluster DNS does")
+	route := cmd.Flags().String("route", "direct", "With --standalone: the `ROUTE` that it is to serve, if that is to change. With direct, the etcd pods ask podptr; with forward, cluster DNS does")
 	standalone := cmd.Flags().Bool("standalone", false, "Run podptr beside cluster DNS, and leave that as it is")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
 	cmdutil.AddOverridesFlag(cmd, &o.Overrides)
@@ -67,7 +68,7 @@ or to finish an install that was killed. podptr's options and earlier --override
 		case *route != "direct" && *route != "forward":
 			return fmt.Errorf("--route is %q, but must be direct or forward", *route)
 		}
-		o.Forward = *route == "forward"
+		o.Forward, o.Direct = *route == "forward", *route == "direct" && cmd.Flags().Changed("route")
 		log, run := streams.Out, Run
 		if *dryRun {
 			log, o.DryRun = streams.ErrOut, streams.Out

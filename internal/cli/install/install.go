@@ -27,8 +27,20 @@ type Options struct {
 	DryRun io.Writer
 
 	// These are only for a standalone.
-	Domain  string // empty for that of cluster DNS
-	Forward bool
+	Domain string // empty for that of cluster DNS
+	// Forward and Direct say that --route names that route, and so the kind of standalone.
+	Forward, Direct bool
+}
+
+// kind returns the one that the user asks for, or UnknownMode.
+func (o Options) kind() clusterdns.Mode {
+	switch {
+	case o.Forward:
+		return clusterdns.ForwardingCapable
+	case o.Direct:
+		return clusterdns.DirectOnly
+	}
+	return clusterdns.UnknownMode
 }
 
 // Run makes podptr the cluster's DNS, starting from any state that an earlier command may have

@@ -105,7 +105,7 @@ func TestOfTwoFirstInstallsOneWins(t *testing.T) {
 func TestConfigureMakesNoLoop(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(_ context.Context, w *fakecluster.World) {
 		w.LikeAKS()
-		w.OK(Standalone(w.Context(), w.Env, first))
+		w.OK(Standalone(w.Context(), w.Env, forwardingCapable))
 		w.SetCustom("podptr.server", "10.244.0.0/16 {\nforward . "+fakecluster.StandaloneIP+"\n}")
 		edits, err := corefile.ParseEdits([]string{"forwarders caches"}, nil)
 		w.OK(err)

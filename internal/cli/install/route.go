@@ -30,13 +30,16 @@ func printStep(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot
 		if err := printForwardStep(ctx, c, snapshot); err != nil {
 			return err
 		}
+	case route == clusterdns.RouteForwarded && standalone.Mode == clusterdns.DirectOnly:
+		return errors.New("cluster DNS forwards a zone to it, and it is direct-only; run install again with --route forward")
 	case route == clusterdns.RouteForwarded:
 		c.Logf(alreadyForwarded)
 	case route == clusterdns.RouteDirect:
 		c.Logf("%d pods name it in their dnsConfig.", len(snapshot.Pods.Value().Clients))
 	default:
 		steps := []remedy.Step{remedy.For(snapshot).NameInDNSConfig("")}
-		if deploy.RefuseForward(snapshot) == nil && refuseLoop(ctx, c, snapshot, standalone.Ready()[0].Replica) == nil {
+		// Only a forwarding-capable standalone can show whether forwarding would loop.
+		if deploy.RefuseForward(snapshot) == nil && (standalone.Mode == clusterdns.DirectOnly || refuseLoop(ctx, c, snapshot, standalone.Ready()[0].Replica) == nil) {
 			steps = append(steps, remedy.ForwardExists)
 		}
 		state := "No query reaches it yet."

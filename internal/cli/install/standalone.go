@@ -20,7 +20,7 @@ import (
 // queries reach it. It starts from any state that an earlier command may have left.
 func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 	c.Logf("Checking permissions, and reading cluster DNS")
-	snapshot, err := c.Load(ctx, clusterdns.Scope{AllPods: o.Forward})
+	snapshot, err := c.Load(ctx, clusterdns.Scope{AllPods: o.Forward || o.Direct})
 	if err != nil {
 		return err
 	}
@@ -30,21 +30,25 @@ func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 	}
 	s, exists := snapshot.Standalone.Get()
 	fromElsewhere := exists && !s.Owner.FromInstall
+	kind := deploy.KindFor(snapshot, o.kind())
 	if fromElsewhere && o == (Options{Forward: true}) {
+		if err := cmp.Or(c.Guard(snapshot, deploy.RefuseForward(snapshot)), c.Guard(snapshot, deploy.RefuseKindChange(snapshot, kind, nil))); err != nil {
+			return err
+		}
 		c.Logf("Leaving the podptr at Service %s as it is.", s)
 		return printStep(ctx, c, snapshot, o)
 	}
 	if o.DryRun == nil && !fromElsewhere {
-		if err := c.MayInstallStandalone(ctx, snapshot, o.Domain != ""); err != nil {
+		if err := c.MayInstallStandalone(ctx, snapshot, kind, o.Domain != ""); err != nil {
 			return err
 		}
 	}
-	if refusals := deploy.RefuseStandalone(snapshot); o.DryRun != nil && deploy.Forceable(refusals) {
+	if refusals := refuseStandalone(ctx, c, snapshot, kind); o.DryRun != nil && deploy.Forceable(refusals) {
 		c.Foretell(snapshot, "install", refusals)
 	} else if err := c.Guard(snapshot, refusals); err != nil {
 		return err
 	}
-	objects, target, err := planStandalone(ctx, c, snapshot, o)
+	objects, target, err := planStandalone(ctx, c, snapshot, kind, o)
 	if err == nil && o.Forward {
 		err = c.Guard(snapshot, deploy.RefuseForward(snapshot))
 	}
@@ -53,7 +57,11 @@ func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 	}
 	c.Warn(health.StandaloneCorefileWarnings(snapshot, target.Corefile))
 	if o.DryRun != nil {
-		return printManifests(o.DryRun, `Once the pods are ready, "kubectl podptr status" prints the step that has queries reach them.`, target, deploy.SupportingObjects()...)
+		if len(target.Stages(s)) > 1 {
+			c.Logf("Warning: these manifests change the standalone's kind. Apply that in two steps, and let the pods be replaced in between. " +
+				"First give the forwarding-capable Corefile pods with dnsPolicy ClusterFirst, and only then apply the rest.")
+		}
+		return printManifests(o.DryRun, `Once the pods are ready, "kubectl podptr status" prints the step that has queries reach them.`, target, deploy.SupportingObjects(kind)...)
 	}
 	if err := deployStandalone(ctx, c, snapshot, objects, target, o); err != nil {
 		return err
@@ -74,7 +82,21 @@ func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 	return nil
 }
 
-func planStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, o Options) (objects *clusterdns.Objects, _ *deploy.Target, err error) {
+// refuseStandalone first asks cluster DNS whether it forwards, if the standalone is to become direct-only.
+func refuseStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, kind clusterdns.Mode) []deploy.Refusal {
+	refusals := deploy.RefuseStandalone(snapshot)
+	s, exists := snapshot.Standalone.Get()
+	if !exists || s.Mode == kind || !deploy.Forceable(refusals) {
+		return refusals
+	}
+	var zones []clusterdns.Zone
+	if kind == clusterdns.DirectOnly {
+		zones = clusterdns.NewProber(c.Cluster, snapshot).TraceZones(ctx)
+	}
+	return append(refusals, deploy.RefuseKindChange(snapshot, kind, zones)...)
+}
+
+func planStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot, kind clusterdns.Mode, o Options) (objects *clusterdns.Objects, _ *deploy.Target, err error) {
 	domain := snapshot.Domain()
 	if domain != "" && o.Domain != "" && o.Domain != domain {
 		return nil, nil, fmt.Errorf("--cluster-domain is %s, but the Corefile has %s", o.Domain, domain)
@@ -84,7 +106,7 @@ func planStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Sna
 	} else if objects, err = clusterdns.ReadObjects(ctx, c.Client, clusterdns.StandaloneName, nil); err != nil {
 		return nil, nil, err
 	}
-	target, err := deploy.StandaloneTarget(objects, deploy.StandaloneOptions{Image: o.Image, Domain: cmp.Or(o.Domain, domain), Upstream: deploy.UpstreamIn(snapshot)})
+	target, err := deploy.StandaloneTarget(objects, deploy.StandaloneOptions{Image: o.Image, Domain: cmp.Or(o.Domain, domain), Kind: kind, Upstream: deploy.UpstreamIn(snapshot)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -103,10 +125,22 @@ func deployStandalone(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.S
 		tests = append(tests, func(_ *corev1.Service, trial clusterdns.Replica) error { return refuseLoop(ctx, c, snapshot, trial) })
 	}
 	err := c.Transact(ctx, objects, "install", func(j *txn.Journal) error {
-		if err := j.Support(ctx, target); err != nil {
+		stages := target.Stages(snapshot.Standalone.Value())
+		if err := j.Support(ctx, stages[0]); err != nil {
 			return err
 		}
-		return j.Deploy(ctx, target, tests...)
+		if len(stages) == 1 {
+			return j.Deploy(ctx, target, tests...)
+		}
+		c.Logf("Changing the standalone's kind, which replaces its pods twice")
+		target.Deployment.Spec.Template.Spec.PriorityClassName = stages[0].Deployment.Spec.Template.Spec.PriorityClassName
+		if err := j.Deploy(ctx, stages[0]); err != nil {
+			return err
+		}
+		if err := j.Deploy(ctx, target, tests...); err != nil {
+			return err
+		}
+		return j.Support(ctx, target) // only now can the ClusterRole lose what the earlier pods needed
 	})
 	if err != nil {
 		// This belongs to the rollback, which goes on after ctx has ended.

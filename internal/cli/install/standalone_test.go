@@ -27,11 +27,11 @@ import (
 	"github.com/podptr/podptr/internal/version"
 )
 
-var first = Options{Image: fakecluster.FirstImage}
+var first, forwardingCapable = Options{Image: fakecluster.FirstImage}, Options{Image: fakecluster.FirstImage, Forward: true}
 
-// kustomized is what "kubectl apply -k deploy/standalone" sends.
+// kustomized is what "kubectl apply -k deploy/direct" sends.
 func kustomized(t *testing.T) string {
-	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), "../../../deploy/standalone")
+	resources, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(filesys.MakeFsOnDisk(), "../../../deploy/direct")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestTheLifeOfAStandalone(t *testing.T) {
 			}
 			return patches
 		}
-		w.OK(Standalone(w.Context(), w.Again(), first))
+		w.OK(Standalone(w.Context(), w.Again(), forwardingCapable))
 		w.OK(Standalone(w.Context(), w.Again(), Options{Image: fakecluster.SecondImage}))
 		if want := "To go back: kubectl podptr install --standalone --image " + fakecluster.FirstImage; !strings.Contains(w.Output.String(), want) {
 			t.Errorf("want %q in:\n%s", want, &w.Output)
@@ -153,7 +153,7 @@ func TestTheStepThatRemains(t *testing.T) {
 
 				w.OK(Standalone(w.Context(), w.Again(), first))
 				out := w.Output.String()
-				if !steptest.Has(out, remedy.NameInDNSConfig) || strings.Contains(out, "Warning") || strings.Contains(out, "--route forward") != (tc.refusal == "") {
+				if !steptest.Has(out, remedy.NameInDNSConfig) || strings.Contains(out, "Warning") || strings.Contains(out, "--route forward") != (tc.refusal == "" || w.NodesAskClusterDNS) {
 					t.Errorf("without --route, got:\n%s", out)
 				}
 			})
@@ -164,10 +164,12 @@ func TestTheStepThatRemains(t *testing.T) {
 func TestStandaloneTakesTheClustersDomain(t *testing.T) {
 	fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *fakecluster.World) {
 		w.EditCorefile("coredns", "cluster.local", "corp.example")
-		var printed strings.Builder
-		w.OK(Standalone(ctx, w.Again(), Options{Image: fakecluster.FirstImage, DryRun: &printed}))
-		if got := printed.String(); strings.Contains(got, "cluster.local") || !strings.Contains(got, "kubernetes corp.example ") {
-			t.Errorf("got:\n%s", got)
+		for want, forward := range map[string]bool{"podptr corp.example\n": false, "kubernetes corp.example ": true} {
+			var printed strings.Builder
+			w.OK(Standalone(ctx, w.Again(), Options{Image: fakecluster.FirstImage, Forward: forward, DryRun: &printed}))
+			if got := printed.String(); strings.Contains(got, "cluster.local") || !strings.Contains(got, want) {
+				t.Errorf("got:\n%s", got)
+			}
 		}
 	})
 }
@@ -181,7 +183,7 @@ func TestStandaloneRefusesBeforeItMakesAnything(t *testing.T) {
 		"but the Corefile has cluster.local": {func(*fakecluster.World) {}, Options{Image: "x", Domain: "corp.example"}},
 		"give it with --cluster-domain":      {func(w *fakecluster.World) { w.Delete("services/kube-dns") }, first},
 		"create clusterroles":                {func(w *fakecluster.World) { w.Deny = "user create clusterroles" }, first},
-		"watch endpointslices":               {func(w *fakecluster.World) { w.Deny = "user escalate clusterroles, user watch endpointslices" }, first},
+		"watch endpointslices":               {func(w *fakecluster.World) { w.Deny = "user escalate clusterroles, user watch endpointslices" }, forwardingCapable},
 		"the pod's own container is called":  {func(*fakecluster.World) {}, Options{Image: "x", Overrides: `{"spec": {"containers": [{"name": "podptr"}]}}`}},
 		"from manifests":                     {func(w *fakecluster.World) { w.Add(kustomized(t)) }, first},
 		"ClusterRole podptr was not made": {func(w *fakecluster.World) {

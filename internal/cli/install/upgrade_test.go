@@ -21,7 +21,7 @@ import (
 
 // asReleased turns a standalone into what v1.15.0-podptr.2 installed, with an option.
 func asReleased(w *fakecluster.World) {
-	w.OK(Standalone(w.Context(), w.Env, first))
+	w.OK(Standalone(w.Context(), w.Env, forwardingCapable))
 	released, err := os.ReadFile("../deploy/corefiles/v1.15.0-podptr.2")
 	w.OK(err)
 	putReleasedCorefile(w, string(released))
@@ -43,7 +43,7 @@ func putReleasedCorefile(w *fakecluster.World, text string) {
 
 // withFallback installs a standalone as v1.15.0-podptr.3 did, with an option.
 func withFallback(w *fakecluster.World) {
-	w.OK(Standalone(w.Context(), w.Env, first))
+	w.OK(Standalone(w.Context(), w.Env, forwardingCapable))
 	released, err := os.ReadFile("../deploy/corefiles/v1.15.0-podptr.3.cluster-dns")
 	w.OK(err)
 	putReleasedCorefile(w, strings.NewReplacer("192.0.2.53", fakecluster.ClusterDNSIP, "podptr cluster.local", "podptr cluster.local {\n        ttl 1\n    }").Replace(string(released)))

@@ -73,8 +73,8 @@ func (a Advisor) namespacesWithoutPodptr() (namespaces []string) {
 	return slices.Compact(slices.Sorted(slices.Values(namespaces)))
 }
 
-// ForwardExists is for where the forwarded route is seen to be open.
-var ForwardExists = Say("If the pods cannot be changed, install --standalone --route forward prints how to have cluster DNS forward their reverse zones instead.")
+// ForwardExists is for where nothing is seen to close the forwarded route.
+var ForwardExists = Say("If the pods cannot be changed, install --standalone --route forward checks whether cluster DNS can forward their reverse zones instead, and prints how.")
 
 // Forward returns the steps that have cluster DNS forward the listed pods' zones to the standalone.
 // There are none if it does so already. [deploy.RefuseForward] must have no objection.
@@ -86,8 +86,11 @@ func (a Advisor) Forward() []Step {
 	if len(ranges) == 0 {
 		return nil
 	}
-	var steps []Step
 	s, standalone := a.ClusterDNS.Value(), a.Standalone.Value()
+	if standalone.Mode == clusterdns.DirectOnly {
+		return a.AllowForwarding()
+	}
+	var steps []Step
 	if f := standalone.Corefile(); f != nil && !f.ListsForwarder(s.Service.Namespace) {
 		steps = a.AddForwarder(standalone, s)
 	}
@@ -124,8 +127,8 @@ func (a Advisor) serverBlock(ranges []netip.Prefix) string {
 	return strings.Join(keys, " ") + " {\n    errors\n    forward . " + a.Standalone.Value().Address() + "\n}"
 }
 
-// takeZonesBack returns the steps that end all forwarding to the standalone that cluster DNS's Corefile shows: one for each file.
-func (a Advisor) takeZonesBack() (steps []Step) {
+// TakeZonesBack returns the steps that end all forwarding to the standalone that cluster DNS's Corefile shows: one for each file.
+func (a Advisor) TakeZonesBack() (steps []Step) {
 	var origins []string
 	for _, forwarding := range a.ForwardedToStandalone().Value() {
 		origins = append(origins, forwarding.Origin)

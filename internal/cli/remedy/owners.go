@@ -1,6 +1,7 @@
 package remedy
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/podptr/podptr/internal/cli/clusterdns"
@@ -14,6 +15,8 @@ type ownerFixes struct {
 	inCorefile string
 	// setOptions makes edits to podptr's options, which turn the Corefile into edited.
 	setOptions func(edits corefile.Edits, edited *corefile.File) []Step
+	// allowForwarding makes a direct-only standalone forwarding-capable.
+	allowForwarding func() []Step
 	// remove is for a standalone on which nothing depends.
 	remove Step
 }
@@ -30,6 +33,18 @@ func (a Advisor) byOwner(s *clusterdns.Server) ownerFixes {
 			return []Step{Say("Give podptr's chart the values " + strings.Join(chartValues(edited), " and ") + ", in the repository that it comes from.")}
 		}
 		return []Step{ReplaceStanza.Step(a.InCorefile(s)).With(edited.Stanza())}
+	}
+	fixes.allowForwarding = func() []Step {
+		if s.Service.Labels["helm.sh/chart"] != "" {
+			return []Step{Say("Make it forwarding-capable: set the value clusterDNS of podptr's chart to " + a.ClusterDNS.Value().Address() + ".")}
+		}
+		return []Step{Say("Make it forwarding-capable: apply deploy/standalone in place of deploy/direct.")}
+	}
+	if owner.FromInstall {
+		fixes.allowForwarding = func() []Step {
+			step := withImage(Install.Step("makes it forwarding-capable, and prints any step that remains").With(a.standaloneCommand(" --route forward")))
+			return unlessRefused(step, a.Explain(slices.Concat(deploy.RefuseStandalone(a.Snapshot), deploy.RefuseKindChange(a.Snapshot, clusterdns.ForwardingCapable, nil), deploy.RefuseForward(a.Snapshot))))
+		}
 	}
 
 	switch owner.Kind {
@@ -59,6 +74,9 @@ func (a Advisor) byOwner(s *clusterdns.Server) ownerFixes {
 	}
 	return fixes
 }
+
+// AllowForwarding says how the direct-only standalone becomes one to which cluster DNS may forward.
+func (a Advisor) AllowForwarding() []Step { return a.byOwner(a.Standalone.Value()).allowForwarding() }
 
 // InCorefile says where an edit to the server's Corefile lasts, in words that begin with "in". It accepts nil.
 func (a Advisor) InCorefile(s *clusterdns.Server) string {

@@ -53,6 +53,10 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 		return []Step{Say("To change its image, do so there.")}
 	case deploy.UpstreamDown:
 		return []Step{Say(`Bring cluster DNS back first. If the cluster is meant to have no DNS pods, see "What the standalone answers" in docs/install.md.`)}
+	case deploy.NotForwardingCapable:
+		return a.AllowForwarding()
+	case deploy.KindChangeLosesEdits:
+		return []Step{Say("Note your edits, go ahead with --force, and then make them again (" + a.KubectlAt(s, "edit configmap "+s.OwnSource.ConfigMap) + ").")}
 	case deploy.CannotForward:
 		if a.Standalone.Present() {
 			return []Step{a.NameInDNSConfig("")}
@@ -81,7 +85,7 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.WorkloadsDepend:
 		return []Step{Say("First take that setting out of their pod templates.")}
 	case deploy.ZoneForwarded:
-		return a.takeZonesBack()
+		return a.TakeZonesBack()
 	case deploy.ZoneStillForwarded:
 		return []Step{Say("If you have just taken that out of its Corefile, try again in two minutes.")}
 	case deploy.QueriesArrive:

@@ -60,6 +60,10 @@ func (r *Report) describePodptr(a remedy.Advisor, s *clusterdns.Server, trace he
 func (r *Report) describeRoute(a remedy.Advisor, trace health.Trace) {
 	r.Route = health.RouteToStandalone(a.Snapshot, trace)
 	r.add(health.StandaloneProblems(a, trace)...)
+	r.Kind = "forwarding-capable"
+	if a.Standalone.Value().Mode == clusterdns.DirectOnly {
+		r.Kind = "direct-only"
+	}
 	r.awaitsTenants = r.Route == clusterdns.RouteDirect && len(a.Pods.Value().Clients) == 0
 	if r.Route == clusterdns.RouteForwarded && trace.LoopErr != nil {
 		r.warn(remedy.Warning("cannot tell whether forwarded queries go round in a loop: %v", trace.LoopErr))

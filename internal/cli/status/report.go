@@ -23,7 +23,9 @@ type Report struct {
 	InstalledBy string               `json:"installedBy"`
 	Service     string               `json:"service"` // NAMESPACE/NAME
 	Route       clusterdns.RouteKind `json:"route"`
-	Replicas    []Replica            `json:"replicas"`
+	// Kind is "direct-only" or "forwarding-capable" for a standalone, and otherwise empty.
+	Kind     string    `json:"kind,omitempty"`
+	Replicas []Replica `json:"replicas"`
 	// Options are the lines of podptr's stanza. They are nil if there is none that would start, or it cannot be read.
 	Options  []string   `json:"options"`
 	Drift    string     `json:"drift,omitempty"`
@@ -111,6 +113,9 @@ func (r *Report) WriteText(out io.Writer) error {
 	}
 	if len(r.Coverage) > 0 {
 		lines = append(lines, coverageTable(r.Coverage))
+	}
+	if r.Kind != "" {
+		lines = append(lines, "Standalone: "+r.Kind)
 	}
 	if r.Options != nil {
 		lines = append(lines, "Options: "+cmp.Or(strings.Join(r.Options, "; "), "the defaults"))

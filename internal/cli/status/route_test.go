@@ -81,14 +81,14 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		},
 		"forwarded by a file that the Corefile does not show": {func(w *world) { w.Forwarded = []string{"10.244.0.0/16"} }, "", "Cluster DNS forwards"},
 		"scaled to 0":             {all(right, func(w *world) { w.Scale("podptr", 0) }), "no-dns unfinished", "kubectl podptr install --standalone\n"},
-		"cluster DNS has no pods": {all(named, func(w *world) { w.Scale("coredns", 0) }), "no-dns wrong-answer", "do not seem to reach cluster DNS at 10.96.0.10"},
+		"cluster DNS has no pods": {all(named, func(w *world) { w.Scale("coredns", 0) }), "no-dns wrong-answer", "do not seem to reach cluster DNS through its upstream, 10.96.0.10"},
 		"there is no cluster DNS": {func(w *world) { w.Delete("services/kube-dns") }, "no-route", direct},
 		"cluster DNS is down":     {all(named, func(w *world) { w.SetImage("coredns", fakecluster.CrashingImage) }), "no-dns pod-crashes", "kube-system/kube-dns"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fakecluster.Run(t, "stock.yaml", func(ctx context.Context, w *world) {
 				w.LikeAKS()
-				w.OK(install.Standalone(ctx, w.Env, install.Options{Image: fakecluster.FirstImage}))
+				w.OK(install.Standalone(ctx, w.Env, install.Options{Image: fakecluster.FirstImage, Forward: true}))
 				tc.arrange(w)
 				w.Again()
 				wantReport(ctx, w, tc.codes, tc.says)

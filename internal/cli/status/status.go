@@ -71,9 +71,10 @@ func whyNoVerdict(snapshot *clusterdns.Snapshot) error {
 // traceRoute asks along the way to the standalone.
 func traceRoute(ctx context.Context, prober clusterdns.Prober, snapshot *clusterdns.Snapshot) health.Trace {
 	trace := health.Trace{Zones: prober.TraceZones(ctx)}
-	// The direct route does not depend on the nodes' resolver.
-	route, ready := health.RouteToStandalone(snapshot, trace), snapshot.Standalone.Value().Ready()
-	if len(ready) > 0 && (route == clusterdns.RouteForwarded || route == clusterdns.RouteNone) {
+	// Neither the direct route nor a direct-only standalone depends on the nodes' resolver.
+	standalone := snapshot.Standalone.Value()
+	route, ready := health.RouteToStandalone(snapshot, trace), standalone.Ready()
+	if len(ready) > 0 && standalone.Mode == clusterdns.ForwardingCapable && (route == clusterdns.RouteForwarded || route == clusterdns.RouteNone) {
 		trace.NodesAskClusterDNS, trace.LoopErr = prober.NodesAskClusterDNS(ctx, ready[0].Replica)
 	}
 	return trace

@@ -26,7 +26,7 @@ func (j *Journal) Deploy(ctx context.Context, t *deploy.Target, tests ...TrialTe
 	}
 	ch := j.replacing(t.ConfigMap, j.withFreshPods(t))
 	ch.doing, ch.undoing = "Updating "+j.found.Title(), "restoring "+j.found.Title()
-	if !j.found.Installed() {
+	if !j.meant.Installed() {
 		ch.doing, ch.undoing = "Creating "+j.found.Title(), "deleting "+j.found.Title()
 	}
 	ch.mustStay = j.supports(podptrSide)
@@ -40,7 +40,7 @@ func (j *Journal) Deploy(ctx context.Context, t *deploy.Target, tests ...TrialTe
 // withFreshPods returns t's Deployment, marked for a restart if its template alone would not cause one
 // that is due. That is so when an edit by hand is taken back: pods may have loaded it, or be crashing on it.
 func (j *Journal) withFreshPods(t *deploy.Target) *appsv1.Deployment {
-	old, d := j.found, t.Deployment.DeepCopy()
+	old, d := j.meant, t.Deployment.DeepCopy()
 	if old.Deployment == nil || !equality.Semantic.DeepEqual(old.Deployment.Spec.Template, d.Spec.Template) {
 		return d
 	}
@@ -78,7 +78,7 @@ func (j *Journal) deleting() change {
 
 // replacing is the change after which the installation consists of cm and d, which are both nil to delete it.
 func (j *Journal) replacing(cm *corev1.ConfigMap, d *appsv1.Deployment) change {
-	found := j.found
+	found := j.meant // as an earlier change has left it
 	return change{
 		do:   func(ctx context.Context) error { return j.put(ctx, cm, d) },
 		undo: func(ctx context.Context) error { return j.put(ctx, found.ConfigMap, found.Deployment) },

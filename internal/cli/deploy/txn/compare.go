@@ -79,11 +79,16 @@ func changedSince(s, earlier *clusterdns.Objects) error {
 	return nil
 }
 
-// lastWriter names the field manager, other than this program, that has last written a field.
-func lastWriter(object metav1.Object, field string) string {
-	writers := slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool {
+// otherWriters returns the field managers, other than this program, that have written a field.
+func otherWriters(object metav1.Object, field string) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(slices.Clone(object.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool {
 		return e.Manager == ownFieldManager || e.Subresource == "status" || e.FieldsV1 == nil || !bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
 	})
+}
+
+// lastWriter names the one of otherWriters that was the last.
+func lastWriter(object metav1.Object, field string) string {
+	writers := otherWriters(object, field)
 	if len(writers) == 0 {
 		return "somebody else"
 	}

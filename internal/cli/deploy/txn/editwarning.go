@@ -19,7 +19,7 @@ func (j *Journal) WarnAtEdits(ctx context.Context, objects []deploy.Object) {
 		case have == nil:
 			err = j.apply(ctx, j.creating(s))
 		case clusterdns.MadeByInstall(have):
-			err = s.update(ctx, have)
+			err = j.update(ctx, s, have)
 		default:
 			err = fmt.Errorf("%s was not made by kubectl podptr", s)
 		}

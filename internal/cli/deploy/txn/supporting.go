@@ -28,6 +28,9 @@ type supporting struct {
 	api dynamic.ResourceInterface
 }
 
+// supportingNames returns the supporting objects, for uses in which the two kinds of standalone do not differ.
+func supportingNames() []deploy.Object { return deploy.SupportingObjects(clusterdns.DirectOnly) }
+
 func supportingOf(client dynamic.Interface, objects []deploy.Object) (list []supporting) {
 	for _, object := range objects {
 		resource, _ := meta.UnsafeGuessKindToResource(object.GetObjectKind().GroupVersionKind()) // right for these kinds
@@ -61,16 +64,6 @@ func (s supporting) create(ctx context.Context) error {
 	return err
 }
 
-// update gives have, as it was read, the object's spec.
-func (s supporting) update(ctx context.Context, have *unstructured.Unstructured) error {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.Object)
-	if err == nil {
-		have.Object["spec"] = content["spec"]
-		_, err = s.api.Update(ctx, have, metav1.UpdateOptions{})
-	}
-	return err
-}
-
 // ours returns the object if install has made it, and otherwise nil.
 func (s supporting) ours(ctx context.Context) (*unstructured.Unstructured, error) {
 	have, err := s.get(ctx)
@@ -97,7 +90,7 @@ func (s supporting) remove(ctx context.Context) error {
 
 // CheckNames returns an error if an object of the user's has the name of one that a standalone needs for itself.
 func CheckNames(ctx context.Context, cluster kube.Cluster) error {
-	for _, s := range supportingOf(cluster.Dynamic, deploy.SupportingObjects()) {
+	for _, s := range supportingOf(cluster.Dynamic, supportingNames()) {
 		switch have, err := s.get(ctx); {
 		case err != nil && !s.mayBeUnknown(err):
 			return err
@@ -113,7 +106,7 @@ func CheckNames(ctx context.Context, cluster kube.Cluster) error {
 
 // createService makes a standalone's Service with these labels, and first the namespace for it.
 func (c site) createService(ctx context.Context, labels map[string]string) error {
-	list := supportingOf(c.Dynamic, deploy.SupportingObjects())
+	list := supportingOf(c.Dynamic, supportingNames())
 	namespace, service := list[0], list[1]
 	if have, err := namespace.get(ctx); err != nil {
 		return err
@@ -126,96 +119,4 @@ func (c site) createService(ctx context.Context, labels map[string]string) error
 	c.logf("Creating %s", service)
 	maps.Copy(service.GetLabels(), labels)
 	return service.create(ctx)
-}
-
-// Support creates the supporting objects that are missing. Where the cluster allows no priority, t's pods do without.
-func (j *Journal) Support(ctx context.Context, t *deploy.Target) error {
-	for _, s := range supportingOf(j.Dynamic, deploy.SupportingObjects())[2:] {
-		have, readErr := s.get(ctx)
-		if readErr != nil && !s.mayBeUnknown(readErr) {
-			return readErr
-		} else if have != nil {
-			continue
-		}
-		err := j.apply(ctx, j.creating(s))
-		pod := &t.Deployment.Spec.Template.Spec
-		switch refused := s.optional() && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)); {
-		case refused && pod.PriorityClassName == s.GetName() && !j.runsWithPriority(s.GetName()):
-			j.logf("Warning: podptr's pods get no high priority, so a full node may evict them: %v", err)
-			pod.PriorityClassName = ""
-		case s.optional() && apierrors.IsAlreadyExists(err): // the user may create it, but not read it
-			j.changes = j.changes[:len(j.changes)-1]
-			j.logf("  it exists already: %v", readErr)
-		case err != nil && !refused:
-			return fmt.Errorf("creating %s: %w", s, err)
-		}
-	}
-	return nil
-}
-
-// creating is the change that makes s.
-func (j *Journal) creating(s supporting) change {
-	return change{
-		doing: "Creating " + s.String(), undoing: "deleting " + s.String(),
-		do: func(ctx context.Context) error {
-			return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.create(ctx) })
-		},
-		inEffect: func(ctx context.Context, _ *clusterdns.Objects) (bool, error) {
-			have, err := j.deletable(ctx, s)
-			return have != nil, err
-		},
-		undo: func(ctx context.Context) error {
-			return j.write(ctx, func(ctx context.Context, _ *clusterdns.Objects) error { return s.remove(ctx) })
-		},
-	}
-}
-
-// runsWithPriority shows that a class exists, to a user who may not read it.
-func (j *Journal) runsWithPriority(class string) bool {
-	return j.found.Deployment != nil && j.found.Deployment.Spec.Template.Spec.PriorityClassName == class && j.foundCapacity.podptr.serving > 0
-}
-
-// sweep deletes a standalone's supporting objects, unless it has a Deployment or a ConfigMap.
-func (j *Journal) sweep(ctx context.Context) error {
-	var now *clusterdns.Objects
-	if err := await(ctx, func() (err error) { now, err = j.read(ctx, j.found.Service); return err }); err != nil || now.Installed() {
-		return err
-	}
-	for _, s := range supportingOf(j.Dynamic, inOrderOfRemoval()) {
-		logged := false
-		err := await(ctx, func() error {
-			if have, err := j.deletable(ctx, s); have == nil {
-				return err
-			}
-			if !logged {
-				j.logf("Deleting %s", s)
-				logged = true
-			}
-			if err := j.lock.check(ctx); err != nil {
-				return err
-			}
-			return s.remove(ctx)
-		})
-		if err != nil {
-			return fmt.Errorf("removing %s: %w\nRun uninstall to finish", s, err)
-		}
-	}
-	return nil
-}
-
-// inOrderOfRemoval returns the supporting objects but for the namespace. The Service goes last, since
-// it has the lock, and is how the commands find what is left.
-func inOrderOfRemoval() []deploy.Object {
-	all := deploy.SupportingObjects()
-	return slices.Concat(all[2:], deploy.RetiredObjects(), all[1:2])
-}
-
-// deletable is like [supporting.ours]. An optional object that the user may not read stays, with a warning.
-func (c site) deletable(ctx context.Context, s supporting) (*unstructured.Unstructured, error) {
-	have, err := s.ours(ctx)
-	if s.mayBeUnknown(err) {
-		c.logf("Warning: %s stays, if there is one: %v", s, err)
-		return nil, nil
-	}
-	return have, err
 }
