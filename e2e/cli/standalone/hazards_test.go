@@ -68,13 +68,16 @@ func TestForwardingLoop(t *testing.T) {
 	defer setNodesResolver(lab.UpstreamIP)
 
 	user.Follow(t, user.Fail(t, install+" --route forward", "in a loop", "Use the direct route"), remedy.DeleteNamespace)
+
+	// An earlier release did not look for a loop unless it was asked for the forwarded route.
+	applyRelease(t, "installed-1873b8d.yaml")
 	out := user.Run(t, install)
 	if strings.Contains(out, "--route forward") {
 		t.Error("it offers the forwarded route")
 	}
 	wantTheUsersAnswers(t, steptest.Take(t, out, remedy.NameInDNSConfig, "NAMESPACE", "default"))
 
-	editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string { return "10.244.0.0/16:53 {\n    forward . " + standaloneAddress(t) + "\n}\n" })
+	forwardPodZone(t)
 	user.AwaitProblem(t, "loop")
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("/etc/resolv.conf", lab.UpstreamIP).Replace)
 	user.Run(t, "kubectl podptr install --standalone")
