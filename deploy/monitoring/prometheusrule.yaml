@@ -21,7 +21,7 @@ spec:
 
         # A few holds run out whenever somebody asks about an unused address while a member starts.
         - alert: PodptrWaitsRunningOut
-          expr: sum by (job) (increase(coredns_podptr_waits_total{outcome=~"timeout|overflow"}[10m])) > 10
+          expr: sum by (job, namespace) (increase(coredns_podptr_waits_total{outcome=~"timeout|overflow"}[10m])) > 10
           for: 5m
           labels:
             severity: warning
@@ -39,26 +39,31 @@ spec:
             description: The next pod may not start. "kubectl podptr status" has the cause and the remedy. This clears when the pod is replaced.
 
         # Only replicas with the kubernetes plugin count, which leaves out node caches.
+        # A job that has lost podptr altogether is fine if another job has it: podptr has moved to a standalone.
         - alert: PodptrMissingFromReplica
           expr: >-
             count by (job, namespace, instance) (coredns_plugin_enabled{name="kubernetes"})
             unless on (job, instance) coredns_podptr_synced
-            and on (job, namespace) max_over_time(coredns_podptr_synced[1d])
+            and on (job, namespace) (coredns_podptr_synced or (max_over_time(coredns_podptr_synced[1d]) unless on () coredns_podptr_synced))
           for: 15m # outlasts an install or an uninstall
           labels:
             severity: warning
           annotations:
             summary: The DNS replica {{ $labels.instance }} runs without podptr
-            description: etcd may refuse members whose lookup it gets. Something has probably brought the cluster's own CoreDNS back; run "kubectl podptr status".
+            description: etcd may refuse members whose lookup it gets. Something has probably brought the original CoreDNS back; run "kubectl podptr status".
 
         # A job whose podptr has given way to another CoreDNS is not down, and has the alert above.
+        # The alert's own series keeps it firing after the first day. The scrape job sets the label "ready".
         - alert: PodptrStandaloneDown
           expr: >-
-            count by (job, namespace) (max_over_time(coredns_podptr_synced[1d]))
-            unless on (job, namespace) (coredns_podptr_synced or coredns_plugin_enabled)
+            count by (job, namespace) (
+              max_over_time(coredns_podptr_synced[1d])
+              or (max_over_time(ALERTS{alertname="PodptrStandaloneDown", alertstate="firing"}[1d]) unless on () coredns_podptr_synced)
+            )
+            unless on (job, namespace) (coredns_podptr_synced{ready!="false"} or coredns_plugin_enabled{ready!="false"})
           for: 2m
           labels:
             severity: critical
           annotations:
-            summary: No replica of the standalone podptr is up
+            summary: No replica of the standalone podptr is ready
             description: Reverse lookups that are forwarded to it fail, and pods that name it in dnsConfig have no DNS. Run "kubectl podptr status".

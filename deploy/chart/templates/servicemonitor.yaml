@@ -12,4 +12,7 @@ spec:
       {{- with .Values.prometheus.servicemonitor.interval }}
       interval: {{ . }}
       {{- end }}
+      # Prometheus also scrapes pods that are not ready. This label tells PodptrStandaloneDown that they serve nobody.
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_ready], regex: "(false)", targetLabel: ready}
 {{- end }}
