@@ -4,7 +4,7 @@
 # operator makes and has no such field for. Put etcd's namespace and headless Service in place of
 # db and etcd below. See "Name it in dnsConfig" in docs/install.md.
 #
-# It needs Kubernetes 1.36. On 1.34, write v1beta1 for both v1, and turn the feature on in the API server.
+# It needs Kubernetes 1.36. On 1.34 and 1.35, write v1beta1 for both v1, and turn the feature on in the API server.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicy
 metadata:
@@ -26,25 +26,37 @@ spec:
     # A member's subdomain is the name of its headless Service.
     - name: member
       expression: 'has(object.spec.subdomain) && object.spec.subdomain in ["etcd"]'
-    - name: no-settings-of-its-own
-      expression: '!has(object.spec.dnsConfig) && object.spec.dnsPolicy == "ClusterFirst"'
     # With ClusterFirst, a pod on the host's network asks the node's resolvers.
     - name: pod-network
       expression: '!has(object.spec.hostNetwork) || !object.spec.hostNetwork'
   variables:
     - {name: domain, expression: '"cluster.local"'}
+    - {name: address, expression: 'string(params.spec.clusterIP)'}
+    - {name: ownNameservers, expression: 'object.spec.?dnsConfig.?nameservers.orValue([])'}
+    - name: clusterSearches
+      expression: '[request.namespace + ".svc." + variables.domain, "svc." + variables.domain, variables.domain]'
+    # In the order that the kubelet would give them.
+    - name: searches
+      expression: 'variables.clusterSearches + object.spec.?dnsConfig.?searches.orValue([]).filter(s, !(s in variables.clusterSearches))'
+    # The API server would refuse a pod with a longer list of searches.
+    - name: getsDNSConfig
+      expression: >-
+        object.spec.dnsPolicy == "ClusterFirst" && size(variables.ownNameservers) == 0 &&
+        size(variables.searches) <= 32 && size(variables.searches.join(" ")) <= 2048
+  # The values are plain maps, since Object{} in a list can make the request panic.
   mutations:
-    # The values are plain maps, since Object{} in a list can make the request panic.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
+          !variables.getsDNSConfig ? [] :
+          (has(object.spec.dnsConfig) ? [] : [JSONPatch{op: "add", path: "/spec/dnsConfig", value: {}}]) +
+          (object.spec.?dnsConfig.?options.hasValue() ? [] : [JSONPatch{op: "add", path: "/spec/dnsConfig/options", value: []}]) +
+          (object.spec.?dnsConfig.?options.orValue([]).exists(o, o.?name.orValue("") == "ndots") ? [] :
+            [JSONPatch{op: "add", path: "/spec/dnsConfig/options/-", value: {"name": "ndots", "value": "5"}}]) +
           [
             JSONPatch{op: "replace", path: "/spec/dnsPolicy", value: "None"},
-            JSONPatch{op: "add", path: "/spec/dnsConfig", value: {
-              "nameservers": dyn([string(params.spec.clusterIP)]),
-              "searches": dyn([request.namespace + ".svc." + variables.domain, "svc." + variables.domain, variables.domain]),
-              "options": dyn([{"name": "ndots", "value": "5"}])
-            }}
+            JSONPatch{op: "add", path: "/spec/dnsConfig/nameservers", value: [variables.address]},
+            JSONPatch{op: "add", path: "/spec/dnsConfig/searches", value: variables.searches}
           ]
 ---
 apiVersion: admissionregistration.k8s.io/v1

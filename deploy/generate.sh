@@ -34,7 +34,7 @@ cp "$deploy/standalone/namespace.yaml" "$out/direct/namespace.yaml"
 		# operator makes and has no such field for. Put etcd's namespace and headless Service in place of
 		# db and etcd below. See "Name it in dnsConfig" in docs/install.md.
 		#
-		# It needs Kubernetes 1.36. On 1.34, write v1beta1 for both v1, and turn the feature on in the API server.
+		# It needs Kubernetes 1.36. On 1.34 and 1.35, write v1beta1 for both v1, and turn the feature on in the API server.
 	EOF
 	render dnsconfig-policy --set-json \
 		'admissionPolicy={"enabled": true, "services": ["etcd"], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "db"}}}'

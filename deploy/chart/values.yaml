@@ -59,12 +59,16 @@ global:
 # Gives new members a dnsConfig that names podptr.
 admissionPolicy:
   enabled: false
-  # v1 needs Kubernetes 1.36. On 1.34, use v1beta1, and turn the feature on in the API server.
-  apiVersion: v1
+  # v1 needs Kubernetes 1.36. 1.34 and 1.35 have v1beta1, once the feature is turned on in the API server.
+  # Empty takes the newest that the cluster serves, and v1 in "helm template".
+  apiVersion: ""
   # Empty picks the namespaces with the label podptr.github.io/dnsconfig=enabled.
   namespaceSelector: {}
   # The headless Services whose pods get it. Empty means every pod that has a subdomain.
   services: []
+  # Such as [etcd, --version]. An etcd pod without an init container gets one that runs this in etcd's image,
+  # so that its address is reported before etcd starts. A command that fails stops the pod.
+  initCommand: []
 
 # For the Prometheus Operator, which may select these objects by their labels.
 prometheus:

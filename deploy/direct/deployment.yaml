@@ -34,7 +34,7 @@ spec:
     spec:
       serviceAccountName: podptr
       priorityClassName: "podptr-nonpreempting"
-      dnsPolicy: ClusterFirst # podptr's upstream; see the Corefile
+      dnsPolicy: ClusterFirst # decides what /etc/resolv.conf means in the Corefile
       nodeSelector:
         kubernetes.io/os: linux
       topologySpreadConstraints:

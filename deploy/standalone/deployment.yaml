@@ -34,7 +34,7 @@ spec:
     spec:
       serviceAccountName: podptr
       priorityClassName: "podptr-nonpreempting"
-      dnsPolicy: Default # the node's resolvers; see the Corefile
+      dnsPolicy: Default # decides what /etc/resolv.conf means in the Corefile
       nodeSelector:
         kubernetes.io/os: linux
       topologySpreadConstraints:

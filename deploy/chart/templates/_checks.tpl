@@ -12,7 +12,9 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- $clusterDNS := .Values.clusterDNS | default "" -}}
 {{- if regexMatch $address $clusterDNS -}}
 {{- include "podptr.checkClusterDNSHasPods" $clusterDNS -}}
-{{- else if not (has $clusterDNS (list "" "none")) -}}
+{{- else if not $clusterDNS -}}
+{{- include "podptr.checkNoZoneIsForwarded" . -}}
+{{- else if ne $clusterDNS "none" -}}
 {{- fail (printf "clusterDNS is %q. Leave it empty, unless cluster DNS is to forward a zone to podptr. In that case, set it to the address of cluster DNS, as in --set clusterDNS=10.96.0.10. That is the CLUSTER-IP of the Service with port 53 in \"kubectl get services -n kube-system\"." $clusterDNS) -}}
 {{- end -}}
 {{- with .Values.service.clusterIP -}}
@@ -31,27 +33,6 @@ admits a brace, a quotation mark, a "#" or a line break, so a value cannot becom
 {{- end -}}
 
 {{- include "podptr.checkOptions" .Values.options -}}
-{{- end -}}
-
-{{/*
-Cluster DNS is podptr's only upstream, so without its pods podptr's clients would have no DNS.
-GKE's Cloud DNS leaves such a Service behind. "helm template" has no cluster to ask, and skips this.
-*/}}
-{{- define "podptr.checkClusterDNSHasPods" -}}
-{{- $address := . -}}
-{{- range $service := (lookup "v1" "Service" "kube-system" "").items -}}
-{{- if and (eq (toString $service.spec.clusterIP) $address) $service.spec.selector -}}
-{{- $hasPods := false -}}
-{{- range (lookup "discovery.k8s.io/v1" "EndpointSlice" "kube-system" "").items -}}
-{{- if and .endpoints (eq (dig "labels" "kubernetes.io/service-name" "" .metadata) $service.metadata.name) -}}
-{{- $hasPods = true -}}
-{{- end -}}
-{{- end -}}
-{{- if not $hasPods -}}
-{{- fail (printf "clusterDNS is %s, but Service kube-system/%s has no pods, so podptr would have no upstream. If the cluster is meant to have no DNS pods, as under GKE's Cloud DNS, upgrade with --set clusterDNS= (empty). podptr is then direct-only, and asks the server that any pod asks." $address $service.metadata.name) -}}
-{{- end -}}
-{{- end -}}
-{{- end -}}
 {{- end -}}
 
 {{/* A test holds this grammar against the plugin's. kubeconfig is left out, since the pods have no such file. */}}

@@ -20,6 +20,11 @@ podptr-{{ $release }}
 podptr{{ if not (include "podptr.static" .) }}.{{ .Release.Namespace }}.{{ .Release.Name }}{{ end }}
 {{- end -}}
 
+{{/* What /etc/resolv.conf means in the Corefile: the node's resolvers, or for a direct-only podptr the server that any pod asks. */}}
+{{- define "podptr.dnsPolicy" -}}
+{{ if .Values.clusterDNS }}Default{{ else }}ClusterFirst{{ end }}
+{{- end -}}
+
 {{/*
 Each kind has its own ConfigMap, since running pods reload theirs. A pod with dnsPolicy Default that loaded
 the direct-only Corefile would ask the node's resolvers, which answer NXDOMAIN for every cluster name.

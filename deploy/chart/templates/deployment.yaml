@@ -23,11 +23,7 @@ spec:
     spec:
       serviceAccountName: {{ include "podptr.name" . }}
       priorityClassName: {{ .Values.global.priorityClassName | default (print (include "podptr.clusterName" .) "-nonpreempting") | quote }}
-      {{- if .Values.clusterDNS }}
-      dnsPolicy: Default # the node's resolvers; see the Corefile
-      {{- else }}
-      dnsPolicy: ClusterFirst # podptr's upstream; see the Corefile
-      {{- end }}
+      dnsPolicy: {{ include "podptr.dnsPolicy" . }} # decides what /etc/resolv.conf means in the Corefile
       {{- with include "podptr.pullSecrets" . }}
       imagePullSecrets:
         {{- . | nindent 8 }}

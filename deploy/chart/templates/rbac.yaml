@@ -12,7 +12,7 @@ rules:
   - apiGroups: [""]
     resources: [pods, services]
     verbs: [list, watch]
-  {{- if .Values.clusterDNS }}
+  {{- if or .Values.clusterDNS (include "podptr.otherKindsConfig" .) }}
   # For the kubernetes plugin, which needs Services too.
   - apiGroups: [""]
     resources: [namespaces]

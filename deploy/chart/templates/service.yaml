@@ -1,3 +1,5 @@
+{{- /* While the stand-in has the address, an upgrade must neither fail on it nor take another. */ -}}
+{{- if not (include "podptr.standIn" .) -}}
 # Cluster DNS and dnsConfig refer to this Service by its cluster IP. To keep that
 # when the Service is made again, set spec.clusterIP.
 apiVersion: v1
@@ -14,3 +16,4 @@ spec:
     - {name: dns, port: 53, protocol: UDP}
     - {name: dns-tcp, port: 53, protocol: TCP}
     - {name: metrics, port: 9153}
+{{- end }}
