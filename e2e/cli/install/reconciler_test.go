@@ -13,7 +13,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/user"
 )
 
-// reconcileStock puts stock back to 0 replicas a second after anybody scales it up, until the test ends.
+// reconcileStock puts stock back to 0 replicas whenever anybody scales it up, until the test ends.
 func reconcileStock(t *testing.T) {
 	var reconciler sync.WaitGroup
 	t.Cleanup(reconciler.Wait)
@@ -23,7 +23,6 @@ func reconcileStock(t *testing.T) {
 			if d, err := deployments.Get(ctx, "coredns", metav1.GetOptions{}); err != nil || *d.Spec.Replicas == 0 {
 				continue
 			}
-			time.Sleep(time.Second)
 			_, err := deployments.Patch(context.Background(), "coredns", types.MergePatchType, []byte(`{"spec": {"replicas": 0}}`), metav1.PatchOptions{FieldManager: "reconciler"})
 			if err != nil {
 				t.Error(err)

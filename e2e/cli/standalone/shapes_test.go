@@ -60,11 +60,12 @@ func (s shape) run(t *testing.T) {
 		user.Run(t, "kubectl delete --ignore-not-found -f "+file+`
 			kubectl delete clusterroles,clusterrolebindings,priorityclasses -l app.kubernetes.io/name=podptr
 			kubectl -n podptr delete deployments,replicasets --all
-			kubectl delete pods -A -l k8s-app=kube-dns --now
-			kubectl -n podptr delete pods --all --now
-			kubectl delete namespace podptr --ignore-not-found --timeout=2m`)
+			kubectl delete namespace podptr --ignore-not-found --wait=false`)
+		ctx := context.WithoutCancel(t.Context())
+		rig.Check(t, cluster.DeletePods(ctx, "podptr", ""), cluster.DeletePods(ctx, s.Namespace, "k8s-app=kube-dns"))
 	})
 	rig.Check(t, cluster.AwaitRollout(t.Context(), s.Namespace, s.Kind+"/"+s.Name), lab.AwaitSteadyDNS(t.Context()))
+	user.Kubectl(t, "delete", "namespace", "podptr", "--ignore-not-found", "--timeout=2m") // the last test has only begun that
 }
 
 // versions changes with any write to the platform's objects, other than to a status.
