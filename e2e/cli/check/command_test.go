@@ -30,6 +30,7 @@ func check(t *testing.T, namespace, want string, args ...string) report {
 	if len(args) == 0 || strings.HasPrefix(args[0], "-") {
 		args = append([]string{lab.EtcdService}, args...)
 	}
+	awaitStarted(t, namespace)
 	r := run(t, "", append(args, "-n", namespace)...)
 	if got := r.Codes(); got != want {
 		t.Fatalf("got the findings %q, want %q", got, want)

@@ -9,11 +9,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
-const (
-	noPodptr = "warning:podptr-missing"
-	// secondContainer is the warning about a pod that has one after etcd's, and no init container.
-	secondContainer = "warning:late-address"
-)
+const noPodptr = "warning:podptr-missing"
 
 // Each case pastes the printed fix into the Corefile. CoreDNS must start on that, and the members,
 // which keep running, must find each other.

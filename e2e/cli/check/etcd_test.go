@@ -82,14 +82,14 @@ func TestFaultsOfEtcd(t *testing.T) {
 		"sidecar": {func(p *pair) {
 			p.setFlags("--listen-peer-urls=https://127.0.0.1:12380")
 			addProxy(p)
-		}, refusal, "error:source-rewritten " + secondContainer, func(p *pair, r report) {
+		}, refusal, "error:source-rewritten", func(p *pair, r report) {
 			r.Says("has the sidecar istio-proxy")
 			p.setFlags(r.words(p.t, remedy.SkipAddressCheck)...)
 		}},
 		"config-file-sidecar": {func(p *pair) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380\npeer-skip-client-san-verification: true", "")
 			addProxy(p)
-		}, refusal, "error:source-rewritten " + secondContainer, func(p *pair, r report) {
+		}, refusal, "error:source-rewritten", func(p *pair, r report) {
 			useConfigFile(p, "listen-peer-urls: https://127.0.0.1:12380", strings.Split(r.take(p.t, remedy.SkipAddressCheck), "\n")[1])
 		}},
 		"skip-in-a-comment": {func(p *pair) {
@@ -111,7 +111,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 				Name: "deny", Image: p.etcd().Image, Command: strings.Fields("busybox ip route add unreachable " + p.dns.addr),
 				SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}},
 			}}
-		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { p.pod.Spec.InitContainers = nil }},
+		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { reportEarly(&p.pod.Spec) }},
 		"no-such-nameserver": {func(p *pair) { p.pod.Spec.DNSConfig.Nameservers = []string{"10.96.0.99"} }, "lookup etcd-", "error:dns-unreachable " + noPodptr,
 			func(p *pair, r report) {
 				r.Says("names 10.96.0.99, which is no Service's address")
@@ -129,11 +129,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p.start()
 			tt.mend(p, p.mustFail(tt.symptom, tt.want))
 			p.start()
-			if len(p.pod.Spec.Containers) > 1 {
-				p.mustWork(secondContainer)
-			} else {
-				p.mustWork("")
-			}
+			p.mustWork("")
 		})
 	}
 }

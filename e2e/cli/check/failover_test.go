@@ -30,6 +30,7 @@ func TestClientFailover(t *testing.T) {
 	issue("etcd-0.etcd.failover.svc.cluster.local")
 	dns := startDNS(t, namespace, only(withOptions()))
 	set, err := cluster.CreateEtcdSet(t.Context(), lab.EtcdOptions{Namespace: namespace, Nameserver: dns.addr, EditPod: func(pod *corev1.PodSpec) {
+		reportEarly(pod)
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: "server", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: secret}}})
 		etcd := &pod.Containers[0]
 		etcd.VolumeMounts = append(etcd.VolumeMounts, corev1.VolumeMount{Name: "server", MountPath: "/server"})

@@ -116,6 +116,10 @@ func configMapVolume(name, configMap string) corev1.Volume {
 	}}
 }
 
+// reportEarly has the kubelet report a pod's address before etcd starts. Otherwise a busy kubelet could be later
+// than podptr waits, and check would rightly warn of that.
+var reportEarly = rig.WithInitContainer("true")
+
 // A pair is an etcd of two bare pods, which has a leader only if they connect. Its fields are
 // sound to begin with, and take effect at each start.
 type pair struct {
@@ -143,6 +147,7 @@ func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Labels: layout.Labels},
 		Spec:       layout.PodSpec("$(POD)", p.members, "--data-dir=/tmp/data", "--listen-metrics-urls=http://0.0.0.0:2381"),
 	}
+	reportEarly(&p.pod.Spec)
 	p.etcd().Env = []corev1.EnvVar{fieldVariable("POD", "metadata.name")}
 	p.pod.Spec.Subdomain, p.pod.Spec.DNSPolicy = lab.EtcdService, corev1.DNSNone
 	p.pod.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{dns.addr}, Searches: []string{namespace + ".svc.cluster.local", "cluster.local"},
@@ -271,13 +276,14 @@ func (p *pair) memberHasLeader(ctx context.Context, name string) error {
 	return nil
 }
 
-// awaitAddresses waits until the kubelet has reported each pod's. Before that, check rightly cannot tell.
-func (p *pair) awaitAddresses() {
-	pods, err := cluster.Client.CoreV1().Pods(p.namespace).List(p.t.Context(), metav1.ListOptions{})
-	rig.Check(p.t, err)
+// awaitStarted waits until the kubelet has reported the start of each pod's etcd. Before that, check rightly cannot tell.
+func awaitStarted(t *testing.T, namespace string) {
+	t.Helper()
+	pods, err := cluster.Client.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{})
+	rig.Check(t, err)
 	for _, pod := range pods.Items {
-		_, err := cluster.AwaitPod(p.t.Context(), p.namespace, pod.Name, lab.HasAddress)
-		rig.Check(p.t, err)
+		_, err := cluster.AwaitPod(t.Context(), namespace, pod.Name, func(pod *corev1.Pod) bool { return pod.Status.Phase != corev1.PodPending })
+		rig.Check(t, err)
 	}
 }
 
@@ -295,7 +301,6 @@ func (p *pair) awaitLog(text string) error {
 func (p *pair) mustFail(symptom, want string, args ...string) report {
 	p.t.Helper()
 	rig.Check(p.t, p.awaitLog(symptom))
-	p.awaitAddresses()
 	r := check(p.t, p.namespace, want, args...)
 	ctx, cancel := context.WithTimeout(p.t.Context(), 10*time.Second) // a member that is starting may never answer
 	defer cancel()

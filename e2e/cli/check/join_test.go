@@ -48,13 +48,13 @@ func TestJoinerThatOnlyTheServicesNameMatches(t *testing.T) {
 		return etcd, api.Withhold(t, func(r rig.Report) bool { return isJoiner(r) && r.InSlice })
 	}
 	etcd, slice := start()
-	etcd.MustBeRefused()
+	etcd.MustBeRefused(reportEarly)
 	slice.Release()
 	sans := check(t, namespace, "error:short-wildcard").words(t, remedy.Reissue)
 
 	etcd.Remove()
 	etcd, _ = start(sans...)
-	etcd.MustJoin()
+	etcd.MustJoin(reportEarly)
 }
 
 // The hook lasts until the member has joined, and so keeps the kubelet from reporting its address in time.
@@ -142,5 +142,5 @@ func TestAddressOfAHostNetworkPod(t *testing.T) {
 	check(t, namespace, "error:source-rewritten").mustBlameNode(t, node, address)
 
 	stopRewriting()
-	mustJoin(t, etcd)
+	mustJoin(t, etcd, reportEarly)
 }

@@ -18,7 +18,7 @@ var (
 
 func TestMain(m *testing.M) {
 	lab.Isolate(lab.Needs{Commands: []string{"kubectl-podptr"}, Etcd: []lab.EtcdVersion{lab.Etcd32, lab.Etcd34}})
-	lab.Must(0, flag.Set("test.parallel", "7")) // the tests mostly wait, but each broken etcd redials without pause
+	lab.Must(0, flag.Set("test.parallel", "6")) // the tests mostly wait, but each broken etcd redials without pause
 	ctx := context.Background()
 	cluster = lab.Must(lab.Start(ctx, lab.Options{Node: true, KubeProxy: true}))
 	dnsImage = lab.Must(cluster.CoreDNSImage(ctx))

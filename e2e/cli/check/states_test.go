@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,7 +27,7 @@ func (p *pair) addClientService() {
 	apply(p.t, "Service", client)
 }
 
-// Each of these is a healthy etcd that looks unusual. It gets no error, whatever is named.
+// Each of these is a healthy etcd that looks unusual. It gets no finding, whatever is named.
 func TestEtcdThatWorks(t *testing.T) {
 	t.Parallel()
 	dns := startDNS(t, "works", only(withOptions()))
@@ -34,10 +35,9 @@ func TestEtcdThatWorks(t *testing.T) {
 		change func(*pair)
 		target string
 		says   string
-		warns  string
 	}{
 		// 3.4 logs a client's failure in the same words as a peer's.
-		"client-noise": {target: "etcd", says: "etcd works", warns: secondContainer, change: func(p *pair) {
+		"client-noise": {target: "etcd", says: "etcd works", change: func(p *pair) {
 			var err error
 			p.etcd().Image, err = cluster.EtcdImage(p.t.Context(), lab.Etcd34)
 			rig.Check(p.t, err)
@@ -74,7 +74,7 @@ func TestEtcdThatWorks(t *testing.T) {
 			p := newPair(t, name, dns)
 			tt.change(p)
 			p.start()
-			p.mustWork(tt.warns, tt.target).Says(tt.says)
+			p.mustWork("", tt.target).Says(tt.says)
 			run(t, "", "-n", name).Want(0)
 		})
 	}
@@ -162,7 +162,6 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 		p.useScript("echo waiting for DNS; until nslookup etcd-0" + elsewhere + " >/dev/null; do sleep 3; done")
 		p.start()
 		rig.Check(t, p.awaitLog("waiting for DNS"))
-		p.awaitAddresses()
 		check(t, p.namespace, "error:no-address")
 	})
 }
@@ -171,10 +170,10 @@ func TestEtcdThatDoesNotRun(t *testing.T) {
 func (p *pair) mustBlame(words, want string) {
 	p.t.Helper()
 	rig.Check(p.t, p.awaitLog(words))
-	p.awaitAddresses()
 	_, err := cluster.AwaitPod(p.t.Context(), p.namespace, "etcd-1", func(pod *corev1.Pod) bool {
-		waiting := pod.Status.ContainerStatuses[0].State.Waiting
-		return waiting != nil && waiting.Reason == "CrashLoopBackOff"
+		return slices.ContainsFunc(pod.Status.ContainerStatuses, func(status corev1.ContainerStatus) bool {
+			return status.State.Waiting != nil && status.State.Waiting.Reason == "CrashLoopBackOff"
+		})
 	})
 	rig.Check(p.t, err)
 	r := check(p.t, p.namespace, want)
