@@ -152,7 +152,14 @@ func newPair(t *testing.T, namespace string, dns *nameserver) *pair {
 	p.pod.Spec.Subdomain, p.pod.Spec.DNSPolicy = lab.EtcdService, corev1.DNSNone
 	p.pod.Spec.DNSConfig = &corev1.PodDNSConfig{Nameservers: []string{dns.addr}, Searches: []string{namespace + ".svc.cluster.local", "cluster.local"},
 		Options: []corev1.PodDNSConfigOption{{Name: "ndots", Value: new("5")}}}
-	t.Cleanup(func() { rig.Check(t, cluster.DeletePods(context.Background(), namespace, "")) })
+	t.Cleanup(func() {
+		if t.Failed() {
+			log, err := p.log(context.Background())
+			refusals := lab.Refusals(log)
+			t.Logf("etcd's first refusals (error: %v):\n%s", err, strings.Join(refusals[:min(len(refusals), 5)], "\n"))
+		}
+		rig.Check(t, cluster.DeletePods(context.Background(), namespace, ""))
+	})
 	return p
 }
 

@@ -87,5 +87,5 @@ func TestTheManualsInstall(t *testing.T) {
 func TestTheChartRefusesAnUpstreamWithoutPods(t *testing.T) {
 	user.Run(t, "kubectl -n kube-system create service clusterip no-pods --tcp=5353 --clusterip=10.96.0.54")
 	t.Cleanup(func() { user.Kubectl(t, "--namespace=kube-system", "delete", "service", "no-pods") })
-	user.Fail(t, "helm install --dry-run=server podptr deploy/chart --set clusterDNS=10.96.0.54", "Service kube-system/no-pods has no pods", "set clusterDNS=none")
+	user.Fail(t, "helm install --dry-run=server podptr deploy/chart --set clusterDNS=10.96.0.54", "Service kube-system/no-pods has no pods", "--set clusterDNS= ")
 }

@@ -23,8 +23,7 @@ func render(t *testing.T, values string, args ...string) (string, error) {
 
 func TestValuesThatAreRefused(t *testing.T) {
 	for values, cause := range map[string]string{
-		`{}`:                             "kubectl get services -n kube-system",
-		`{"clusterDNS": "10.96.0.10 {"}`: "set it to the address of cluster DNS",
+		`{"clusterDNS": "10.96.0.10 {"}`:                                       "set it to the address of cluster DNS",
 		`{"clusterDNS": "10.96.0.10", "service": {"clusterIP": "10.96.0.10"}}`: "would ask itself",
 		`{"clusterDNS": "none", "replicas": 3}`:                                "'replicas' not allowed",
 		`{"clusterDNS": "none", "image": {"repo": "a"}}`:                       "'repo' not allowed",

@@ -29,7 +29,7 @@ type Command struct {
 // An Outcome is how a command ended.
 type Outcome struct {
 	Stdout string
-	// Output has standard error too.
+	// Output has standard error too. The two streams may be out of order with each other.
 	Output string
 	// Code is the exit code, or -1 after a signal.
 	Code int
@@ -131,10 +131,10 @@ func Podptr(tb testing.TB, args ...string) Outcome {
 	return Command{Args: PodptrArgs(args...)}.Run(tb)
 }
 
-// Shell gives lines to the shell, which stops at the first that fails.
+// Shell gives lines to the shell, which stops at the first that fails. Both streams go to standard output, in order.
 func Shell(tb testing.TB, lines string) Outcome {
 	tb.Helper()
-	return Command{Args: []string{"sh", "-ec", lines}}.Run(tb)
+	return Command{Args: []string{"sh", "-ec", "exec 2>&1; " + lines}}.Run(tb)
 }
 
 // Run is [Shell] for lines that must succeed, and print each of says. It returns all that they print.
