@@ -96,7 +96,7 @@ func mark(deployment, key, value string) func(*world, string) {
 	}
 }
 
-// managers stand behind the cluster's own CoreDNS. Those whose name begins with "own" stand behind podptr's.
+// managers stand behind the original CoreDNS. Those whose name begins with "own" stand behind podptr's.
 var managers = map[string]func(w *world, own string){
 	"nobody":   func(*world, string) {},
 	"platform": mark("coredns", "addonmanager.kubernetes.io/mode", "Reconcile"),

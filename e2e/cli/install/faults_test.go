@@ -46,7 +46,7 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 			Args:  user.PodptrArgs(append([]string{"uninstall"}, args...)...),
 			After: "Scaling Deployment coredns",
 			Do:    func(p *os.Process, _ string) { rig.Check(t, cluster.AwaitKubeDNS(t.Context()), p.Signal(os.Interrupt)) },
-		}.Run(t).WantFailure("Stopped short of scaling Deployment coredns back to 0")
+		}.Run(t).WantFailure("Rollback stopped before scaling Deployment coredns back to 0")
 		if got := user.Kubectl(t, inSystem, "get", "deployment/coredns", "--output=jsonpath={.spec.replicas}"); got != "2" {
 			t.Errorf("stock has %s replicas", got)
 		}

@@ -25,7 +25,7 @@ func TestInstall(t *testing.T) {
 
 	step(t, "nothing changes before install", func(t *testing.T) {
 		user.Podptr(t, "install", "--image", image, "--kubeconfig", lab.LimitedKubeconfig).WantFailure("you lack permission")
-		user.Podptr(t, "status").WantFailure("nothing was installed")
+		user.Podptr(t, "status").WantFailure("error: not-installed")
 		succeeds(t, "uninstall")
 		rig.Check(t, cluster.Apply(t.Context(), user.Podptr(t, "install", "--image", image, "--dry-run").Want(0).Stdout, "--dry-run=server", "--validate=strict"))
 		wantSnapshot(t, original)

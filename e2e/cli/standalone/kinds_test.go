@@ -34,7 +34,7 @@ func TestUpgradeAndSwitchBetweenTheKinds(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			var refreshing sync.WaitGroup
 			refreshing.Go(func() {
-				for ; ctx.Err() == nil; time.Sleep(time.Second) {
+				for ; ctx.Err() == nil; time.Sleep(2 * time.Second) {
 					user.RefreshVolumes(t)
 				}
 			})
@@ -57,8 +57,10 @@ func TestUpgradeAndSwitchBetweenTheKinds(t *testing.T) {
 		}
 	})
 	step(t, "a user who may not read cluster DNS", func(t *testing.T) {
-		uninstall := grantWhatItLists(t, "blind", "kubectl podptr uninstall -n podptr")
-		user.Fail(t, uninstall, "cannot tell whether cluster DNS forwards a zone to podptr", "forbidden")
+		user.Run(t, `kubectl -n podptr create rolebinding blind --clusterrole=cluster-admin --user=blind
+			kubectl create clusterrole blind --verb=get,list,delete --resource=clusterroles,clusterrolebindings,pods,`+strings.Join(clusterdns.WorkloadResources, ",")+`
+			kubectl create clusterrolebinding blind --clusterrole=blind --user=blind`)
+		user.Fail(t, "kubectl podptr uninstall --as=blind", "cannot tell whether cluster DNS forwards a zone to podptr", "forbidden")
 	})
 	step(t, "to direct-only", func(t *testing.T) {
 		user.Follow(t, user.Fail(t, install+" --route direct", "in a loop"), remedy.TakeZonesBack)

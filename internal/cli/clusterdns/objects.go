@@ -28,7 +28,7 @@ type Objects struct {
 	Service     *corev1.Service     // nil for a standalone that has none yet
 	Deployments []appsv1.Deployment // all of the namespace
 
-	Original    *appsv1.Deployment // the cluster's own
+	Original    *appsv1.Deployment // the CoreDNS that the cluster had before install
 	OriginalErr error              // why Original is nil, unless this is a standalone
 
 	// Name is that of the installation's Deployment and ConfigMap.
@@ -128,7 +128,7 @@ func (s *Objects) recordedOriginal() (*appsv1.Deployment, error) {
 	name := s.Service.Namespace + "/" + s.record.Original
 	switch d := s.named(s.record.Original); {
 	case d == nil:
-		return nil, fmt.Errorf("the cluster's own DNS Deployment %s no longer exists", name)
+		return nil, fmt.Errorf("the original DNS Deployment %s no longer exists", name)
 	case !Selects(s.Service, d):
 		return nil, fmt.Errorf("podptr was installed in place of Deployment %s, whose pods Service %s does not select", name, s.Service.Name)
 	default:

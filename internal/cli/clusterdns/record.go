@@ -17,7 +17,7 @@ import (
 const (
 	Format = 1
 
-	// Name is that of both the Deployment and the ConfigMap that replace the cluster's own.
+	// Name is that of both the Deployment and the ConfigMap that replace the original CoreDNS.
 	Name = "coredns-podptr"
 
 	KeyPrefix = "podptr.github.io/"
@@ -48,7 +48,7 @@ func MadeByInstall(object metav1.Object) bool {
 	return role == RoleClusterDNS || role == RoleStandalone
 }
 
-// A Record is what it takes to undo an installation. Both of its objects carry
+// A Record is what it takes to remove an installation. Both of its objects carry
 // it, so that it outlives either.
 type Record struct {
 	Original         string
@@ -83,7 +83,7 @@ func readRecord(kind string, meta *metav1.ObjectMeta) (Record, error) {
 	}
 	original := meta.Annotations[AnnotationOriginal]
 	if original == "" || original == Name {
-		return Record{}, invalid(AnnotationOriginal, "the name of the cluster's own DNS Deployment")
+		return Record{}, invalid(AnnotationOriginal, "the name of the original DNS Deployment")
 	}
 	replicas, err := strconv.ParseInt(meta.Annotations[AnnotationOriginalReplicas], 10, 32)
 	if err != nil || replicas < 1 {

@@ -1,7 +1,9 @@
 package cmdutil
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -28,4 +30,12 @@ func (e ExitError) ExitCode() int { return e.Code }
 // UsageError is the error for a mistake in cmd's command line.
 func UsageError(cmd *cobra.Command, err error) error {
 	return ExitError{ExitUnknown, Escape(fmt.Sprintf("%v; see %q", err, cmd.CommandPath()+" --help"))}
+}
+
+// Errors returns one error that the root command prints as several, each after "error: ". It is nil if there are no texts.
+func Errors(texts ...string) error {
+	if len(texts) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(texts, "\nerror: "))
 }

@@ -18,7 +18,7 @@ func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *c
 		Use:   "configure [--set LINE]... [--unset LINE]...",
 		Short: "Set and remove podptr's options, and try them before they go live",
 		Long: `Change podptr's options in the Corefile that install made. The result is tried in a pod
-that gets no queries, and then rolled out. A failure, a time-out or Ctrl-C undoes it.
+that gets no queries, and then rolled out. A failure, a time-out or Ctrl-C rolls it back.
 
 --set takes one line of the stanza. An option that has a list gains the items, and any
 other is replaced. --unset takes an option's name, or a whole line to remove just those
@@ -35,7 +35,7 @@ items. Every --unset comes before every --set.
 	set := cmd.Flags().StringArray("set", nil, "An option to set, such as 'assume db/etcd'")
 	unset := cmd.Flags().StringArray("unset", nil, "An option to remove, such as wait, or items of one, such as 'assume db/etcd'")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the diff and change nothing")
-	flags := dnscmd.AddFlags(cmd, "How long to wait before undoing the change").WithForce(cmd)
+	flags := dnscmd.AddFlags(cmd, "How long to wait before rolling back the change").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		edits, err := corefile.ParseEdits(*set, *unset)
 		if err != nil {

@@ -18,7 +18,7 @@ import (
 func (f *File) WithPodptr(pods []netip.Addr, previous *File) (result *File, notes []string, err error) {
 	for _, b := range f.blocks {
 		if s := b.podptr(); s != nil {
-			return nil, nil, fmt.Errorf("line %d: it already has podptr, with which the cluster's own CoreDNS cannot start; remove that", s.line())
+			return nil, nil, fmt.Errorf("line %d: it already has podptr, with which the original CoreDNS cannot start; remove that", s.line())
 		}
 	}
 	names := slices.Clone(reverseRoots)

@@ -155,7 +155,8 @@ func refuseLosingEdits(reason Reason, s *clusterdns.Server, p *Plan) []Refusal {
 	if !p.Edited {
 		return nil
 	}
-	return []Refusal{refuse(reason, s, "ConfigMap %s has edits besides podptr's options, which would be lost:\n%s", clusterdns.Name, strings.TrimSuffix(p.Drift(), "\n")).forceable()}
+	evidence := strings.ReplaceAll("\n"+strings.TrimSuffix(p.Drift(), "\n"), "\n", "\n  ")
+	return []Refusal{refuse(reason, s, "ConfigMap %s has edits besides podptr's options, which would be lost:%s", clusterdns.Name, evidence).forceable()}
 }
 
 // notFromInstall says where a podptr that install has not made comes from.

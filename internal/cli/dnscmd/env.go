@@ -3,7 +3,6 @@ package dnscmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -61,13 +60,10 @@ func (c *Env) Guard(snapshot *clusterdns.Snapshot, refusals []deploy.Refusal) er
 			texts = append(texts, p.String())
 		}
 	}
-	switch {
-	case len(texts) == 0:
-		return nil
-	case deploy.Forceable(refusals):
-		texts = append(texts, "--force goes ahead all the same")
+	if len(texts) > 0 && deploy.Forceable(refusals) {
+		texts[len(texts)-1] += "\n  With --force, the command goes ahead anyway."
 	}
-	return errors.New(strings.Join(texts, "\n"))
+	return cmdutil.Errors(texts...)
 }
 
 // Foretell is the Guard of a dry run: it warns of each refusal at which the command itself would stop.

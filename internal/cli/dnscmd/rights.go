@@ -14,7 +14,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube/access"
 )
 
-// This file has the rights that each command needs to take all its steps, and to undo them.
+// This file has the rights that each command needs to take all its steps, and to roll them back.
 // Users have roles with just these, so a new one needs an upgrade step. docs/commands.md lists them.
 
 const clusterRoles = "clusterroles.rbac.authorization.k8s.io"
@@ -97,23 +97,28 @@ func (c *Env) MayInstallStandalone(ctx context.Context, snapshot *clusterdns.Sna
 	return access.CheckUser(ctx, c.Client, clusterdns.StandaloneName, rights)
 }
 
-// MayConfigure is like MayInstall, for the options of s, which is nil if it was not found.
+// MayConfigure is like MayInstall, for the options of s, which is nil if it could not be read.
 func (c *Env) MayConfigure(ctx context.Context, s *clusterdns.Server) error {
 	switch {
-	case !s.IsStandalone():
+	case !c.meansStandalone(s):
 		return c.check(ctx, s, toDeploy)
-	case s.Owner.FromInstall:
-		return c.check(ctx, s, toDeploy, toLockStandalone)
+	case s != nil && !s.Owner.FromInstall: // it is left to whatever has made it
+		return nil
 	}
-	return nil // it is left to whatever has made it
+	return c.check(ctx, s, toDeploy, toLockStandalone)
+}
+
+// meansStandalone goes by -n if s is nil.
+func (c *Env) meansStandalone(s *clusterdns.Server) bool {
+	return s.IsStandalone() || s == nil && c.Selection.Namespace == clusterdns.StandaloneName
 }
 
 // MayUninstall is like MayConfigure.
 func (c *Env) MayUninstall(ctx context.Context, s *clusterdns.Server) error {
 	switch {
-	case !s.IsStandalone():
+	case !c.meansStandalone(s):
 		return c.check(ctx, s, toRemove)
-	case !s.Owner.FromInstall:
+	case s != nil && !s.Owner.FromInstall:
 		return nil
 	}
 	var toFindUsers []access.Permission

@@ -8,7 +8,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
-// installationProblems says how the objects that install made stand to the cluster's own.
+// installationProblems says how the objects that install made compare with the original CoreDNS.
 func installationProblems(a remedy.Advisor, s *clusterdns.Server) (problems []remedy.Problem) {
 	add := func(code string, fix []remedy.Step, format string, args ...any) {
 		problems = append(problems, remedy.NewProblem(code, fix, format, args...))
@@ -28,7 +28,7 @@ func installationProblems(a remedy.Advisor, s *clusterdns.Server) (problems []re
 	if o.Deployment != nil {
 		for _, condition := range o.Deployment.Status.Conditions {
 			if condition.Type == appsv1.DeploymentReplicaFailure {
-				add("pod-not-ready", []remedy.Step{remedy.Say("Lift that quota or policy for it.")}, "Deployment %s cannot create pods: %s", o.Name, condition.Message)
+				add("pod-not-ready", []remedy.Step{remedy.Say("Exempt the Deployment from that quota or policy.")}, "Deployment %s cannot create pods: %s", o.Name, condition.Message)
 			}
 		}
 	}
@@ -37,7 +37,7 @@ func installationProblems(a remedy.Advisor, s *clusterdns.Server) (problems []re
 	}
 	switch p, err := deploy.NewPlan(a.Snapshot); {
 	case err != nil:
-		add("cannot-compare", []remedy.Step{remedy.Say("Mend that first, since install would stop at it too.")}, "the Corefile cannot be compared with the cluster's own: %v", err)
+		add("cannot-compare", []remedy.Step{remedy.Say("Correct that error first, since install would stop at it too.")}, "the Corefile cannot be compared with the original one: %v", err)
 	case o.ConfigMap != nil && p.Drift() != "" && a.PodSample.Unknown(): // install would go by other pods' zones too
 		add("drift", a.Reinstall(s, "copies it again"), "the Corefile seems to have drifted from ConfigMap %s, though you %v", p.OriginalSource.ConfigMap, a.PodSample.Why())
 	case o.ConfigMap != nil && p.Drift() != "":

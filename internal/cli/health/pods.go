@@ -31,7 +31,7 @@ func podProblem(a remedy.Advisor, s *clusterdns.Server, o *clusterdns.Observatio
 		if exit.Reason == "OOMKilled" {
 			return one("pod-crashes", cause, remedy.Say(`Raise its Deployment's memory limit, as "Sizing the memory limit" in docs/performance.md says.`))
 		}
-		return one("pod-crashes", cause, remedy.Look("Mend what its log names:", a.KubectlAt(s, "logs --previous "+pod)))
+		return one("pod-crashes", cause, remedy.Look("Correct the error that the pod's log names:", a.KubectlAt(s, "logs --previous "+pod)))
 	case o.NotReady != nil:
 		return one("pod-not-ready", o.NotReady.Error(), remedy.Look("If it is not just starting, see:", a.KubectlAt(s, "describe pod "+pod)))
 	case o.WrongAnswer != nil:

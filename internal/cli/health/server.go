@@ -43,12 +43,12 @@ func restoreDNS(a remedy.Advisor, s *clusterdns.Server) []remedy.Step {
 	case s.IsStandalone() && clusterdns.Replicas(s.Deployment) == 0 && s.Owner.FromInstall:
 		return a.Reinstall(s, "gives it pods again")
 	case s.IsStandalone() && clusterdns.Replicas(s.Deployment) == 0:
-		return []remedy.Step{remedy.Say("Give its Deployment replicas again, where that comes from.")}
+		return []remedy.Step{remedy.Say("Scale the standalone's Deployment up again, in the values or manifests that it comes from.")}
 	case o != nil && o.Original != nil && (o.Installed() || clusterdns.Replicas(o.Original) == 0):
 		// Whatever else it refuses, it does this while no pod serves.
-		return []remedy.Step{remedy.Uninstall.Step("brings the cluster's own CoreDNS back").With(a.Command(s, "uninstall"))}
+		return []remedy.Step{remedy.Uninstall.Step("brings the original CoreDNS back").With(a.Command(s, "uninstall"))}
 	}
-	return []remedy.Step{remedy.Look("Mend its pods. This shows what keeps them from running:", a.KubectlAt(s, "get events"))}
+	return []remedy.Step{remedy.Look("Get its pods running. This shows what stops them:", a.KubectlAt(s, "get events"))}
 }
 
 // corefileProblems says why the Corefile, as its ConfigMap has it now, would not start a pod, or is not in force.

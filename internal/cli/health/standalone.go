@@ -47,7 +47,7 @@ func RouteToStandalone(snapshot *clusterdns.Snapshot, t Trace) clusterdns.RouteK
 func StandaloneProblems(a remedy.Advisor, t Trace) []remedy.Problem {
 	route, standalone := RouteToStandalone(a.Snapshot, t), a.Standalone.Value()
 	if route == clusterdns.RouteUnknown {
-		fix := []remedy.Step{remedy.Say("Get the right to that read. If no query reaches podptr yet, this step remains."), a.NameInDNSConfig("")}
+		fix := []remedy.Step{remedy.Say("Ask for the right to make that read. If no query reaches podptr yet, this step remains."), a.NameInDNSConfig("")}
 		return []remedy.Problem{routeUnknown(cmp.Or(a.Pods.Why(), a.ForwardedToStandalone().WhyUnknown(), a.DNSConfigPolicies.Why()), fix...)}
 	}
 	problems := zoneProblems(a, t.Zones, route)
@@ -102,7 +102,7 @@ func zoneProblems(a remedy.Advisor, zones []clusterdns.Zone, route clusterdns.Ro
 		}
 	}
 	if route == clusterdns.RouteForwarded && len(missing) > 0 {
-		fix := []remedy.Step{remedy.Say("Add that to the zones that cluster DNS forwards to " + standalone.Address() + ".")}
+		fix := []remedy.Step{remedy.Say("Add that range to the zones that cluster DNS forwards to " + standalone.Address() + ".")}
 		if deploy.RefuseForward(a.Snapshot) == nil {
 			fix = a.Forward()
 		}

@@ -59,7 +59,7 @@ func StandaloneCorefileWarnings(snapshot *clusterdns.Snapshot, f *corefile.File)
 	upstreams := f.PassesOnTo()
 	cluster, found := snapshot.ClusterDNS.Get()
 	if found && !snapshot.HasNoDNSPods() && !f.IsDirectOnly() && !cluster.Is(upstreams...) {
-		warnings = append(warnings, remedy.Warning("the standalone does not pass queries on to cluster DNS at %s, so pods that name it lose any stub domains, hosts and rewrite of that; %s", cluster.Address(), how))
+		warnings = append(warnings, remedy.Warning("the standalone does not pass queries on to cluster DNS at %s, so pods that name it lose cluster DNS's stub domains, hosts and rewrite; %s", cluster.Address(), how))
 	} else if len(upstreams) > 1 {
 		warnings = append(warnings, remedy.Warning("the standalone falls back from %s to %s, so its clients can get NXDOMAIN for the cluster's names while cluster DNS is slow or down. Give it one upstream; %s",
 			upstreams[0], strings.Join(upstreams[1:], " and "), how))

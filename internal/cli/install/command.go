@@ -22,7 +22,7 @@ func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *c
 		Use:   "install [--standalone] [--image REF]",
 		Short: "Put podptr in place of cluster DNS or beside it, or upgrade it",
 		Long: `Copy the cluster's CoreDNS ConfigMap and Deployment as coredns-podptr, with podptr
-in the Corefile. Once the new pods answer, scale the cluster's own CoreDNS to 0.
+in the Corefile. Once the new pods answer, scale the original CoreDNS to 0.
 After a failure, a time-out or Ctrl-C it rolls back, but never removes the last pods
 that serve DNS.
 
@@ -32,7 +32,7 @@ that has queries reach podptr: a dnsConfig for the etcd pods or, with --route fo
 a change that has cluster DNS forward the pods' reverse zones. A new standalone is
 direct-only. --route forward makes it forwarding-capable, and --route direct changes it back.
 
-Run it again to change the image, to pick up changes to the cluster's own Corefile,
+Run it again to change the image, to pick up changes to the original Corefile,
 or to finish an install that was killed. podptr's options and earlier --overrides are kept.
 
 ` + dnscmd.SelectionHelp,
@@ -42,7 +42,7 @@ or to finish an install that was killed. podptr's options and earlier --override
   # On a managed cluster, such as EKS, AKS or GKE
   kubectl podptr install --standalone --image registry.example.org/podptr:` + version.Tag + `
 
-  # Pick up an edit to the cluster's own Corefile, and keep the image
+  # Pick up an edit to the original Corefile, and keep the image
   kubectl podptr install
 
   # Write the manifests for GitOps, and change nothing
@@ -56,7 +56,7 @@ or to finish an install that was killed. podptr's options and earlier --override
 	standalone := cmd.Flags().Bool("standalone", false, "Run podptr beside cluster DNS, and leave that as it is")
 	dryRun := cmd.Flags().Bool("dry-run", false, "Print the manifests and change nothing")
 	cmdutil.AddOverridesFlag(cmd, &o.Overrides)
-	flags := dnscmd.AddFlags(cmd, "How long to wait before undoing the install").WithForce(cmd)
+	flags := dnscmd.AddFlags(cmd, "How long to wait before rolling back the install").WithForce(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch err := errors.Join(cmdutil.CheckImage(cmd, "image", deploy.ExampleImage), cmdutil.CheckDomain(cmd, &o.Domain), o.Overrides.Check()); {
 		case err != nil:

@@ -44,7 +44,7 @@ func (o Options) kind() clusterdns.Mode {
 }
 
 // Run makes podptr the cluster's DNS, starting from any state that an earlier command may have
-// left. If it fails or ctx ends, it undoes its changes.
+// left. If it fails or ctx ends, it rolls back its changes.
 func Run(ctx context.Context, c *dnscmd.Env, o Options) error {
 	if o.DryRun == nil {
 		c.Logf("Checking permissions, and what manages cluster DNS")

@@ -100,7 +100,7 @@ func TestEditsToTheCopyAreNotLost(t *testing.T) {
 		t.Run(remedy, func(t *testing.T) {
 			fakecluster.Run(t, "format-1.yaml", func(ctx context.Context, w *fakecluster.World) {
 				w.EditCorefile(clusterdns.Name, "errors", "log")
-				w.WantError(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}), "-    log\n+    errors\n")
+				w.WantError(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}), "\n    -    log\n    +    errors\n")
 				apply(w)
 				w.OK(Run(ctx, w.Env, Options{Image: fakecluster.SecondImage}))
 			})

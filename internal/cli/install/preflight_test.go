@@ -50,7 +50,7 @@ func TestRefusals(t *testing.T) {
 		{"add-on manager that only creates", label("addonmanager.kubernetes.io/mode", "EnsureExists"), ""},
 		{"EKS", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "eks"}} }), "the EKS add-on manages"},
 		{"k3s", label("objectset.rio.cattle.io/hash", "1"), "k3s or Rancher manages"},
-		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "RKE2 manages Deployment kube-system/coredns and would scale it back up\nRun podptr beside"},
+		{"RKE2", annotate("meta.helm.sh/release-name", "rke2-coredns"), "RKE2 manages Deployment kube-system/coredns and would scale it back up\n  Fix: Run podptr beside"},
 		{"Helm", annotate("meta.helm.sh/release-name", "dns"), "the Helm release dns manages"},
 		{"k0s", label("k0s.k0sproject.io/stack", "coredns"), "k0s manages"},
 		{"Talos", editOriginal(func(d *appsv1.Deployment) { d.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "talos"}} }), "Talos manages"},

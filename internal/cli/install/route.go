@@ -35,21 +35,21 @@ func printStep(ctx context.Context, c *dnscmd.Env, snapshot *clusterdns.Snapshot
 	case route == clusterdns.RouteForwarded:
 		c.Logf(alreadyForwarded)
 	case route == clusterdns.RouteDirect:
-		c.Logf("%d pods name it in their dnsConfig.", len(snapshot.Pods.Value().Clients))
+		c.Logf("%d pods name podptr in their dnsConfig.", len(snapshot.Pods.Value().Clients))
 	default:
 		steps := []remedy.Step{remedy.For(snapshot).NameInDNSConfig("")}
 		// Only a forwarding-capable standalone can show whether forwarding would loop.
 		if deploy.RefuseForward(snapshot) == nil && (standalone.Mode == clusterdns.DirectOnly || refuseLoop(ctx, c, snapshot, standalone.Ready()[0].Replica) == nil) {
 			steps = append(steps, remedy.ForwardExists)
 		}
-		state := "No query reaches it yet."
+		state := "No query reaches podptr yet."
 		if route == clusterdns.RouteUnknown {
 			state = fmt.Sprintf("No pod names it yet, and whether cluster DNS forwards to it is unknown: %v.", snapshot.ForwardedToStandalone().Why())
 		}
 		c.Logf("%s\n\n%s\n", state, remedy.Text(steps...))
 		test += " --dns " + standalone.Address()
 	}
-	c.Logf("To see whether queries reach it: %s", c.PluginCommand("status"))
+	c.Logf("To see whether queries reach podptr: %s", c.PluginCommand("status"))
 	c.Logf("To see real etcd members join: %s", c.PluginCommand(test))
 	return context.Cause(ctx)
 }

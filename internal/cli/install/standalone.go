@@ -77,7 +77,7 @@ func Standalone(ctx context.Context, c *dnscmd.Env, o Options) error {
 		err = printStep(ctx, c, snapshot, o)
 	}
 	if err != nil {
-		return fmt.Errorf("podptr is installed, but the step that has queries reach it is unknown: %w\nThis prints it: %s", err, c.PluginCommand("status"))
+		return fmt.Errorf("podptr is installed, but the step that has queries reach it is unknown: %w\n  Fix: This prints the step:\n    %s", err, c.PluginCommand("status"))
 	}
 	return nil
 }

@@ -267,7 +267,7 @@ func TestEveryFaultOfAStandalone(t *testing.T) {
 						}
 						return write()
 					}
-					if err := installing(w); err != nil && kind != "killed" && !strings.Contains(err.Error(), "Stopped short") {
+					if err := installing(w); err != nil && kind != "killed" && !strings.Contains(err.Error(), "Rollback stopped") {
 						w.WantDump(before)
 					}
 					if n < installWrites {

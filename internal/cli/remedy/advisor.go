@@ -19,8 +19,9 @@ func For(snapshot *clusterdns.Snapshot) Advisor { return Advisor{snapshot} }
 
 // A Problem is something that is wrong, with its fix.
 type Problem struct {
-	Code  string // only for status
-	Cause string // a sentence without its full stop
+	Code string // only for status
+	// Cause is a sentence without its full stop. Any further lines are evidence, such as a diff or the end of a log.
+	Cause string
 	Fix   []Step
 }
 
@@ -32,12 +33,37 @@ func NewProblem(code string, fix []Step, format string, args ...any) Problem {
 // Warning returns a problem that has no code and no fix.
 func Warning(format string, args ...any) Problem { return NewProblem("", nil, format, args...) }
 
-func (p Problem) String() string { return strings.TrimSuffix(p.Cause+"\n"+Text(p.Fix...), "\n") }
+// String returns the form that every command prints after "error: " or "Warning: ". What is wrong
+// comes first. The evidence and the fix follow, and only lines for pasting are indented further.
+func (p Problem) String() string {
+	lines := strings.Split(p.Cause, "\n")
+	if p.Code != "" {
+		lines = append([]string{p.Code, sentence(lines[0])}, lines[1:]...)
+	}
+	for i, step := range p.Fix {
+		if i == 0 {
+			step.Text = "Fix: " + step.Text
+		}
+		lines = append(lines, step.Print("  ")...)
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+// sentence gives a cause its capital letter, and its full stop unless evidence follows.
+func sentence(cause string) string {
+	if !strings.HasPrefix(cause, "podptr") {
+		cause = strings.ToUpper(cause[:1]) + cause[1:]
+	}
+	if strings.HasSuffix(cause, ":") {
+		return cause
+	}
+	return cause + "."
+}
 
 // Explained returns the fix after its cause, for where the problem itself is not shown.
 func (p Problem) Explained() []Step {
 	cause, _, _ := strings.Cut(p.Cause, "\n")
-	return append([]Step{Say(strings.ToUpper(cause[:1]) + strings.TrimSuffix(cause[1:], ":") + ".")}, p.Fix...)
+	return append([]Step{Say(sentence(strings.TrimSuffix(cause, ":")))}, p.Fix...)
 }
 
 // Command returns a kubectl podptr command that selects s.

@@ -30,7 +30,7 @@ func (a Advisor) NameInDNSConfig(namespace string) Step {
 	return NameInDNSConfig.Step().
 		With(fmt.Sprintf("dnsPolicy: None\ndnsConfig:\n  nameservers: [%q]\n  searches: [%s]\n  options: [{name: ndots, value: \"5\"}]", s.Address(), strings.Join(searches, ", "))).
 		Placeholder("NAMESPACE", "theirs").
-		Note("The running members need it, since they look a new one up: " + ReplaceMembers + " A member that has died must be made again.").
+		Note("The running members need this dnsConfig too, since they look up each new member: " + ReplaceMembers + " A member that has died must be made again.").
 		Note("If a network policy limits their egress, allow UDP and TCP port 53 to podptr's pods in the namespace " + s.Service.Namespace + ".").
 		Note(`Where an operator makes the pods and has no such field, see "Name it in dnsConfig" in docs/install.md.`)
 }

@@ -59,10 +59,10 @@ func (a Advisor) leaveToOwner(s *clusterdns.Server, owner clusterdns.Owner, mayF
 	case !objects.Installed():
 		return a.beside()
 	case clusterdns.Replicas(objects.Original) > 0:
-		step := Uninstall.Step("leaves cluster DNS to its manager. status then names the way in").With(a.Command(s, "uninstall"))
+		step := Uninstall.Step("leaves cluster DNS to its manager. status then names an installation method").With(a.Command(s, "uninstall"))
 		return unlessRefused(step, a.Explain(deploy.RefuseUninstall(a.Snapshot)))
 	case mayForce:
-		return []Step{a.installStep(s, "goes ahead, since that has not happened", " --force")}
+		return []Step{a.installStep(s, "goes ahead, since the original Deployment has stayed at 0", " --force")}
 	}
 	return nil
 }

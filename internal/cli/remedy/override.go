@@ -16,7 +16,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube/podstatus"
 )
 
-// WithOverride adds to err the --overrides that mend it, if it is a [podstatus.Obstacle]. They include those that were given.
+// WithOverride adds to err the --overrides that fix it, if it is a [podstatus.Obstacle]. They include those that were given.
 func WithOverride(err error, given cmdutil.Overrides) error {
 	obstacle, ok := errors.AsType[*podstatus.Obstacle](err)
 	if !ok {
@@ -51,7 +51,7 @@ func WithOverride(err error, given cmdutil.Overrides) error {
 	step := Override.Step().With("--overrides "+kube.ShellWord(string(given.And(cmdutil.Overrides(`{"spec":`+string(text)+`}`))))).
 		Placeholder("PULL_SECRET", "the name of a Secret, in the pod's namespace, that has the registry's credentials").
 		Placeholder(podstatus.UnknownTaint, "the key of the nodes' taint")
-	return fmt.Errorf("%w\n%s", err, Text(step))
+	return fmt.Errorf("%w%s", err, Problem{Fix: []Step{step}})
 }
 
 // modestAmounts are enough for a DNS pod, and for one of the test command's members.

@@ -24,7 +24,7 @@ type ownerFixes struct {
 // byOwner is the table of fixes by a server's owner and mode.
 func (a Advisor) byOwner(s *clusterdns.Server) ownerFixes {
 	owner := s.Owner
-	fixes := ownerFixes{inCorefile: "in the Corefile", remove: Say("Remove it there.")}
+	fixes := ownerFixes{inCorefile: "in the Corefile", remove: Say("Remove the standalone where it comes from.")}
 	if source := s.Source(); source != nil {
 		fixes.inCorefile += " (" + a.KubectlAt(s, "edit configmap "+source.ConfigMap) + ")"
 	}

@@ -28,7 +28,7 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.NotInstalled:
 		return a.HowToInstall()
 	case deploy.InvalidObject:
-		return []Step{Say("Correct that first (" + a.KubectlAt(s, "edit configmap "+s.Objects.Value().Name) + ").")}
+		return []Step{Say("Correct that object first (" + a.KubectlAt(s, "edit configmap "+s.Objects.Value().Name) + ").")}
 	case deploy.OriginalMissing:
 		return []Step{Say(`Restore that Deployment first, as "Break glass" in docs/install.md says.`)}
 	case deploy.InstallLosesEdits, deploy.UninstallLosesEdits:
@@ -44,13 +44,13 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.Autoscaled:
 		return append(a.besideInstead(s), Say(`To replace cluster DNS, first point the autoscaler at `+clusterdns.Name+`, as "Autoscalers" in docs/install.md says.`))
 	case deploy.AccountLacksRights:
-		return append(a.besideInstead(s), Say("To replace cluster DNS, first add that to its ClusterRole."))
+		return append(a.besideInstead(s), Say("To replace cluster DNS, first add those rights to its ClusterRole."))
 	case deploy.OriginalIsManaged:
 		return a.leaveToOwner(s, r.Owner, mayForce)
 	case deploy.InstallUnderGitOps:
 		return []Step{a.commitManifests(s, r.Owner)}
 	case deploy.UpgradeElsewhere:
-		return []Step{Say("To change its image, do so there.")}
+		return []Step{Say("Change the image where that standalone comes from.")}
 	case deploy.UpstreamDown:
 		return []Step{Say(`Bring cluster DNS back first. If the cluster is meant to have no DNS pods, see "What the standalone answers" in docs/install.md.`)}
 	case deploy.NotForwardingCapable:
@@ -68,7 +68,7 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.Unfinished:
 		return a.Reinstall(s, "finishes it")
 	case deploy.CorefileReplaced:
-		return []Step{Say("Take that change back first.")}
+		return []Step{Say("First give the Deployment that Corefile again.")}
 
 	case deploy.RemoveBuiltIn:
 		return []Step{Say("To remove it, take out its stanza " + a.InCorefile(s) + ", and only then go back to the earlier image; see " + withHelm + ".")}
@@ -79,15 +79,15 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.RemoveElsewhere:
 		return []Step{a.byOwner(s).remove}
 	case deploy.RemoveLater:
-		return []Step{Say("Once nothing depends on it, uninstall prints the command that removes it.")}
+		return []Step{Say("Once nothing depends on the standalone, uninstall prints the command that removes it.")}
 	case deploy.PodsDepend:
-		return []Step{Say("First take that setting away, and any admission policy that gives it, and replace the pods. uninstall --dry-run lists them all.")}
+		return []Step{Say("First remove any admission policy that gives pods that dnsConfig, and replace the pods without it. uninstall --dry-run lists all the pods.")}
 	case deploy.WorkloadsDepend:
-		return []Step{Say("First take that setting out of their pod templates.")}
+		return []Step{Say("First take the dnsConfig out of those pod templates.")}
 	case deploy.ZoneForwarded:
 		return a.TakeZonesBack()
 	case deploy.ZoneStillForwarded:
-		return []Step{Say("If you have just taken that out of its Corefile, try again in two minutes.")}
+		return []Step{Say("If you have just removed the zone from the Corefile of cluster DNS, try again in two minutes.")}
 	case deploy.QueriesArrive:
 		return []Step{Say("First take " + s.Address() + " out of any node cache or other resolver that names it.")}
 	}

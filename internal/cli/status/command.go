@@ -4,6 +4,8 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -17,14 +19,14 @@ import (
 func NewCommand(connector kube.Connector, streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show each DNS replica, and anything that is or will be wrong with them",
-		Long: `Show each DNS replica's version, sync and holds, podptr's options, and any trouble with its
-remedy: no pod that serves, a pod that crashes, a Corefile on which the next pod would not
-start, pods without podptr, or drift from the cluster's own Corefile. Where podptr runs
+		Short: "Show each DNS replica, which etcd members ask podptr, and any problem",
+		Long: `Show each DNS replica's version, sync and holds, podptr's options, and any problem with its
+fix: no pod that serves, a pod that crashes, a Corefile on which the next pod would not
+start, pods without podptr, or drift from the original Corefile. Where podptr runs
 beside cluster DNS, ask along the route to see whether queries reach it. It changes nothing.
 
-It works whether podptr came from install, Helm or deploy/standalone. The exit code is 0
-if podptr runs and there is no trouble, and 1 otherwise.
+It works whether podptr came from install, Helm or manifests. The exit code is 0
+if podptr runs and there is no problem, and 1 otherwise.
 
 ` + dnscmd.SelectionHelp,
 		Example: `  kubectl podptr status
@@ -45,13 +47,17 @@ if podptr runs and there is no trouble, and 1 otherwise.
 				inspect = Await
 			}
 			report, err := inspect(ctx, c)
-			switch {
-			case report == nil:
+			if report == nil {
 				return err
-			case output.JSON():
-				return errors.Join(err, cmdutil.WriteJSON(streams.Out, report), report.Err())
 			}
-			return errors.Join(err, report.WriteText(streams.Out), report.Err())
+			write := report.WriteText
+			if output.JSON() {
+				write = func(out io.Writer) error { return cmdutil.WriteJSON(out, report) }
+			}
+			if err != nil { // --wait has given up
+				fmt.Fprintln(streams.ErrOut, "error:", err)
+			}
+			return errors.Join(write(streams.Out), report.Err())
 		})
 	}
 	return cmd

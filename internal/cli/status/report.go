@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -71,12 +70,14 @@ type Problem struct {
 	Code   string `json:"code"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
+
+	text string // all three, for people
 }
 
 // add notes each problem once, though several replicas may share it.
 func (r *Report) add(problems ...remedy.Problem) {
 	for _, p := range problems {
-		if p := (Problem{p.Code, p.Cause, remedy.Text(p.Fix...)}); !slices.Contains(r.Problems, p) {
+		if p := (Problem{p.Code, p.Cause, remedy.Text(p.Fix...), p.String()}); !slices.Contains(r.Problems, p) {
 			r.Problems, r.Healthy = append(r.Problems, p), false
 		}
 	}
@@ -90,11 +91,11 @@ func (r *Report) warn(warnings ...remedy.Problem) {
 
 // Err returns the problems as one error, or nil if there are none.
 func (r *Report) Err() error {
-	var errs []error
+	var texts []string
 	for _, p := range r.Problems {
-		errs = append(errs, errors.New(cmdutil.EscapeLines(p.Cause+"\n  Remedy: "+p.Remedy)))
+		texts = append(texts, cmdutil.EscapeLines(p.text))
 	}
-	return errors.Join(errs...)
+	return cmdutil.Errors(texts...)
 }
 
 // WriteText writes all but the problems, which are for standard error.

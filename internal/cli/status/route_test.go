@@ -73,7 +73,7 @@ func TestTheRouteToAStandalone(t *testing.T) {
 		"listed, but never asked":        {etcd(fakecluster.StandaloneIP), "not-asked", direct},
 		"another etcd":                   {all(named, etcd()), "", "Warning: the lookups of pods of the etcd Service db/etcd do not reach podptr"},
 		"default deny":                   {all(named, func(w *world) { w.Add(policy) }), "", ""},
-		"default deny alone":             {all(named, dropPolicy, func(w *world) { w.Add(policy) }), "blocked", "the NetworkPolicy deny in namespace podptr"},
+		"default deny alone":             {all(named, dropPolicy, func(w *world) { w.Add(policy) }), "blocked", "The NetworkPolicy deny in namespace podptr"},
 		"no port-forward in kube-system": {func(w *world) { w.NoPortForwardIn = "kube-system" }, "no-route", direct},
 		"it does not pass queries on":    {all(named, func(w *world) { w.EditCorefile("podptr", "10.96.0.10", "192.0.2.1") }), "", "does not pass queries on to cluster DNS at 10.96.0.10"},
 		"it still falls back": {

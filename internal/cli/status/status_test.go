@@ -19,7 +19,7 @@ import (
 
 type world = fakecluster.World
 
-// byHelm puts podptr's image and a stanza in the cluster's own Deployment.
+// byHelm puts podptr's image and a stanza in the original Deployment.
 func byHelm(stanza string) func(*world) {
 	return func(w *world) {
 		w.SetImage("coredns", fakecluster.FirstImage)
@@ -73,7 +73,7 @@ func TestInspect(t *testing.T) {
 		{"no port-forward", installed, func(w *world) { w.NoPortForward = true }, "metrics-unreadable", "no route to the node"},
 		{"pending", installed, func(w *world) { w.KeepPending("coredns-podptr-1") }, "pod-not-ready", "cannot be scheduled: no node has room"},
 
-		{"crashing", installed, image(fakecluster.CrashingImage), "no-dns pod-crashes", "its log ends:\n  Unknown directive"},
+		{"crashing", installed, image(fakecluster.CrashingImage), "no-dns pod-crashes", "its log ends:\n    Unknown directive"},
 		{"back from a crash", installed, crashed("OOMKilled", time.Minute), "pod-crashes", "memory limit"},
 		{"crashed long ago", installed, crashed("Error", time.Hour), "", ""},
 		{"node rebooted", installed, crashed("Unknown", time.Minute), "", ""},

@@ -37,7 +37,7 @@ type capacity struct{ original, podptr strength }
 func (c capacity) serving() int32 { return c.original.serving + c.podptr.serving }
 
 func (c capacity) String() string {
-	return fmt.Sprintf("%d of podptr's %d, and %d of the cluster's own %d", c.podptr.serving, c.podptr.wanted, c.original.serving, c.original.wanted)
+	return fmt.Sprintf("%d of podptr's %d, and %d of the original CoreDNS's %d", c.podptr.serving, c.podptr.wanted, c.original.serving, c.original.wanted)
 }
 
 func (c capacity) split(s side) (own, other strength) {

@@ -50,7 +50,7 @@ func (j *Journal) withFreshPods(t *deploy.Target) *appsv1.Deployment {
 	return d
 }
 
-// Remove deletes the installation, and what killed commands have left. If the cluster's own pods
+// Remove deletes the installation, and what killed commands have left. If the original's pods
 // go away before the command ends, the undo makes the installation again.
 func (j *Journal) Remove(ctx context.Context) error {
 	j.removing = true
@@ -69,7 +69,7 @@ func (j *Journal) deleting() change {
 	ch.doing, ch.undoing = "Deleting "+j.found.Title(), "making "+j.found.Title()+" again"
 	ch.mustStay = func(now capacity) string {
 		if j.found.Standalone() || now.original.serving >= j.foundCapacity.podptr.serving {
-			return "DNS does not need them"
+			return "DNS does not need those objects"
 		}
 		return ""
 	}

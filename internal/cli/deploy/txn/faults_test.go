@@ -171,7 +171,7 @@ func (s situation) testFault(t *testing.T, kind string, n int, finished string) 
 		case kind == "killed":
 		case err == nil:
 			w.WantDump(finished)
-		case w.History[0] == replicas && !strings.Contains(err.Error(), "DNS does not need them"):
+		case w.History[0] == replicas && !strings.Contains(err.Error(), "DNS does not need those objects"):
 			w.WantDump(before)
 		}
 		w.Intercept = healthy

@@ -43,7 +43,7 @@ type Journal struct {
 }
 
 // Transact runs the steps of a command that was planned by s, while no other command can. It succeeds only
-// if what they wrote has stood for a while, and a pod serves. Otherwise it undoes the changes, unless DNS would suffer.
+// if what they wrote has stood for a while, and a pod serves. Otherwise it rolls back the changes, unless DNS would suffer.
 //
 // A standalone that has no Service gets one, which is removed again after a failure. logf gets each step and warning.
 func Transact(ctx context.Context, cluster kube.Cluster, logf func(string, ...any), s *clusterdns.Objects, command string, steps func(*Journal) error) error {
@@ -74,7 +74,7 @@ func (j *Journal) rollBack(ctx context.Context, err error) error {
 	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), undoTimeout, errors.New("timed out"))
 	defer cancel()
 	if len(j.changes) > 0 {
-		err = fmt.Errorf("%w\n%s", err, j.undoAll(ctx))
+		err = fmt.Errorf("%w\n  %s", err, j.undoAll(ctx))
 	}
 	if j.lock.created {
 		err = errors.Join(err, j.sweep(ctx))

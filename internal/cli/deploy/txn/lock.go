@@ -66,7 +66,7 @@ func (c site) withLock(ctx context.Context, s *clusterdns.Objects, command strin
 	if err := l.acquire(ctx); err != nil {
 		return err
 	}
-	// An undo runs on after ctx has ended.
+	// A rollback runs on after ctx has ended.
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer sync.WaitGroup
 	renewer.Go(func() {

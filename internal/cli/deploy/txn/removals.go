@@ -74,7 +74,7 @@ func (j *Journal) sweep(ctx context.Context) error {
 			return s.remove(ctx)
 		})
 		if err != nil {
-			return fmt.Errorf("removing %s: %w\nRun uninstall to finish", s, err)
+			return fmt.Errorf("removing %s: %w\n  Fix: Run uninstall again to finish", s, err)
 		}
 	}
 	return nil

@@ -1,6 +1,6 @@
-// Package txn locks, writes, waits for and undoes what the install command leaves in a cluster.
+// Package txn locks, writes, waits for and rolls back what the install command leaves in a cluster.
 //
-// The cluster's own ("original") Deployment and ConfigMap are copied. The original's pod template and
+// The original Deployment and ConfigMap are copied. The original's pod template and
 // Corefile are never edited, so its pods can always start, and kubeadm finds what it expects.
 // Both Deployments' pods stand behind the one Service, and neither is scaled down before the
 // other's pods answer.

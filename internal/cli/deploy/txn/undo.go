@@ -27,16 +27,16 @@ type change struct {
 // undoAll undoes the changes, last first, and tells the user where that leaves the cluster. It stops
 // at a change that must stay or cannot be undone, since the earlier ones may be all that serves DNS.
 func (j *Journal) undoAll(ctx context.Context) string {
-	const advice = "\nMend the cause, then run the command again, or install or uninstall, to finish"
+	const advice = "\n  Fix: Correct the error above. Then run the command again, or run install or uninstall, to finish."
 	for _, ch := range slices.Backward(j.changes) {
 		if err := j.undo(ctx, ch); err != nil {
-			return fmt.Sprintf("Stopped short of %s: %v%s", ch.undoing, err, advice)
+			return fmt.Sprintf("Rollback stopped before %s: %v%s", ch.undoing, err, advice)
 		}
 		if ch.afterUndo == nil {
 			continue
 		}
 		if err := ch.afterUndo(ctx); err != nil {
-			return fmt.Sprintf("After %s: %v%s", ch.undoing, err, advice)
+			return fmt.Sprintf("Rollback stopped after %s: %v%s", ch.undoing, err, advice)
 		}
 	}
 	now, err := j.read(ctx, j.found.Service)
@@ -45,7 +45,7 @@ func (j *Journal) undoAll(ctx context.Context) string {
 	}
 	switch {
 	case err != nil:
-		return "This command's own changes are undone, but " + err.Error()
+		return "This command's own changes are rolled back, but " + err.Error()
 	case j.wroteCorefile:
 		return "The cluster is as it was before. A pod that had already reloaded the changed Corefile goes back within two minutes"
 	}
@@ -69,11 +69,11 @@ func (j *Journal) undo(ctx context.Context, ch change) error {
 				return err
 			}
 			if reason := ch.mustStay(have); reason != "" {
-				return poll.Permanent(fmt.Errorf("%s. Pods that serve now: %s", reason, have))
+				return poll.Permanent(fmt.Errorf("%s. Pods that serve DNS now: %s", reason, have))
 			}
 		}
 		if !begun {
-			j.logf("Undoing: %s", ch.undoing)
+			j.logf("Rolling back: %s", ch.undoing)
 			begun = true
 		}
 		return ch.undo(ctx)
@@ -84,7 +84,7 @@ func (j *Journal) undo(ctx context.Context, ch change) error {
 func (j *Journal) supports(s side) func(capacity) string {
 	return func(now capacity) string {
 		if now.needs(s, j.foundCapacity) {
-			return "that could leave less DNS"
+			return "that step could reduce DNS capacity"
 		}
 		return ""
 	}

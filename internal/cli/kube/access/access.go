@@ -1,5 +1,5 @@
 // Package access asks the API server about permissions, so that a command can make sure of all its
-// steps, and of undoing them, before it takes any.
+// steps, and of rolling them back, before it takes any.
 package access
 
 import (

@@ -21,7 +21,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
-// An Obstacle is an error that a setting of the pod would mend. One of its fields says which.
+// An Obstacle is an error that a setting of the pod would fix. One of its fields says which.
 type Obstacle struct {
 	error
 	// PullSecret is set if the registry wants credentials.
