@@ -11,6 +11,7 @@ linters:
   default: standard
   enable:
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - gosec
@@ -24,6 +25,25 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard: # the layers of ARCHITECTURE.md
+      rules:
+        plugin:
+          list-mode: lax
+          files: [$all, "!$test", "!**/internal/cli/**", "!**/internal/testing/**", "!**/cmd/kubectl-podptr/**", "!**/e2e/**", "!**/release/**"]
+          deny:
+            - {pkg: github.com/podptr/podptr/internal/cli, desc: the plugin does not depend on the commands}
+        commands:
+          list-mode: lax
+          files: ["**/internal/cli/**"]
+          deny:
+            - {pkg: github.com/podptr/podptr/podindex, desc: the commands do not depend on the plugin}
+            - {pkg: github.com/podptr/podptr/internal/hold, desc: the commands do not depend on the plugin}
+            - {pkg: github.com/podptr/podptr/internal/kubeplugin, desc: the commands do not depend on the plugin}
+        judges:
+          list-mode: lax
+          files: ["**/clusterdns/*.go", "**/health/*.go", "**/remedy/*.go", "**/diagnose/*.go", "!$test"]
+          deny:
+            - {pkg: github.com/podptr/podptr/internal/cli/deploy/txn, desc: what loads or judges does not write}
     gosec:
       # Running programs and opening files that the user names is what the commands are for.
       # G104 repeats errcheck.

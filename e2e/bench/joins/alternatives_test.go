@@ -42,7 +42,7 @@ func alternatives() []alternative {
 
 const alternativesNamespace = "alternatives"
 
-// BenchmarkAlternatives measures the README's table.
+// BenchmarkAlternatives measures the table of docs/alternatives.md.
 func BenchmarkAlternatives(b *testing.B) {
 	for _, a := range alternatives() {
 		b.Run(a.name+"/usually", func(b *testing.B) { a.measure(b, 6, 0, 0) })
