@@ -23,14 +23,14 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// wantWatches waits until podptr has open watches, and then expects it to have made total requests.
+// wantWatches waits until podptr has open watches, and then expects it to have made total watches, and one list for each.
 func (s *server) wantWatches(open, total int) {
 	s.t.Helper()
 	eventually(s.t, fmt.Sprint(open, " open watches"), func() bool {
-		return len(slices.DeleteFunc(s.api.Requests(pluginName), func(r fakeapi.Request) bool { return !r.Open })) == open
+		return len(slices.DeleteFunc(s.api.Requests(pluginName), func(r fakeapi.Request) bool { return !r.Open || !r.Options.Watch })) == open
 	})
-	if got := s.api.Requests(pluginName); len(got) != total {
-		s.t.Errorf("got %d requests, want %d: %+v", len(got), total, got)
+	if got := s.api.Requests(pluginName); len(got) != 2*total {
+		s.t.Errorf("got %d requests, want %d: %+v", len(got), 2*total, got)
 	}
 }
 

@@ -20,12 +20,12 @@ type attempt struct {
 // cancelKey is the context key of an attempt's cancel function, with which the monitor reports a lost connection.
 type cancelKey struct{}
 
-func (f *follower) open(ctx context.Context, opts metav1.ListOptions) (*attempt, error) {
+func (f *follower) open(ctx context.Context) (*attempt, error) {
 	lifetime := watchLifetime
 	if f.wasSilent {
 		lifetime = probeLifetime
 	}
-	opts.Watch, opts.AllowWatchBookmarks, opts.TimeoutSeconds = true, true, new(int64(lifetime.Seconds()))
+	opts := metav1.ListOptions{Watch: true, ResourceVersion: f.version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(lifetime.Seconds()))}
 
 	a := &attempt{}
 	a.ctx, a.cancel = context.WithCancelCause(ctx)

@@ -15,9 +15,9 @@ import (
 )
 
 func TestOutage(t *testing.T) {
-	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
+	synctest.Test(t, func(t *testing.T) {
 		gone := fixture.Member("db", "etcd", "etcd-0", "10.1.0.1")
-		l := follow(t, faults, gone, fixture.Member("db", "etcd", "etcd-1", "10.1.0.2"))
+		l := follow(t, fakeapi.Faults{}, gone, fixture.Member("db", "etcd", "etcd-1", "10.1.0.2"))
 
 		l.api.SetFaults(fakeapi.Faults{Down: true})
 		l.api.Delete(gone)
@@ -32,7 +32,7 @@ func TestOutage(t *testing.T) {
 		// A server that is starting forbids everything for a moment, which is not worth a line.
 		l.api.SetFaults(fakeapi.Faults{Forbid: "pods"})
 		l.after(3 * time.Second)
-		l.api.SetFaults(faults)
+		l.api.SetFaults(fakeapi.Faults{})
 		l.after(10 * time.Second)
 		l.wantState(true, true)
 		l.wantName("10.1.0.1", "")
@@ -46,13 +46,13 @@ func TestMissingPermission(t *testing.T) {
 	for _, forbid := range []string{"pods", "services", "watch pods", "list pods"} {
 		t.Run(forbid, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				l := follow(t, fakeapi.Faults{NoStreaming: true, Forbid: forbid}, fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
+				l := follow(t, fakeapi.Faults{Forbid: forbid}, fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
 				l.after(10 * time.Minute)
 				l.wantState(false, false)
 				if got := l.podLists(); got > 1 {
 					t.Errorf("listed all pods %d needless times", got)
 				}
-				l.api.SetFaults(fakeapi.Faults{NoStreaming: true})
+				l.api.SetFaults(fakeapi.Faults{})
 				l.after(time.Minute + 2*probation) // client-go's longest backoff
 				l.wantState(true, true)
 				l.wantName("10.1.0.1", "etcd-0.etcd.db")
@@ -81,12 +81,12 @@ func (l *live) wantUnhealthyFor(d time.Duration) {
 	}
 }
 
-// podRequests counts the pods' lists, whether streamed or not, and their watches.
+// podRequests counts the pods' lists and watches.
 func (l *live) podRequests() (lists, watches int) {
 	for _, r := range l.api.Requests("podptr") {
 		switch {
 		case r.Resource != "pods":
-		case r.Options.Watch && r.Options.SendInitialEvents == nil:
+		case r.Options.Watch:
 			watches++
 		default:
 			lists++
@@ -100,8 +100,8 @@ func TestBrokenWatchIsResumedWithoutAList(t *testing.T) {
 		"ends at once": {Watches: fakeapi.WatchEnds}, "error event": {Watches: fakeapi.WatchFails}, "429": {Throttle: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
-				l := follow(t, faults)
+			synctest.Test(t, func(t *testing.T) {
+				l := follow(t, fakeapi.Faults{})
 				l.after(time.Minute)
 				listsBefore, _ := l.podRequests()
 				l.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchEnds})
@@ -112,7 +112,7 @@ func TestBrokenWatchIsResumedWithoutAList(t *testing.T) {
 				if lists, watches := l.podRequests(); lists != listsBefore || watches < 20 || watches > 44 {
 					t.Errorf("got %d more lists and %d watches, want none and one every 1 to 2 s", lists-listsBefore, watches)
 				}
-				l.api.SetFaults(faults)
+				l.api.SetFaults(fakeapi.Faults{})
 				l.after(3 * time.Second)
 				l.wantState(true, true)
 				l.wantName("10.1.0.1", "etcd-0.etcd.db")
@@ -128,8 +128,8 @@ func TestListsInVainBackOff(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				l := follow(t, faults)
 				l.wantUnhealthyFor(40 * time.Second)
-				// Waits of at least 0.8, 1.6, 3.2, 6.4, 12.8 and 25.6 s leave six rounds, each tried as a stream and then in pages.
-				if lists, _ := l.podRequests(); lists < 2 || lists > 2*6 {
+				// Waits of at least 0.8, 1.6, 3.2, 6.4, 12.8 and 25.6 s leave six rounds.
+				if lists, _ := l.podRequests(); lists < 2 || lists > 6 {
 					t.Errorf("got %d lists", lists)
 				}
 			})
@@ -138,8 +138,8 @@ func TestListsInVainBackOff(t *testing.T) {
 }
 
 func TestUnhealthyUntilARelistIsIndexed(t *testing.T) {
-	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
-		l := follow(t, faults)
+	synctest.Test(t, func(t *testing.T) {
+		l := follow(t, fakeapi.Faults{})
 		l.after(time.Minute)
 		// Hold up the relist where it reaches the index. A lock would stop the bubble's clock.
 		proceed, pods := make(chan struct{}), l.sources[0].informer.(*podInformer)
@@ -149,7 +149,7 @@ func TestUnhealthyUntilARelistIsIndexed(t *testing.T) {
 		l.api.Apply(fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
 		l.api.Compact()
 		synctest.Wait()
-		l.api.SetFaults(faults)
+		l.api.SetFaults(fakeapi.Faults{})
 		l.wantUnhealthyFor(30 * time.Second)
 		close(proceed)
 		l.after(probation)
@@ -159,8 +159,8 @@ func TestUnhealthyUntilARelistIsIndexed(t *testing.T) {
 }
 
 func TestQuietClusterStaysHealthy(t *testing.T) {
-	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
-		l := follow(t, faults)
+	synctest.Test(t, func(t *testing.T) {
+		l := follow(t, fakeapi.Faults{})
 		listsBefore, _ := l.podRequests()
 		l.after(time.Hour)
 		l.wantState(true, true)
@@ -172,8 +172,8 @@ func TestQuietClusterStaysHealthy(t *testing.T) {
 }
 
 func TestSilentWatchIsReopened(t *testing.T) {
-	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
-		l := follow(t, faults)
+	synctest.Test(t, func(t *testing.T) {
+		l := follow(t, fakeapi.Faults{})
 		l.api.SetFaults(fakeapi.Faults{Watches: fakeapi.WatchStalls})
 		l.api.Apply(fixture.Member("db", "etcd", "etcd-0", "10.1.0.1"))
 		l.after(3*time.Minute - time.Second)
@@ -181,7 +181,7 @@ func TestSilentWatchIsReopened(t *testing.T) {
 		l.after(time.Second)
 		l.wantUnhealthyFor(10 * time.Minute) // a new watch that stalls too proves nothing
 
-		l.api.SetFaults(faults)
+		l.api.SetFaults(fakeapi.Faults{})
 		l.after(2*time.Minute + probeLifetime + probation)
 		l.wantState(true, true)
 		l.wantName("10.1.0.1", "etcd-0.etcd.db")

@@ -102,26 +102,20 @@ func (l *live) podLists() (lists int) {
 	return lists
 }
 
-func bothLists(t *testing.T, test func(*testing.T, fakeapi.Faults)) {
-	for name, faults := range map[string]fakeapi.Faults{"streamed": {}, "paged": {NoStreaming: true}} {
-		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, faults) }) })
-	}
-}
-
 func TestFirstList(t *testing.T) {
-	bothLists(t, func(t *testing.T, faults fakeapi.Faults) {
+	synctest.Test(t, func(t *testing.T) {
 		const pods = 2*maxPageObjects + 1
 		var objects []fakeapi.Object
 		for i := range pods {
 			objects = append(objects, fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), fmt.Sprintf("10.1.%d.%d", i/256, i%256)))
 		}
-		l := follow(t, faults, objects...)
+		l := follow(t, fakeapi.Faults{}, objects...)
 		l.wantState(true, true)
 		l.wantLog("Synced")
 		if got, _ := l.View(everyService, noService).Count(); got != pods {
 			t.Errorf("got %d members, want %d", got, pods)
 		}
-		if got, want := l.podLists(), map[bool]int{true: 3}[faults.NoStreaming]; got != want {
+		if got, want := l.podLists(), 3; got != want {
 			t.Errorf("got %d list calls, want %d", got, want)
 		}
 
@@ -169,7 +163,7 @@ func TestPagesAreBoundedInBytes(t *testing.T) {
 			p.Annotations = map[string]string{"bulk": strings.Repeat("x", size)}
 			objects = append(objects, p)
 		}
-		l := follow(t, fakeapi.Faults{NoStreaming: true}, objects...)
+		l := follow(t, fakeapi.Faults{}, objects...)
 		l.wantState(true, true)
 		l.wantLog("Synced")
 		if got, _ := l.View(everyService, noService).Count(); got != len(sizes) {

@@ -9,14 +9,20 @@ import (
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 )
 
-// Where the server cannot stream a list, whole objects are in memory a page at a time.
-// A page of a single object is accepted at any size.
+// Whole objects are in memory a page at a time. A page of a single object is accepted at any size.
 const (
 	maxPageObjects = 250
 	maxPageBytes   = 2 << 20
 )
+
+// pagedListWatch keeps the informer from asking for a streamed list, which takes more memory and CPU than pages do.
+type pagedListWatch struct{ *cache.ListWatch }
+
+// IsWatchListSemanticsUnSupported is the method that client-go looks for.
+func (pagedListWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // list returns the records of all objects. It ignores the informer's options,
 // with which the server would send everything in one piece.

@@ -33,15 +33,13 @@ func (m *monitor) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	cancelWatch, isWatch := req.Context().Value(cancelKey{}).(context.CancelCauseFunc)
-	switch code, query := resp.StatusCode, req.URL.Query(); {
+	switch code := resp.StatusCode; {
 	case code == http.StatusOK && isWatch:
 		resp.Body = &watchBody{ReadCloser: resp.Body, cancel: cancelWatch}
 	case code == http.StatusOK:
-		if query.Get("limit") != "1" {
+		if req.URL.Query().Get("limit") != "1" {
 			resp.Body = http.MaxBytesReader(nil, resp.Body, maxPageBytes)
 		}
-	case query.Has("sendInitialEvents") && (code == http.StatusUnprocessableEntity || code == http.StatusBadRequest):
-		// The server cannot stream lists, and the informer asks for pages next.
 	default:
 		m.status.fail(refusal(code)) //nolint:gosec // three digits
 	}

@@ -74,7 +74,7 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 // inform gives s its informer, which calls listed each time that it has handled a whole list.
 func inform[O object, R record[R]](s *source, example O, recordOf func(O) R, replace func(old, next R), listed func()) {
 	s.example, s.marked = example, make(chan struct{}, 1)
-	lw := &cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}
+	lw := pagedListWatch{&cache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}}
 	inf := newInformer(lw, example, recordOf, replace, func() { listed(); signal(s.marked) })
 	s.informer, s.transform = inf, inf.transform
 }

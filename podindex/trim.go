@@ -8,7 +8,6 @@ import (
 	"github.com/podptr/podptr/internal/announce"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -28,7 +27,7 @@ var podFields = fields{
 	1: fields{ // metadata
 		1: nil, 3: nil, 5: nil, 6: nil, // name, namespace, uid, resourceVersion
 		8: nil, 9: nil, 11: nil, // creationTimestamp, deletionTimestamp, labels
-		12: mapKeys(append(announce.Keys(), metav1.InitialEventsAnnotationKey)), // annotations; the last ends a streamed list
+		12: mapKeys(announce.Keys()), // annotations
 	},
 	2: fields{ // spec
 		2: containerFields, 20: containerFields, // containers, initContainers

@@ -106,7 +106,7 @@ func TestTrimmedPodGivesTheSameRecord(t *testing.T) {
 }
 
 func TestTrimmerKeepsWhatTheInformerReads(t *testing.T) {
-	bookmark := metav1.ObjectMeta{ResourceVersion: "7", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
+	bookmark := metav1.ObjectMeta{ResourceVersion: "7"}
 	for name, sent := range map[string]runtime.Object{
 		"bookmark": &corev1.Pod{ObjectMeta: bookmark},
 		"page":     &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "next"}},

@@ -26,7 +26,6 @@ const (
 var (
 	errSilent     = errors.New("nothing has arrived for " + maxSilence.String())
 	errEndedEarly = errors.New("the watch ended at once")
-	errIncomplete = errors.New("the watch ended before its list was complete")
 )
 
 // follower is the watch that an informer sees. Behind it, one watch on the server follows another,
@@ -45,26 +44,14 @@ type follower struct {
 func (f *follower) ResultChan() <-chan watch.Event { return f.events }
 func (f *follower) Stop()                          { f.stop() }
 
-// watch is called after a list in pages, or else with options that ask for a streamed list.
+// watch is called after each list, with that list's resource version.
 func (s *source) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 	ctx, stop := context.WithCancel(ctx)
 	f := &follower{source: s, events: make(chan watch.Event), stop: stop, version: opts.ResourceVersion}
 	f.restartSilence()
-	var list *attempt
-	if opts.SendInitialEvents != nil {
-		opts.ResourceVersion = "" // the latest, which a restored server has too
-		var err error
-		if list, err = onceConnected(ctx, func() (*attempt, error) {
-			f.restartSilence()
-			return f.open(ctx, opts)
-		}); err != nil {
-			stop()
-			return nil, err
-		}
-	}
 	go func() {
 		defer close(f.events)
-		if err := f.follow(ctx, list); ctx.Err() == nil {
+		if err := f.follow(ctx); ctx.Err() == nil {
 			s.status.fail(err)
 			f.send(ctx, watch.Event{Type: watch.Error, Object: &apierrors.NewInternalError(err).ErrStatus})
 		}
@@ -72,22 +59,12 @@ func (s *source) watch(ctx context.Context, opts metav1.ListOptions) (watch.Inte
 	return f, nil
 }
 
-// follow relays events, from a streamed list first unless that is nil, until the informer must list again.
-func (f *follower) follow(ctx context.Context, current *attempt) error {
-	if current != nil {
-		defer current.close()
-		if err := f.relayList(ctx, current); err != nil {
-			return err
-		}
-	}
+// follow relays events until the informer must list again.
+func (f *follower) follow(ctx context.Context) error {
 	f.awaitIndexed(ctx)
-
-	for ; ctx.Err() == nil; current = nil {
+	for ctx.Err() == nil {
 		began := time.Now()
-		var err error
-		if current == nil {
-			current, err = f.open(ctx, metav1.ListOptions{ResourceVersion: f.version})
-		}
+		current, err := f.open(ctx)
 		if err == nil {
 			err = f.relayChanges(ctx, current)
 			current.close()
@@ -105,19 +82,6 @@ func (f *follower) follow(ctx context.Context, current *attempt) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// relayList relays a streamed list, up to the bookmark that ends it.
-func (f *follower) relayList(ctx context.Context, a *attempt) error {
-	for event := range a.ResultChan() {
-		if err := f.relay(ctx, a, event); err != nil {
-			return err
-		}
-		if event.Type == watch.Bookmark && event.Object.(object).GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
-			return nil
-		}
-	}
-	return a.failure(errIncomplete)
 }
 
 // awaitIndexed returns once the index has the list that the informer has just received.

@@ -63,8 +63,6 @@ func (s *Server) admit(req *Request, r *http.Request) (func(Object) bool, *apier
 		return nil, apierrors.NewForbidden(resource, "", errors.New("cannot "+verb))
 	case faults.Throttle:
 		return nil, apierrors.NewTooManyRequests("slow down", 0)
-	case faults.NoStreaming && req.Options.SendInitialEvents != nil:
-		return nil, apierrors.NewInvalid(schema.GroupKind{Kind: "ListOptions"}, "", nil)
 	}
 	req.Open, req.Refused = true, false
 	return func(obj Object) bool {

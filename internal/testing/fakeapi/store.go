@@ -28,12 +28,11 @@ var kinds = map[string]schema.GroupVersionKind{
 
 // Faults is how the server misbehaves.
 type Faults struct {
-	NoStreaming bool   // refuse streamed lists, as Kubernetes 1.33 does
-	Down        bool   // drop every connection
-	Forbid      string // answer 403 to this "VERB RESOURCE", such as "watch pods", or to all verbs of "RESOURCE"
-	Throttle    bool   // answer 429
-	Watches     WatchFault
-	Agent       string // if set, only this User-Agent meets the faults
+	Down     bool   // drop every connection
+	Forbid   string // answer 403 to this "VERB RESOURCE", such as "watch pods", or to all verbs of "RESOURCE"
+	Throttle bool   // answer 429
+	Watches  WatchFault
+	Agent    string // if set, only this User-Agent meets the faults
 }
 
 // WatchFault is what a watch does after it has answered 200.
