@@ -33,7 +33,7 @@ func (p *podPTR) addressesOf(name string) (podindex.Member, []netip.Addr) {
 // nameIsOutdated reports whether the kubernetes plugin gives one of a member's addresses to another pod, or the member another.
 func (p *podPTR) nameIsOutdated(m podindex.Member, addrs []netip.Addr) bool {
 	return slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
-		return !slices.ContainsFunc(p.claimants(addr), func(c podindex.Claimant) bool { return c.Name == m.Name })
+		return !slices.ContainsFunc(p.lookUp(addr).Claimants, func(c podindex.Claimant) bool { return c.Name == m.Name })
 	})
 }
 

@@ -69,12 +69,13 @@ func (p *podPTR) decide(ctx context.Context, q *clientQuery) verdict {
 
 // aboutAddress decides on a query for the reverse name of addr.
 func (p *podPTR) aboutAddress(ctx context.Context, q *clientQuery, addr netip.Addr) verdict {
+	known := p.lookUp(addr)
 	switch isPTR := q.question().Qtype == dns.TypePTR; {
-	case isPTR && p.view.Lookup(addr).Unassigned:
+	case isPTR && known.Unassigned:
 		return p.aboutUnassignedAddress(ctx, q, addr)
 	case isPTR:
-		return p.pointersTo(ctx, q, addr, hold.Result{})
-	case len(p.claimants(addr)) == 0 || p.hasEntry(ctx, q):
+		return p.pointersTo(ctx, q, addr, known.Claimants, hold.Result{})
+	case len(known.Claimants) == 0 || p.hasEntry(ctx, q):
 		return verdict{}
 	}
 	return verdict{edit: nameExists}
@@ -91,7 +92,7 @@ func (p *podPTR) aboutUnassignedAddress(ctx context.Context, q *clientQuery, add
 	if held.Change == hold.Refuse {
 		return verdict{change: held.Change}
 	}
-	v := p.pointersTo(ctx, q, addr, held)
+	v := p.pointersTo(ctx, q, addr, p.lookUp(addr).Claimants, held)
 	v.change = held.Change
 	if (wasStarting || p.view.Starts().Any) && p.waiter.InPodNetwork(addr) {
 		v.edit = func(m *dns.Msg) { shortLived(m, p.TTL) }

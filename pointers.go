@@ -28,18 +28,18 @@ func (p *podPTR) hasName(m podindex.Member) bool {
 	return m.Name != "" && len(m.Name)+len(p.suffix) <= maxNameLength
 }
 
-// claimants returns the members to name for an address, the most likely one first.
+// lookUp returns what the index has for addr, with only the claimants that may be named.
 // An index that is not current yields to the kubernetes plugin, whose own watch may still work.
-func (p *podPTR) claimants(addr netip.Addr) []podindex.Claimant {
-	current := p.shared.index.Healthy()
-	return slices.DeleteFunc(p.view.Claimants(addr), func(c podindex.Claimant) bool {
+func (p *podPTR) lookUp(addr netip.Addr) podindex.Address {
+	known, current := p.view.Lookup(addr), p.shared.index.Healthy()
+	known.Claimants = slices.DeleteFunc(known.Claimants, func(c podindex.Claimant) bool {
 		return !p.hasName(c.Member) || !current && p.kubernetes.Contradicts(c, addr)
 	})
+	return known
 }
 
 // pointersTo answers a PTR query for addr with the members that a hold has guessed, and those that claim it.
-func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr, held hold.Result) verdict {
-	claimants := p.claimants(addr)
+func (p *podPTR) pointersTo(ctx context.Context, q *clientQuery, addr netip.Addr, claimants []podindex.Claimant, held hold.Result) verdict {
 	ttl, guessed := p.TTL, len(held.Guessed) > 0
 	if guessed {
 		ttl = 0
@@ -122,10 +122,11 @@ func (p *podPTR) leadsBack(c podindex.Claimant, addr netip.Addr) bool {
 // around returns each of the outer and then the inner names once, and last again if it does not end them already.
 func around(outer, inner []string, last string) []string {
 	names := make([]string, 0, len(outer)+len(inner)+1)
+	seen := map[string]bool{} // any number of pods can show one address
 	for _, list := range [][]string{outer, inner} {
 		for _, name := range list {
-			if !slices.Contains(names, name) {
-				names = append(names, name)
+			if !seen[name] {
+				names, seen[name] = append(names, name), true
 			}
 		}
 	}

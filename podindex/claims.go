@@ -3,6 +3,7 @@ package podindex
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -21,14 +22,26 @@ func byClaim(p, q *pod) int {
 	return cmp.Or(cmp.Compare(p.doubt, q.doubt), cmp.Compare(q.created, p.created), bytes.Compare(q.uid[:], p.uid[:]))
 }
 
-// claims returns the pods that report an address, in the order of byClaim. A Service's or node's address has none.
-func (ix *Index) claims(a ip) []*pod {
-	if ix.owners[a] == nil || ix.reserved(a) {
-		return nil
+// owner returns the pod with the winning claim on an address, or nil. A Service's or node's address has none.
+func (ix *Index) owner(a ip) *pod {
+	if p := ix.owners[a]; p != nil && !ix.reserved(a) {
+		return p
 	}
-	pods := append([]*pod{ix.owners[a]}, ix.otherClaims[a]...)
-	slices.SortFunc(pods, byClaim)
-	return pods
+	return nil
+}
+
+// claims yields the owner of an address, and then the other pods that report the address.
+func (ix *Index) claims(a ip) iter.Seq[*pod] {
+	return func(yield func(*pod) bool) {
+		if owner := ix.owner(a); owner == nil || !yield(owner) {
+			return
+		}
+		for _, p := range ix.otherClaims[a] {
+			if !yield(p) {
+				return
+			}
+		}
+	}
 }
 
 // reserved reports whether an address is a node's or a Service's.
@@ -39,7 +52,8 @@ func (ix *Index) claim(a ip, p *pod) {
 		if byClaim(owner, p) < 0 {
 			owner, p = p, owner
 		}
-		ix.otherClaims[a] = append(ix.otherClaims[a], owner)
+		at, _ := slices.BinarySearchFunc(ix.otherClaims[a], owner, byClaim)
+		ix.otherClaims[a] = slices.Insert(ix.otherClaims[a], at, owner)
 	}
 	ix.owners[a] = p
 	count(ix.blocks, a.block(), +1)
@@ -53,7 +67,7 @@ func (ix *Index) unclaim(a ip, p *pod) {
 	case len(others) == 0:
 		delete(ix.owners, a)
 	default:
-		ix.owners[a] = slices.MinFunc(others, byClaim)
+		ix.owners[a] = others[0]
 		drop(ix.otherClaims, a, ix.owners[a])
 	}
 	count(ix.blocks, a.block(), -1)

@@ -55,7 +55,7 @@ func (v View) client(key ip, starts *startSummary) (c Client) {
 		}
 		return c
 	}
-	for _, p := range v.ix.claims(key) {
+	for p := range v.ix.claims(key) {
 		if !v.hasLiveClaim(p) {
 			continue
 		}

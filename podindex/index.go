@@ -33,7 +33,7 @@ type Index struct {
 	// mu guards the rest. It is never held for work that grows with the number of pods.
 	mu          sync.RWMutex
 	owners      map[ip]*pod   // the winning claim on each address
-	otherClaims map[ip][]*pod // the other claims; almost always empty
+	otherClaims map[ip][]*pod // the other claims, sorted by byClaim; almost always empty
 	announcers  map[ip][]*pod // members without an address, by the one that they announce
 	blocks      map[ip]int    // the number of claims in each /16 and /48
 	nodes       map[ip]*node

@@ -68,7 +68,7 @@ func (l *live) after(d time.Duration) {
 
 func (l *live) wantName(addr, want string) {
 	l.t.Helper()
-	if got := l.View(everyService, noService).Lookup(netip.MustParseAddr(addr)).Member.Name; got != want {
+	if got := l.View(everyService, noService).Lookup(netip.MustParseAddr(addr)).Member().Name; got != want {
 		l.t.Errorf("%s: got %q, want %q", addr, got, want)
 	}
 }

@@ -105,12 +105,13 @@ func (m model) inFamily(p *corev1.Pod, addr netip.Addr) bool {
 	return slices.Contains(m.members[p].Spec.IPFamilies, map[bool]corev1.IPFamily{true: corev1.IPv4Protocol, false: corev1.IPv6Protocol}[addr.Is4()])
 }
 
-func (m model) Claimants(addr netip.Addr) (claimants []Claimant) {
+func (m model) Lookup(addr netip.Addr) (a Address) {
+	pods, unreserved := m.claims(addr)
+	a.Unassigned = unreserved && !slices.ContainsFunc(pods, m.live)
 	for _, p := range m.claimants(addr) {
-		h := Claimant{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p)}
-		claimants = append(claimants, h)
+		a.Claimants = append(a.Claimants, Claimant{Member: m.member(p), Pod: p.Name, Etcd: m.isEtcd(m.members[p]), Live: m.live(p)})
 	}
-	return claimants
+	return a
 }
 
 // Client leaves out the numbers of starts, which depend on the order of events.
@@ -143,11 +144,17 @@ func (m model) awaitsAJoin(p *corev1.Pod) bool {
 }
 
 func (m model) Starts() Starts {
-	return Starts{Any: slices.ContainsFunc(m.pods, m.isStarting), AnyEtcdHasJoiner: slices.ContainsFunc(m.pods, m.awaitsAJoin)}
+	s := Starts{Any: slices.ContainsFunc(m.pods, m.isStarting), AnyEtcdHasJoiner: slices.ContainsFunc(m.pods, m.awaitsAJoin)}
+	for _, p := range m.pods {
+		if m.isStarting(p) && m.isEtcd(m.members[p]) {
+			s.EtcdServices = append(s.EtcdServices, m.member(p).Service)
+		}
+	}
+	return s
 }
 
 func (m model) Survey(client, addr netip.Addr) Survey {
-	return Survey{m.Client(client), m.Starts(), m.Lookup(addr), m.NearPod(addr), m.announcers(addr)}
+	return Survey{m.Client(client), m.Starts(), m.Lookup(addr), m.InPodBlock(addr), m.announcers(addr)}
 }
 
 func (m model) announcers(addr netip.Addr) (members []Member) {
@@ -159,26 +166,13 @@ func (m model) announcers(addr netip.Addr) (members []Member) {
 	return members
 }
 
-func (m model) StartingEtcd() (members []Member) {
+func (m model) StartingIn(services ...Service) (members []Member) {
 	for _, p := range m.pods {
-		if m.isStarting(p) && m.isEtcd(m.members[p]) {
+		if m.isStarting(p) && slices.Contains(services, m.member(p).Service) {
 			members = append(members, m.member(p))
 		}
 	}
 	return members
-}
-
-func (m model) Lookup(addr netip.Addr) Address {
-	pods, ok := m.claims(addr)
-	if !ok {
-		return Address{}
-	}
-	a := Address{}
-	if len(pods) > 0 {
-		a.Member = m.member(pods[0])
-	}
-	a.Unassigned = !slices.ContainsFunc(pods, m.live)
-	return a
 }
 
 func (m model) Addresses(name string) (member Member, addrs []netip.Addr) {
@@ -210,7 +204,7 @@ func (m model) startingIn(namespace string) bool {
 	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool { return p.Namespace == namespace && m.isStarting(p) })
 }
 
-func (m model) NearPod(addr netip.Addr) bool {
+func (m model) InPodBlock(addr netip.Addr) bool {
 	block := netip.PrefixFrom(addr, map[bool]int{true: 16, false: 48}[addr.Is4()])
 	return slices.ContainsFunc(m.pods, func(p *corev1.Pod) bool {
 		return !p.Spec.HostNetwork && slices.ContainsFunc(p.Status.PodIPs, func(a corev1.PodIP) bool {

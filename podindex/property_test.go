@@ -157,12 +157,11 @@ type reader interface {
 	Lookup(netip.Addr) Address
 	Addresses(string) (Member, []netip.Addr)
 	Starts() Starts
-	NearPod(netip.Addr) bool
+	InPodBlock(netip.Addr) bool
 	Survey(client, addr netip.Addr) Survey
 	Count() (int, int)
-	Claimants(netip.Addr) []Claimant
 	Client(netip.Addr) Client
-	StartingEtcd() []Member
+	StartingIn(...Service) []Member
 }
 
 // asSet prints values without regard to their order or to repeats.
@@ -180,17 +179,20 @@ func describe(c Client) string {
 
 // everything asks r every question that the pools allow.
 func everything(r reader) map[string]string {
-	out := map[string]string{"count": fmt.Sprint(r.Count()), "starting etcd": asSet(r.StartingEtcd())}
+	out := map[string]string{"count": fmt.Sprint(r.Count()), "starting etcds": asSet(r.Starts().EtcdServices)}
 	for _, s := range slices.Concat(addrs4, addrs6, nodeAddrs, []string{"10.1.200.1", "fd00:1:0:9::1"}) {
 		addr := netip.MustParseAddr(s)
-		out[s] = fmt.Sprintf("%+v near=%v claimants=%v", r.Lookup(addr), r.NearPod(addr), r.Claimants(addr))
+		out[s] = fmt.Sprintf("%+v in a pod's block=%v", r.Lookup(addr), r.InPodBlock(addr))
 		out["client "+s] = describe(r.Client(addr))
 		survey := r.Survey(netip.MustParseAddr(addrs4[0]), addr)
-		out["survey "+s] = fmt.Sprint(describe(survey.Client), survey.Starts.Any, survey.Address, survey.NearPod, asSet(survey.Announcers))
+		out["survey "+s] = fmt.Sprint(describe(survey.Client), survey.Starts.Any, survey.Address, survey.InPodBlock, asSet(survey.Announcers))
 	}
 	out["starts"] = fmt.Sprint(r.Starts().Any, r.Starts().AnyEtcdHasJoiner)
 	for _, namespace := range namespaces {
 		for _, service := range serviceNames {
+			twice := slices.Repeat([]Service{{namespace, service}}, 2)
+			starting := r.StartingIn(twice...)
+			out["starting in "+service+"."+namespace] = fmt.Sprint(len(starting), asSet(starting))
 			for _, host := range hostnames {
 				name := host + "." + service + "." + namespace
 				out[name] = fmt.Sprint(r.Addresses(name))

@@ -16,6 +16,8 @@ const summaryLifetime = 250 * time.Millisecond
 // Starts sums up the members that are starting.
 type Starts struct {
 	Any bool
+	// EtcdServices lists the etcd Services that have a starting member. Callers share the list, and must not change it.
+	EtcdServices []Service
 	// LatestEtcd is the number of the latest start in an etcd Service that has a starting member now.
 	LatestEtcd uint64
 	// AnyEtcdHasJoiner says that some etcd Service has both a starting member and one with an address.
@@ -29,13 +31,13 @@ func (v View) Starts() Starts {
 	return v.starts().Starts
 }
 
-// StartingEtcd returns the starting members of etcd Services, the latest first.
-func (v View) StartingEtcd() []Member {
+// StartingIn returns the starting members of some Services, the latest first.
+func (v View) StartingIn(services ...Service) []Member {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
 	var starts []*start
-	for g := range v.starts().groups {
-		if v.isEtcd(g) {
+	for _, service := range services {
+		if g := v.ix.groups[service]; g != nil && v.admits(g) {
 			starts = slices.AppendSeq(starts, maps.Values(g.starts))
 		}
 	}
@@ -54,9 +56,10 @@ func (v View) announcers(a ip) []Member {
 	return latestFirst(starts)
 }
 
+// latestFirst returns the member of each start once.
 func latestFirst(starts []*start) (members []Member) {
 	slices.SortFunc(starts, func(a, b *start) int { return cmp.Compare(b.number, a.number) })
-	for _, s := range starts {
+	for _, s := range slices.Compact(starts) {
 		members = append(members, memberOf(s.pod))
 	}
 	return members
@@ -102,7 +105,7 @@ func (v View) starts() *startSummary {
 	if s := v.cache.latest; s != nil && s.version == v.ix.startsVersion && time.Now().Before(s.expires) {
 		return s
 	}
-	s := &startSummary{version: v.ix.startsVersion, groups: map[*group]struct{}{}, namespaces: map[string]bool{}}
+	s := &startSummary{version: v.ix.startsVersion, groups: make(map[*group]struct{}, len(v.ix.starting)), namespaces: map[string]bool{}}
 	for g := range v.ix.starting {
 		if !v.admits(g) {
 			continue
@@ -110,6 +113,7 @@ func (v View) starts() *startSummary {
 		s.groups[g], s.namespaces[g.key.Namespace] = struct{}{}, true
 		s.Any = true
 		if v.isEtcd(g) {
+			s.EtcdServices = append(s.EtcdServices, g.key)
 			s.LatestEtcd = max(s.LatestEtcd, g.latestStart)
 			s.AnyEtcdHasJoiner = s.AnyEtcdHasJoiner || g.addressed > 0
 		}

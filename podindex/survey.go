@@ -4,10 +4,10 @@ import "net/netip"
 
 // Survey is all that the index knows about one client's query for one address, at one moment.
 type Survey struct {
-	Client  Client
-	Starts  Starts
-	Address Address
-	NearPod bool // see View.NearPod
+	Client     Client
+	Starts     Starts
+	Address    Address
+	InPodBlock bool // see View.InPodBlock
 	// Announcers lists the starting members of etcd Services whose annotations announce the address, the latest first.
 	Announcers []Member
 }
@@ -22,7 +22,7 @@ func (v View) Survey(client, addr netip.Addr) Survey {
 		Client:     v.client(ipOf(client), starts),
 		Starts:     starts.Starts,
 		Address:    v.lookup(a),
-		NearPod:    v.nearPod(a),
+		InPodBlock: v.inPodBlock(a),
 		Announcers: v.announcers(a),
 	}
 }

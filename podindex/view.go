@@ -1,7 +1,6 @@
 package podindex
 
 import (
-	"iter"
 	"net/netip"
 	"slices"
 	"time"
@@ -37,8 +36,10 @@ type Member struct {
 
 // Address is what is known of an address at one moment.
 type Address struct {
-	// Member is the member that the address belongs to, if any. A Service's or node's address is no member's.
-	Member Member
+	// Claimants has the member that the address belongs to, if any, and then each other member with a claim that is not stale.
+	// After a node's reboot, an older pod may have the address that a newer one still shows.
+	// A Service's or node's address is no member's.
+	Claimants []Claimant
 	// Unassigned says that the address is no Service's or node's, and that every claim on it is stale.
 	// A pod claims the addresses that it reports. Its claim is stale, since the address may have been
 	// reused, if its node is lost; or if it is terminating, unless it is a member that still runs
@@ -46,25 +47,12 @@ type Address struct {
 	Unassigned bool
 }
 
-// Lookup takes the same time in a cluster of any size.
-func (v View) Lookup(addr netip.Addr) Address {
-	v.ix.mu.RLock()
-	defer v.ix.mu.RUnlock()
-	return v.lookup(ipOf(addr))
-}
-
-func (v View) lookup(key ip) Address {
-	if v.ix.reserved(key) {
-		return Address{}
+// Member returns the member that the address belongs to, or the zero Member.
+func (a Address) Member() Member {
+	if len(a.Claimants) == 0 {
+		return Member{}
 	}
-	a := Address{Unassigned: true}
-	if p := v.ix.owners[key]; p != nil {
-		if v.isMember(p) {
-			a.Member = memberOf(p)
-		}
-		a.Unassigned = !v.hasLiveClaim(p) && !slices.ContainsFunc(v.ix.otherClaims[key], v.hasLiveClaim)
-	}
-	return a
+	return a.Claimants[0].Member
 }
 
 // Claimant is a member that an address may belong to.
@@ -76,20 +64,26 @@ type Claimant struct {
 	Live bool
 }
 
-// Claimants returns Lookup's Member, if any, and then each other member with a claim on addr that is not
-// stale. After a node's reboot, an older pod may have the address that a newer one still shows.
-func (v View) Claimants(addr netip.Addr) []Claimant {
+// Lookup takes the same time in a cluster of any size. It allocates only for a member's address.
+func (v View) Lookup(addr netip.Addr) Address {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
-	var claimants []Claimant
-	for p := range v.claimants(ipOf(addr)) {
-		c := p.candidate
-		claimants = append(claimants, Claimant{
-			Member: memberOf(p), Pod: p.name(),
-			Etcd: v.isEtcd(c.group), Live: v.hasLiveClaim(p),
-		})
+	return v.lookup(ipOf(addr))
+}
+
+func (v View) lookup(key ip) Address {
+	a, owner := Address{Unassigned: true}, v.ix.owner(key)
+	if owner == nil {
+		return Address{Unassigned: !v.ix.reserved(key)}
 	}
-	return claimants
+	for p := range v.ix.claims(key) {
+		live := v.hasLiveClaim(p)
+		a.Unassigned = a.Unassigned && !live
+		if v.isClaimant(p, owner) {
+			a.Claimants = append(a.Claimants, Claimant{Member: memberOf(p), Pod: p.name(), Etcd: v.isEtcd(p.candidate.group), Live: live})
+		}
+	}
+	return a
 }
 
 // Addresses returns the member called name, in any letter case, and its addresses in the families
@@ -114,7 +108,7 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 	var addrs []netip.Addr
 	for _, p := range pods {
 		for family, a := range p.addrs {
-			if p.candidate.group.service.families[family] && slices.Contains(slices.Collect(v.claimants(a)), p) {
+			if owner := v.ix.owner(a); owner != nil && p.candidate.group.service.families[family] && v.isClaimant(p, owner) {
 				addrs = append(addrs, a.addr())
 			}
 		}
@@ -123,14 +117,14 @@ func (v View) Addresses(name string) (Member, []netip.Addr) {
 	return memberOf(pods[0]), slices.Compact(addrs)
 }
 
-// NearPod reports whether addr is in the same /16 or /48 as some pod's address.
-func (v View) NearPod(addr netip.Addr) bool {
+// InPodBlock reports whether addr is in the same /16 or /48 as some pod's address.
+func (v View) InPodBlock(addr netip.Addr) bool {
 	v.ix.mu.RLock()
 	defer v.ix.mu.RUnlock()
-	return v.nearPod(ipOf(addr))
+	return v.inPodBlock(ipOf(addr))
 }
 
-func (v View) nearPod(a ip) bool { return v.ix.blocks[a.block()] > 0 }
+func (v View) inPodBlock(a ip) bool { return v.ix.blocks[a.block()] > 0 }
 
 // Count returns the number of members, and how many of them are starting.
 // Its time grows with the number of headless Services.
@@ -167,19 +161,9 @@ func (v View) isEtcd(g *group) bool {
 	return g.declaresEtcd() || v.namedEtcd(g.key.Namespace, g.key.Name)
 }
 
-// claimants yields the pods of Claimants. It allocates only where several pods claim the address.
-func (v View) claimants(a ip) iter.Seq[*pod] {
-	return func(yield func(*pod) bool) {
-		winner := v.ix.owners[a]
-		if winner == nil || !v.isMember(winner) || v.ix.reserved(a) || !yield(winner) || len(v.ix.otherClaims[a]) == 0 {
-			return
-		}
-		for _, p := range v.ix.claims(a)[1:] {
-			if v.isMember(p) && v.hasLiveClaim(p) && !yield(p) {
-				return
-			}
-		}
-	}
+// isClaimant reports whether p is one of the Claimants of an address that it reports, and on which owner has the winning claim.
+func (v View) isClaimant(p, owner *pod) bool {
+	return v.isMember(owner) && (p == owner || v.isMember(p) && v.hasLiveClaim(p))
 }
 
 func memberOf(p *pod) Member {

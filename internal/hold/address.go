@@ -31,7 +31,7 @@ func (w *Waiter) assess(a *assessment) {
 	a.ownServiceHasJoiner = ownServiceHasJoiner(client)
 	a.ownJoinerIsAssumed = slices.ContainsFunc(client.JoiningServices, func(s podindex.Service) bool { return w.Assumes(s.Namespace, s.Name) })
 	a.anyStarting, a.anyEtcdHasJoiner = starts.Any, starts.AnyEtcdHasJoiner
-	a.inPodNetwork, a.private = w.inPodNetwork(a.addr, a.index.NearPod), w.private(a.addr)
+	a.inPodNetwork, a.private = w.inPodNetwork(a.addr, a.index.InPodBlock), w.private(a.addr)
 	a.handMade, a.announced = w.HandMade(a.addr), len(a.index.Announcers) > 0
 
 	a.latestStart = client.LatestOwnStart
@@ -128,7 +128,7 @@ func (w *Waiter) hold(ctx context.Context, now assessment, began time.Time, repl
 func (w *Waiter) ending(ctx context.Context, now assessment, ranOut bool) Result {
 	known := now.index.Address
 	switch {
-	case !known.Unassigned && known.Member.Name != "":
+	case !known.Unassigned && known.Member().Name != "":
 		return Result{Outcome: Member}
 	case !known.Unassigned:
 		return Result{Outcome: Other}
@@ -143,7 +143,7 @@ func (w *Waiter) ending(ctx context.Context, now assessment, ranOut bool) Result
 		return r
 	}
 	// A member with a stale claim keeps its name, which passes the check of its own Service's members.
-	passes := slices.Contains(now.index.Client.JoiningServices, known.Member.Service)
+	passes := slices.Contains(now.index.Client.JoiningServices, known.Member().Service)
 	switch {
 	case !ranOut || !now.replied: // the client would be waiting for the chain anyway
 		return Result{}

@@ -25,7 +25,7 @@ func (w *Waiter) guess(now assessment, ranOut bool) Result {
 		}
 	}
 	if ranOut && w.index.Healthy() {
-		assumed = slices.DeleteFunc(assumedFor(joining, w.View.StartingEtcd(), w.Assumes), func(m podindex.Member) bool { return !w.HasName(m) })
+		assumed = slices.DeleteFunc(w.View.StartingIn(w.assumedServices(now.index)...), func(m podindex.Member) bool { return !w.HasName(m) })
 	}
 	switch {
 	case len(assumed) > 0:
@@ -36,17 +36,15 @@ func (w *Waiter) guess(now assessment, ranOut bool) Result {
 	return Result{}
 }
 
-// assumedFor picks, of the starting members of etcd Services, those that a client may be given.
-// joining is empty for a forwarder that runs no member of such a Service.
-func assumedFor(joining []podindex.Service, starting []podindex.Member, assumes func(namespace, service string) bool) (members []podindex.Member) {
-	for _, m := range starting {
-		assumed := assumes(m.Service.Namespace, m.Service.Name)
-		switch {
-		case len(joining) == 0 && !assumed:
-			return nil // the query may be about this member, and a cached wrong name would have it refused
-		case assumed && (len(joining) == 0 || slices.Contains(joining, m.Service)):
-			members = append(members, m)
-		}
+// assumedServices returns the Services whose starting members the assume option may give to a client.
+func (w *Waiter) assumedServices(index podindex.Survey) []podindex.Service {
+	notAssumed := func(s podindex.Service) bool { return !w.Assumes(s.Namespace, s.Name) }
+	if joining := index.Client.JoiningServices; len(joining) > 0 {
+		return slices.DeleteFunc(slices.Clone(joining), notAssumed)
 	}
-	return members
+	// This forwarder runs no member of those Services, so its query may be about any starting etcd member.
+	if slices.ContainsFunc(index.Starts.EtcdServices, notAssumed) {
+		return nil // a cached wrong name would have that member refused
+	}
+	return index.Starts.EtcdServices
 }

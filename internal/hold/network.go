@@ -18,17 +18,17 @@ var privateRanges = []netip.Prefix{
 
 // InPodNetwork reports whether addr is probably in the pod network: by ZONES if they name it, or else by other pods' addresses.
 func (w *Waiter) InPodNetwork(addr netip.Addr) bool {
-	return w.inPodNetwork(addr, w.View.NearPod(addr))
+	return w.inPodNetwork(addr, w.View.InPodBlock(addr))
 }
 
-func (w *Waiter) inPodNetwork(addr netip.Addr, nearPod bool) bool {
+func (w *Waiter) inPodNetwork(addr netip.Addr, inPodBlock bool) bool {
 	if w.namesPodNetwork(addr) {
 		return slices.ContainsFunc(w.Ranges, func(r netip.Prefix) bool { return r.Bits() > 0 && r.Contains(addr) })
 	}
-	return nearPod
+	return inPodBlock
 }
 
-// private reports whether addr could be a pod's all the same, since the first pod of a new block is near no other.
+// private reports whether addr could be a pod's all the same, since the first pod of a new block shares it with no other.
 func (w *Waiter) private(addr netip.Addr) bool {
 	return !w.namesPodNetwork(addr) && slices.ContainsFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(addr) })
 }

@@ -2,7 +2,6 @@ package hold
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -23,7 +22,7 @@ const (
 func (w *Waiter) warnOfTimeout(now assessment) {
 	client := now.index.Client
 	for _, service := range client.JoiningServices {
-		starting := slices.DeleteFunc(w.View.StartingEtcd(), func(m podindex.Member) bool { return m.Service != service })
+		starting := w.View.StartingIn(service)
 		if len(starting) == 0 || !w.warned.advance(service, w.View.StartOf(starting[0])) {
 			continue
 		}
