@@ -19,11 +19,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The cluster of the commands part. Its pods include the etcds' members.
+// The cluster of the parts install and commands. Its pods include the etcds' members.
 const (
 	commandPods  = 15_000
 	commandEtcds = 100
 	otherPods    = commandPods - commandEtcds*synth.Replicas
+
+	podptrImage = "lab.invalid/podptr:bench"
 
 	commandRounds = 3
 	// commandTarget is how many times as long as "kubectl get pods -A" a command may take.
@@ -31,15 +33,16 @@ const (
 )
 
 func commandsSetup() setup {
-	return setup{name: "typical", kubernetes: lab.Kubernetes134, pods: commandPods, preload: synth.Preload(otherPods), parts: wantedOf("commands"), node: true}
+	return setup{name: "typical", kubernetes: lab.Kubernetes134, pods: commandPods, parts: wantedOf("install", "commands"), node: true}
 }
 
 // commands times status and check -A beside "kubectl get pods -A", with podptr installed as cluster DNS.
 func (b *bench) commands(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{b.createEtcds, b.awaitEndpointSlices, b.installPodptr} {
-		if err := step(ctx); err != nil {
-			return err
-		}
+	if err := b.populate(ctx); err != nil {
+		return err
+	}
+	if _, err := b.Kubectl(ctx, "podptr", "install", "--image="+podptrImage); err != nil {
+		return err
 	}
 	commands := []struct {
 		name string
@@ -89,6 +92,18 @@ func checkedEveryEtcd(output string, exit error) error {
 		return errors.Join(fmt.Errorf("the report has %d members, want %d", members, want), exit)
 	}
 	return nil
+}
+
+// populate gives the cluster its pods, unless an earlier part has.
+func (b *bench) populate(ctx context.Context) error {
+	if b.populated {
+		return nil
+	}
+	b.populated = true
+	if err := errors.Join(synth.Preload(otherPods)(ctx, b.Store), b.createEtcds(ctx)); err != nil {
+		return err
+	}
+	return b.awaitEndpointSlices(ctx)
 }
 
 func (b *bench) createEtcds(ctx context.Context) error {
@@ -151,15 +166,11 @@ func (b *bench) awaitEndpointSlices(ctx context.Context) error {
 	})
 }
 
-func (b *bench) installPodptr(ctx context.Context) error {
-	const image = "lab.invalid/podptr:bench"
+// startClusterDNS runs kubeadm's CoreDNS, and provides podptrImage.
+func (b *bench) startClusterDNS(ctx context.Context) error {
 	original, err := b.CoreDNSImage(ctx)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(b.TagImage(ctx, original, image), b.ApplyKubeadmCoreDNS(ctx, original)); err != nil {
-		return err
-	}
-	_, err = b.Kubectl(ctx, "podptr", "install", "--image="+image)
-	return err
+	return errors.Join(b.TagImage(ctx, original, podptrImage), b.ApplyKubeadmCoreDNS(ctx, original))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	allParts    = "micro,joins,life,cpu,wake,churn,commands"
+	allParts    = "micro,joins,start,life,cpu,standalones,held,wake,churn,install,commands"
 	allClusters = "typical,annotated,labelled,heavy"
 	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
 )
@@ -25,13 +25,14 @@ var (
 	only     = flag.String("only", allParts, "the parts to run; rss is another name for life")
 	clusters = flag.String("clusters", allClusters, "typical: a tenth of the pods are members; "+
 		"annotated: 15,000 such pods, each with its network's annotation and one of 4 KiB; labelled: 15,000 members with 20 labels each; "+
-		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. All but the first run life alone")
-	other      = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in life and cpu")
-	sizes      = flag.String("pods", "15000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
-	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run life alone")
+		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. All but the first run only life")
+	other      = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in start, life, cpu and held")
+	sizes      = flag.String("pods", "15000,3000,50000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
+	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run only start and life")
 	starts     = flag.Int("starts", 3, "how many lives each server has in life")
 	gomemlimit = flag.String("gomemlimit", "rule", "GOMEMLIMIT of both servers in life: off, a size such as 170MiB, or rule for what the sizing rule gives")
-	rounds     = flag.Int("rounds", 15, "how often each server is loaded for cpu")
+	rounds     = flag.Int("rounds", 15, "how often each server is loaded in cpu and standalones")
+	queryKinds = flag.String("queries", allQueryKinds, "the queries of cpu and standalones; one, two and three are the PTRs of members behind so many Services")
 	profile    = flag.Bool("profile", false, "write profiles beside the logs: of the heap after each phase of life, and of the CPU after each load of cpu")
 	churnFor   = flag.Duration("churn", 10*time.Minute, "how long churn lasts")
 )
@@ -44,6 +45,7 @@ func wanted(part string) bool { return listed(*only, part) || part == "life" && 
 func checkFlags() ([]setup, error) {
 	for _, f := range []struct{ name, given, allowed string }{
 		{"only", *only, allParts + ",rss"}, {"clusters", *clusters, allClusters}, {"kubernetes", *versions, allVersions},
+		{"queries", *queryKinds, allQueryKinds},
 	} {
 		for item := range strings.SplitSeq(f.given, ",") {
 			if !listed(f.allowed, item) {
@@ -96,9 +98,9 @@ func typicalSetups() (setups []setup, err error) {
 			if err != nil || pods < 3000 || pods > 180_000 {
 				return nil, fmt.Errorf("-pods %q: want a number from 3000 to 180000", size)
 			}
-			parts := []string{"life"}
+			parts := []string{"start", "life"}
 			if i == 0 {
-				parts = append(parts, "cpu", "wake")
+				parts = append(parts, "cpu", "standalones", "held", "wake")
 			}
 			if i == 0 && j == 0 {
 				parts = append(parts, "churn")

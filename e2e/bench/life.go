@@ -144,7 +144,7 @@ func (l *lives) relist(ctx context.Context) error {
 	for _, s := range l.servers {
 		client := probe.Client{Server: s.Addr}
 		if err := s.Await(ctx, 10*time.Minute, func(context.Context) error {
-			if err := client.Expect(probe.A(name), publishedAddr); err != nil || s.name == "without" {
+			if err := client.Expect(probe.A(name), publishedAddr); err != nil || s.name == "without" || s.name == "verified" {
 				return err
 			}
 			return client.Expect(probe.PTR(unpublishedAddr), "unpublished."+name)

@@ -53,16 +53,18 @@ type setup struct {
 	pods       int
 	preload    func(context.Context, *clientv3.Client) error
 	parts      []string
-	node       bool // it needs a kubelet and kube-proxy
+	node       bool // it needs a kubelet, kube-proxy and cluster DNS
 }
 
 // bench is a setup whose cluster runs.
 type bench struct {
 	*lab.Cluster
 	setup
+	populated bool // see populate
 }
 
 var clusterParts = map[string]func(*bench, context.Context) error{
+	"start": (*bench).start, "held": (*bench).held, "standalones": (*bench).standalones, "install": (*bench).install,
 	"life": (*bench).life, "cpu": (*bench).queryCost, "wake": (*bench).wake, "churn": (*bench).churn, "commands": (*bench).commands,
 }
 
@@ -72,8 +74,15 @@ func (s setup) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	b := &bench{Cluster: cluster, setup: s}
+	if s.node {
+		if err := b.startClusterDNS(ctx); err != nil {
+			return err
+		}
+	}
 	for _, part := range s.parts {
-		if err := clusterParts[part](&bench{cluster, s}, ctx); err != nil {
+		fmt.Printf("-- %s\n", part)
+		if err := clusterParts[part](b, ctx); err != nil {
 			return fmt.Errorf("%s: %w", part, err)
 		}
 	}
@@ -88,9 +97,13 @@ type variant struct {
 
 var withPodptr = lab.Corefile{Podptr: "podptr { startup_timeout 5m }"} // so that ready means synced
 
-// variants returns the servers that every comparison has. The first is the baseline.
+// variants returns the servers that every comparison has. The first is the baseline, and the second has podptr.
 func variants() []variant {
-	all := []variant{{"without", lab.Binary("coredns"), lab.Corefile{}}, {"podptr", lab.Binary("coredns"), withPodptr}}
+	all := []variant{
+		{"without", lab.Binary("coredns"), lab.Corefile{}},
+		{"podptr", lab.Binary("coredns"), withPodptr},
+		{"verified", lab.Binary("coredns"), lab.Corefile{Kubernetes: "pods verified"}},
+	}
 	if *other != "" {
 		all = append(all, variant{"other", *other, withPodptr})
 	}

@@ -11,68 +11,85 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/synth"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 )
 
-// queryCost loads all servers in turn, in short rounds, so that each sees the same machine.
+// turnSeconds is short, so that a change in the machine's other load meets all servers alike.
+const turnSeconds = 0.5
+
+// queryCost compares the CPU that cluster DNS needs for each kind of query.
 func (b *bench) queryCost(ctx context.Context) error {
-	var servers []*lab.CoreDNS
-	compared := append(variants(), variant{"verified", lab.Binary("coredns"), lab.Corefile{Kubernetes: "pods verified"}})
-	for _, v := range compared {
-		d, err := b.startWithPprof(ctx, v)
-		if err != nil {
-			return err
-		}
-		defer d.Kill()
-		servers = append(servers, d)
-		if err := expectMember(d, 0); err != nil {
-			return err
-		}
+	compared := variants()
+	servers, stop, err := b.startAll(ctx, compared)
+	if err != nil {
+		return err
 	}
-	// An answer that left out the other Services' names would be cheap, and wrong.
-	for i, d := range servers[:2] {
-		if err := expectThreeNames(d, 10); err != nil {
+	defer stop()
+	for i, d := range servers {
+		// An answer that left out the other Services' names would be cheap, and wrong.
+		if err := errors.Join(expectMember(d, 0), expectNames(d, 10), expectNames(d, 20)); err != nil {
 			return fmt.Errorf("%s: %w", compared[i].name, err)
 		}
 	}
+	return b.compareLoads(ctx, compared, servers)
+}
 
+// compareLoads loads all servers in turn, in short rounds, so that each sees the same machine. Any flags go to dnsperf.
+func (b *bench) compareLoads(ctx context.Context, compared []variant, servers []*lab.CoreDNS, flags ...string) error {
 	for _, load := range b.loads() {
-		var file string
-		cpu, qps, rss := make([][]float64, len(servers)), make([][]float64, len(servers)), make([][]float64, len(servers))
+		if !listed(*queryKinds, load.name) {
+			continue
+		}
+		file, err := shuffledFile(load.queries)
+		if err != nil {
+			return err
+		}
+		cpu, qps := make([][]float64, len(servers)), make([][]float64, len(servers))
 		for round := -1; round < *rounds; round++ { // round -1 only fills the caches
-			var err error
-			if file, err = shuffledFile(load.queries); err != nil {
-				return err
-			}
 			for _, i := range rand.Perm(len(servers)) {
-				micros, rate, err := dnsperf(ctx, servers[i], file, 2)
+				micros, rate, err := dnsperf(ctx, servers[i], file, turnSeconds, flags...)
 				if err != nil {
-					return err
-				}
-				now, _, err := probe.RSS(servers[i])
-				if err != nil {
-					return err
+					return fmt.Errorf("%s: %w", compared[i].name, err)
 				}
 				if round >= 0 {
-					cpu[i], qps[i], rss[i] = append(cpu[i], micros), append(qps[i], rate), append(rss[i], now)
+					cpu[i], qps[i] = append(cpu[i], micros), append(qps[i], rate)
 				}
 			}
 		}
 		report(load.title+": server CPU per query, µs", compared, cpu)
 		report(load.title+": queries a second", compared, qps)
-		report(load.title+": RSS under load, MiB", compared, rss)
 		for i, d := range servers {
-			if err := writeProfile(ctx, d, file, fmt.Sprint(compared[i].name, "-", load.name, "-", b.pods, ".prof")); err != nil {
+			if err := writeProfile(ctx, d, fmt.Sprint(compared[i].name, "-", load.name, "-", b.pods, ".prof"), file, flags); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// startAll starts a server for each variant.
+func (b *bench) startAll(ctx context.Context, compared []variant) (servers []*lab.CoreDNS, stop func(), err error) {
+	stop = func() {
+		for _, d := range servers {
+			d.Kill()
+		}
+	}
+	for _, v := range compared {
+		d, err := b.startWithPprof(ctx, v)
+		if err != nil {
+			stop()
+			return nil, nil, err
+		}
+		servers = append(servers, d)
+	}
+	return servers, stop, nil
 }
 
 func (b *bench) startWithPprof(ctx context.Context, v variant) (*lab.CoreDNS, error) {
@@ -97,16 +114,16 @@ func shuffledFile(queries []string) (path string, err error) {
 	return path, os.WriteFile(path, []byte(strings.Join(queries, "\n")+"\n"), 0o600)
 }
 
-func writeProfile(ctx context.Context, d *lab.CoreDNS, queries, name string) error {
+func writeProfile(ctx context.Context, d *lab.CoreDNS, name, queries string, flags []string) error {
 	if !*profile {
 		return nil
 	}
 	var load errgroup.Group
 	load.Go(func() error {
-		_, _, err := dnsperf(ctx, d, queries, 10)
+		_, _, err := dnsperf(ctx, d, queries, 5, flags...)
 		return err
 	})
-	data, err := probe.Get(d, "6053", "/debug/pprof/profile?seconds=10")
+	data, err := probe.Get(d, "6053", "/debug/pprof/profile?seconds=5")
 	return errors.Join(err, load.Wait(), os.WriteFile(filepath.Join(lab.LogDir(), name), []byte(data), 0o600))
 }
 
@@ -114,10 +131,11 @@ func expectMember(d *lab.CoreDNS, w synth.Workload) error {
 	return probe.Client{Server: d.Addr}.Expect(probe.PTR(w.Addr(0)), memberName(w, w.PodName(0)))
 }
 
-func expectThreeNames(d *lab.CoreDNS, w synth.Workload) error {
+// expectNames expects a name from each of the workload's Services.
+func expectNames(d *lab.CoreDNS, w synth.Workload) error {
 	names, err := probe.Client{Server: d.Addr}.Ask(probe.PTR(w.Addr(0)))
-	if err == nil && len(slices.Compact(slices.Sorted(strings.FieldsSeq(names)))) != 3 {
-		return fmt.Errorf("want a name from each of three Services, got %s", names)
+	if err == nil && len(slices.Compact(slices.Sorted(strings.FieldsSeq(names)))) != w.Services() {
+		return fmt.Errorf("want a name from each of %d Services, got %s", w.Services(), names)
 	}
 	return err
 }
@@ -126,55 +144,19 @@ func memberName(w synth.Workload, pod string) string {
 	return fmt.Sprintf("%s.%s.%s.svc.cluster.local.", pod, w.Name(), w.Namespace())
 }
 
-// A load is one kind of queries, as lines for dnsperf.
-type load struct {
-	name, title string
-	queries     []string
-}
-
-// loads returns every member's PTR, by its Services, and the usual rest: Services, search-path misses,
-// other pods' PTRs and outside names.
-func (b *bench) loads() []*load {
-	published := &load{name: "published", title: "PTRs of members whose one Service publishes unready addresses"}
-	ready := &load{name: "ready", title: "PTRs of ready members whose one Service does not"}
-	several := &load{name: "several", title: "PTRs of members behind three Services"}
-	others := &load{name: "others", title: "queries that are not podptr's"}
-	for w := range synth.Workload(b.pods / synth.Replicas) {
-		var pointers []string
-		for replica := range synth.Replicas {
-			pointers = append(pointers, probe.PTR(w.Addr(replica)).Question[0].Name+" PTR")
-		}
-		switch {
-		case w.SeveralServices():
-			several.queries = append(several.queries, pointers...)
-		case w.Published():
-			published.queries = append(published.queries, pointers...)
-		case w.Headless():
-			ready.queries = append(ready.queries, pointers...)
-		default:
-			service := w.Name() + "." + w.Namespace() + ".svc.cluster.local."
-			others.queries = append(others.queries, service+" A", service+" AAAA",
-				"example.org."+w.Namespace()+".svc.cluster.local. A",
-				pointers[0],
-				fmt.Sprint("host-", int(w)%100, ".example.org. A"))
-		}
-	}
-	return []*load{published, ready, several, others}
-}
-
 var perfResult = regexp.MustCompile(`(?s)Queries completed:\s+(\d+).*Queries per second:\s+([\d.]+)`)
 
 // dnsperf sends as fast as the server answers.
-func dnsperf(ctx context.Context, d *lab.CoreDNS, file string, seconds int) (cpuMicros, qps float64, err error) {
-	before, err := probe.CPU(d)
+func dnsperf(ctx context.Context, d *lab.CoreDNS, file string, seconds float64, flags ...string) (cpuMicros, qps float64, err error) {
+	before, err := cpuTime(d.Process)
 	if err != nil {
 		return 0, 0, err
 	}
-	out, err := lab.Run(ctx, "dnsperf", "-s", d.Addr, "-d", file, "-l", strconv.Itoa(seconds), "-q", "100")
+	out, err := lab.Run(ctx, "dnsperf", append(flags, "-s", d.Addr, "-d", file, "-l", fmt.Sprint(seconds), "-q", "100")...)
 	if err != nil {
 		return 0, 0, err
 	}
-	after, err := probe.CPU(d)
+	after, err := cpuTime(d.Process)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -188,4 +170,12 @@ func dnsperf(ctx context.Context, d *lab.CoreDNS, file string, seconds int) (cpu
 	}
 	qps, err = strconv.ParseFloat(match[2], 64)
 	return float64((after - before).Microseconds()) / completed, qps, err
+}
+
+// cpuTime returns the user and system time that a process has used. /proc would count only in steps of 10 ms.
+func cpuTime(p *lab.Process) (time.Duration, error) {
+	clock := int32(^p.Pid()<<3 | 2) //nolint:gosec // what clock_getcpuclockid(3) returns on Linux
+	var used unix.Timespec
+	err := unix.ClockGettime(clock, &used)
+	return time.Duration(used.Nano()), err
 }

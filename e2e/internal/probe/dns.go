@@ -1,4 +1,4 @@
-// Package probe observes a CoreDNS process from outside: its answers, metrics, memory and CPU.
+// Package probe observes a CoreDNS process from outside: its answers, metrics and memory.
 package probe
 
 import (

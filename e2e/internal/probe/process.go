@@ -125,18 +125,6 @@ func RSS(d *lab.CoreDNS) (now, peak float64, err error) {
 	return now / 1024, peak / 1024, err
 }
 
-// CPU returns the user and system time that the server has used.
-func CPU(d *lab.CoreDNS) (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", d.Pid()))
-	if err != nil {
-		return 0, err
-	}
-	const tick = 10 * time.Millisecond // USER_HZ
-	var user, system int64
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
-	return time.Duration(user+system) * tick, err
-}
-
 // find returns the number that pattern captures in a whole line of text.
 func find(text, pattern string) (float64, error) {
 	match := regexp.MustCompile(`(?m)^` + pattern + `$`).FindStringSubmatch(text)

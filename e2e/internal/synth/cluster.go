@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// A Workload is three ready pods with a Service. Every tenth is headless, and its pods are members.
+// A Workload is three pods with a Service. Every tenth is headless, and its pods are members.
 type Workload int
 
 const (
@@ -32,8 +32,19 @@ func (w Workload) Headless() bool { return w%10 == 0 }
 // Published reports whether a headless Service publishes pods that are not ready, as every other one does.
 func (w Workload) Published() bool { return w%20 == 0 }
 
-// SeveralServices reports whether the pods are members behind two more Services, as those of every third headless one are.
-func (w Workload) SeveralServices() bool { return w%30 == 10 }
+// Services returns how many Services select the pods. A third of the headless workloads have three, and a sixth have two.
+func (w Workload) Services() int {
+	switch {
+	case w%30 == 10:
+		return 3
+	case w%60 == 20:
+		return 2
+	}
+	return 1
+}
+
+// Unready reports whether the pods are members that fail their readiness probe, as a sixth do. Their Service does not publish them.
+func (w Workload) Unready() bool { return w%60 == 50 }
 
 // Namespace is that of the pods and the Service.
 func (w Workload) Namespace() string { return fmt.Sprint("team-", int(w)/workloadsPerNamespace) }
@@ -81,10 +92,14 @@ func (w Workload) Pod(replica int, name string) *corev1.Pod {
 		FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:containers":{"k:{\"name\":\"main\"}":{"f:env":{` + strings.Join(fields, ",") + `}}}}}`),
 	}}
 	for _, kind := range []corev1.PodConditionType{corev1.PodScheduled, corev1.PodInitialized, corev1.ContainersReady, corev1.PodReady} {
-		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
+		condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now}
+		if w.Unready() && (kind == corev1.ContainersReady || kind == corev1.PodReady) {
+			condition.Status = corev1.ConditionFalse
+		}
+		pod.Status.Conditions = append(pod.Status.Conditions, condition)
 	}
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{
-		Name: container.Name, Ready: true, Image: container.Image, ContainerID: "containerd://" + strings.Repeat("0123abcd", 8),
+		Name: container.Name, Ready: !w.Unready(), Image: container.Image, ContainerID: "containerd://" + strings.Repeat("0123abcd", 8),
 		State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}},
 	}}
 	return pod
@@ -109,7 +124,11 @@ func (w Workload) objects(edit func(*corev1.Pod)) (objects []Object) {
 		svc.Spec.PublishNotReadyAddresses = w.Published()
 		svc.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 		svc.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: 80, Protocol: corev1.ProtocolTCP}}
-		objects = append(objects, svc, Slice(svc, pods...))
+		slice := Slice(svc, pods...)
+		for i := range slice.Endpoints {
+			slice.Endpoints[i].Conditions.Ready = new(!w.Unready())
+		}
+		objects = append(objects, svc, slice)
 		if svc.Spec.ClusterIP != corev1.ClusterIPNone {
 			objects = append(objects, allocation(svc))
 		}
@@ -120,7 +139,9 @@ func (w Workload) objects(edit func(*corev1.Pod)) (objects []Object) {
 func (w Workload) services() []*corev1.Service {
 	namespace, name, clusterIP := w.Namespace(), w.Name(), nthAddr(96, 256+int(w))
 	switch {
-	case w.SeveralServices():
+	case w.Services() == 2:
+		return []*corev1.Service{fixture.Headless(namespace, name), fixture.Service(namespace, name+"-clients", clusterIP)}
+	case w.Services() == 3:
 		return []*corev1.Service{
 			fixture.Headless(namespace, name), fixture.Headless(namespace, name+"-discovery"), fixture.Service(namespace, name+"-clients", clusterIP),
 		}
