@@ -264,3 +264,32 @@ func BenchmarkNotOurs(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkMembers answers for a member behind two Services, and for an address that 1,000 members show.
+func BenchmarkMembers(b *testing.B) {
+	headless, clients := fixture.Headless("db", "pg"), fixture.Service("db", "clients", "10.96.0.9")
+	member := fixture.Member("db", "pg", "pg-0", "10.1.0.1")
+	api := fakeapi.New(headless, clients, member, fixture.Slice(headless, member), fixture.Slice(clients, member))
+	for i := range 1000 {
+		api.Apply(fixture.Member("db", "pg", fmt.Sprint("crowd-", i), "10.1.0.2"))
+	}
+	r := startRig(b, "podptr", api)
+	eventually(b, "sync", r.shared.index.Synced)
+	for name, req := range map[string]*dns.Msg{
+		"ptr":         query("10.1.0.1", dns.TypePTR),
+		"a":           query("pg-0.pg.db.svc.cluster.local.", dns.TypeA),
+		"crowded-ptr": query("10.1.0.2", dns.TypePTR),
+		"crowded-a":   query("crowd-0.pg.db.svc.cluster.local.", dns.TypeA),
+	} {
+		b.Run(name, func(b *testing.B) {
+			ctx, w := b.Context(), &test.ResponseWriter{}
+			if reply := r.exchange(ctx, w, req); len(reply.Answer) == 0 {
+				b.Fatal("no answer: ", summary(reply))
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				_, _ = r.ServeDNS(ctx, w, req)
+			}
+		})
+	}
+}
