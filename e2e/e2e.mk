@@ -1,7 +1,7 @@
 # Included by the root Makefile, so recipes run from the top of the checkout.
 RUN ?= .
 # The longest packages start first, so that none is left running alone at the end.
-E2E_LONGEST := ./cli/standalone ./cli/install ./cli/check ./cli/nodes ./cli/helm ./plugin/join
+E2E_LONGEST := ./cli/standalone ./cli/install ./cli/check ./cli/fleet ./cli/nodes ./cli/helm ./plugin/join
 E2E_TESTED := $(sort $(patsubst e2e/%/,./%,$(dir $(wildcard e2e/cli/*/*_test.go e2e/plugin/*/*_test.go e2e/internal/*/*_test.go))))
 E2E ?= $(E2E_LONGEST) $(filter-out $(E2E_LONGEST),$(E2E_TESTED))
 E2E_JOBS ?= 2

@@ -75,8 +75,8 @@ func TestARelease(t *testing.T) {
 }
 
 func TestTheManualsInstall(t *testing.T) {
-	// This cluster's DNS Service has another name, and its node a taint.
-	lines := strings.Replace(strings.TrimSpace(user.Manual(t, "helm.md", "The standalone's chart")[0]), "kube-dns", "coredns", 1)
+	// This cluster's DNS Service has an unusual name, and its node a taint.
+	lines := strings.TrimSpace(user.Manual(t, "helm.md", "The standalone's chart")[0])
 	t.Cleanup(func() {
 		user.Run(t, "helm -n podptr uninstall podptr --wait; kubectl -n podptr delete pods --all --now; kubectl delete namespace podptr")
 	})

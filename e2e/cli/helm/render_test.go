@@ -32,6 +32,8 @@ func TestValuesThatAreRefused(t *testing.T) {
 		`{"clusterDNS": "none", "zones": ["db"]}`:                              "want a CIDR",
 		`{"clusterDNS": "none", "options": ["ttl 1\n}\nforward . 192.0.2.1"]}`: "want ttl SECONDS",
 		`{"clusterDNS": "none", "options": ["ttl 1", "ttl 2"]}`:                "ttl twice",
+		`{"admissionPolicy": {"initCommand": "etcd --version"}}`:               "initCommand",
+		`{"admissionPolicy": {"initCommand": ["a\u0085kind: Secret"]}}`:        "initCommand", // a line break to YAML, which JSON does not escape
 	} {
 		if _, err := render(t, values); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want an error that says %q", values, err, cause)
@@ -77,15 +79,42 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 }
 
+// Rancher, RKE2 and parent charts pass values of their own under global.
+func TestOthersGlobalValues(t *testing.T) {
+	out, err := render(t, `{"imagePullSecrets": [{"name": "own"}], "global": {"cattle": {"clusterId": "c-1"}, "clusterCIDR": "10.42.0.0/16", "imagePullSecrets": ["plain", {"name": "full"}, "own"]}}`)
+	rig.Check(t, err)
+	if want := "imagePullSecrets: - name: own - name: plain - name: full nodeSelector:"; !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
+		t.Errorf("want %q in:\n%s", want, out)
+	}
+}
+
+func TestThePolicysAPIVersion(t *testing.T) {
+	const group = "admissionregistration.k8s.io/"
+	for served, want := range map[string]string{"": "v1", "v1beta1": "v1beta1", "v1 v1beta1": "v1"} {
+		var args []string
+		for version := range strings.FieldsSeq(served) {
+			args = append(args, "--api-versions="+group+version+"/MutatingAdmissionPolicy")
+		}
+		out, err := render(t, `{"admissionPolicy": {"enabled": true}}`, args...)
+		if rig.Check(t, err); strings.Count(out, "apiVersion: "+group+want+"\n") != 2 {
+			t.Errorf("where %q is served, the policy and its binding are not %s", served, want)
+		}
+	}
+}
+
 func TestMonitoringFollowsTheRelease(t *testing.T) {
 	out, err := render(t, `{"clusterDNS": "none", "prometheus": {"servicemonitor": {"enabled": true}, "prometheusrule": {"enabled": true}}, "grafana": {"dashboard": {"enabled": true}}}`, "--namespace=platform")
 	rig.Check(t, err)
-	for _, want := range []string{"kind: ServiceMonitor", "alert: PodptrStandaloneDown", "grafana_dashboard"} {
+	for _, want := range []string{"kind: ServiceMonitor", "targetLabel: ready", "alert: PodptrStandaloneDown", "grafana_dashboard"} {
 		if !strings.Contains(out, want) {
 			t.Errorf("the manifests lack %q", want)
 		}
 	}
 	if strings.Contains(out, `namespace="podptr"`) || strings.Contains(out, "namespace: podptr") {
 		t.Error("they name the namespace podptr")
+	}
+	// Without an interval of its own, a query's rate assumes a scrape every 15 s, and is empty at the chart's 60 s.
+	if rates, set := strings.Count(out, "$__rate_interval"), strings.Count(out, `"interval": "1m"`); rates == 0 || set != rates {
+		t.Errorf("%d of the dashboard's %d rates set their interval", set, rates)
 	}
 }

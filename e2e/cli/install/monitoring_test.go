@@ -46,7 +46,7 @@ var (
 	grouping = regexp.MustCompile(`\bby \(([^)]*)\)`)
 
 	// targetLabels are added by Prometheus.
-	targetLabels = []string{"job", "namespace", "instance"}
+	targetLabels = []string{"job", "namespace", "instance", "ready"}
 )
 
 // checkMonitoring holds each query that deploy/monitoring applies against a replica's metrics: every
