@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	allParts    = "micro,joins,start,life,cpu,standalones,held,wake,churn,install,commands"
+	allParts    = "micro,joins,start,life,cpu,standalones,held,wake,churn,install,commands,direct"
 	allClusters = "typical,annotated,labelled,heavy"
 	allVersions = string(lab.Kubernetes134 + "," + lab.Kubernetes133)
 )
@@ -29,7 +29,7 @@ var (
 	other      = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in start, life, cpu and held")
 	sizes      = flag.String("pods", "15000,3000,50000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
 	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run only start and life")
-	starts     = flag.Int("starts", 3, "how many lives each server has in life")
+	starts     = flag.Int("starts", 3, "how many lives each server has in life and direct")
 	gomemlimit = flag.String("gomemlimit", "rule", "GOMEMLIMIT of both servers in life: off, a size such as 170MiB, or rule for what the sizing rule gives")
 	rounds     = flag.Int("rounds", 15, "how often each server is loaded in cpu and standalones")
 	queryKinds = flag.String("queries", allQueryKinds, "the queries of cpu and standalones; one, two and three are the PTRs of members behind so many Services")
@@ -67,6 +67,7 @@ func checkFlags() ([]setup, error) {
 		return nil, err
 	}
 	setups = append(setups,
+		directSetup(),
 		commandsSetup(),
 		setup{name: "annotated", kubernetes: lab.Kubernetes134, pods: synth.AnnotatedPods, preload: synth.PreloadAnnotated, parts: wantedOf("life")},
 		setup{name: "labelled", kubernetes: lab.Kubernetes134, pods: synth.LabelledPods, preload: synth.PreloadLabelled, parts: wantedOf("life")},

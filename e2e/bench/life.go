@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
@@ -41,16 +44,21 @@ var phases = []struct {
 	{"relist", "a relist after an outage", (*lives).relist},
 }
 
-// life reports the most memory that each server has had by the end of each phase.
 func (b *bench) life(ctx context.Context) error {
-	compared := variants()
+	_, err := b.compareLives(ctx, variants())
+	return err
+}
+
+// compareLives reports the most memory that each server has had by the end of each phase.
+// It returns the second server's last peak as a share of the first's.
+func (b *bench) compareLives(ctx context.Context, compared []variant) (ratio float64, err error) {
 	var all []string
 	for _, load := range b.loads() {
 		all = append(all, load.queries...)
 	}
 	queries, err := shuffledFile(all)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	seconds := make([][]float64, len(compared))
 	var peaks [][][]float64 // by phase, variant and round
@@ -64,14 +72,15 @@ func (b *bench) life(ctx context.Context) error {
 		}
 		for p, phase := range phases {
 			if err := phase.run(l, ctx); err != nil {
-				return fmt.Errorf("%s: %w", phase.title, err)
+				return 0, fmt.Errorf("%s: %w", phase.title, err)
 			}
 			for i, s := range l.servers {
 				peak, err := l.peakRSS(ctx, s, phase.name)
 				if err != nil {
-					return fmt.Errorf("%s after %s: %w", s.name, phase.title, err)
+					return 0, fmt.Errorf("%s after %s: %w", s.name, phase.title, err)
 				}
 				peaks[p][i] = append(peaks[p][i], peak)
+				log.Printf("life %d: %s has had %.1f MiB after %s", round+1, s.name, peak, phase.title)
 			}
 		}
 		for i, s := range l.servers {
@@ -84,7 +93,8 @@ func (b *bench) life(ctx context.Context) error {
 		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, b.memoryLimit()), compared, peaks[p])
 	}
 	report("seconds until ready", compared, seconds)
-	return nil
+	last := peaks[len(phases)-1]
+	return quantile(last[1], 0.5) / quantile(last[0], 0.5), nil
 }
 
 // memoryLimit is the value of GOMEMLIMIT.
@@ -105,7 +115,12 @@ func (l *lives) start(ctx context.Context) (err error) {
 			return err
 		}
 		began := time.Now()
-		if s.CoreDNS, err = l.StartDNSProgram(ctx, s.program, s.name, s.corefile, "GOMEMLIMIT="+l.memoryLimit()); err != nil {
+		if env := "GOMEMLIMIT=" + l.memoryLimit(); s.name == "direct" {
+			s.CoreDNS, err = startDirect(ctx, s.corefile, env)
+		} else {
+			s.CoreDNS, err = l.StartDNSProgram(ctx, s.program, s.name, s.corefile, env)
+		}
+		if err != nil {
 			return err
 		}
 		s.untilReady = time.Since(began)
@@ -115,8 +130,16 @@ func (l *lives) start(ctx context.Context) (err error) {
 
 func (l *lives) reload(ctx context.Context) error {
 	for _, s := range l.servers {
-		for range 3 {
-			if err := probe.Reload(ctx, s.CoreDNS, s.corefile, probe.ReloadComplete); err != nil {
+		for done := range 3 {
+			if err := s.Signal(syscall.SIGUSR1); err != nil {
+				return err
+			}
+			if err := s.Await(ctx, 5*time.Minute, func(context.Context) error {
+				if strings.Count(s.Output(), probe.ReloadComplete) == done {
+					return errors.New("it has not reloaded")
+				}
+				return nil
+			}); err != nil {
 				return err
 			}
 			if err := probe.AwaitReady(ctx, s.CoreDNS); err != nil {

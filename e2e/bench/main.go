@@ -64,7 +64,7 @@ type bench struct {
 }
 
 var clusterParts = map[string]func(*bench, context.Context) error{
-	"start": (*bench).start, "held": (*bench).held, "standalones": (*bench).standalones, "install": (*bench).install,
+	"start": (*bench).start, "held": (*bench).held, "standalones": (*bench).standalones, "install": (*bench).install, "direct": (*bench).direct,
 	"life": (*bench).life, "cpu": (*bench).queryCost, "wake": (*bench).wake, "churn": (*bench).churn, "commands": (*bench).commands,
 }
 
