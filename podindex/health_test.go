@@ -193,9 +193,9 @@ func TestOnlyAnUnreachableServerIsRetriedWithoutBackoff(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		errs := append(slices.Repeat([]error{&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}}, 30), io.EOF)
 		start := time.Now()
-		_, err := onceConnected(t.Context(), func() (_ int, err error) {
+		err := onceConnected(t.Context(), func() (err error) {
 			err, errs = errs[0], errs[1:]
-			return 0, err
+			return err
 		})
 		if took := time.Since(start); !errors.Is(err, io.EOF) || took < 30*time.Second || took > time.Minute {
 			t.Errorf("got %v after %v, want EOF after 30 pauses of 1 to 2 s", err, took)

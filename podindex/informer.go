@@ -15,6 +15,8 @@ import (
 type object interface {
 	runtime.Object
 	metav1.Object
+	Reset()
+	Unmarshal(protobuf []byte) error
 }
 
 // record is the compact form R of an object, which an informer stores in its place.

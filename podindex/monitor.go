@@ -10,7 +10,7 @@ import (
 )
 
 // monitor is the transport of one resource. It reports the failures that client-go would hide, by
-// retrying in silence or by ending a watch as if all were well, and it bounds the size of a page.
+// retrying in silence or by ending a watch as if all were well.
 type monitor struct {
 	next   http.RoundTripper
 	status *status
@@ -32,16 +32,10 @@ func (m *monitor) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	cancelWatch, isWatch := req.Context().Value(cancelKey{}).(context.CancelCauseFunc)
-	switch code := resp.StatusCode; {
-	case code == http.StatusOK && isWatch:
+	if resp.StatusCode != http.StatusOK {
+		m.status.fail(refusal(resp.StatusCode)) //nolint:gosec // three digits
+	} else if cancelWatch, isWatch := req.Context().Value(cancelKey{}).(context.CancelCauseFunc); isWatch {
 		resp.Body = &watchBody{ReadCloser: resp.Body, cancel: cancelWatch}
-	case code == http.StatusOK:
-		if req.URL.Query().Get("limit") != "1" {
-			resp.Body = http.MaxBytesReader(nil, resp.Body, maxPageBytes)
-		}
-	default:
-		m.status.fail(refusal(code)) //nolint:gosec // three digits
 	}
 	return resp, nil
 }

@@ -32,6 +32,7 @@ const (
 type source struct {
 	resource      string
 	fieldSelector string
+	keep          fields // of each object in a list; nil keeps all
 	client        *rest.RESTClient
 	transport     http.RoundTripper
 	status        *status
@@ -47,7 +48,8 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = trimming{scheme.Codecs.WithoutConversion()}
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.QPS = -1 // one request at a time; the default of 5 a second would take minutes over a large list
+	config.QPS = -1                  // one request at a time; the default of 5 a second would take minutes over a large list
+	config.DisableCompression = true // the server would spend CPU on compressing each page
 	config.WarningHandler = rest.NoWarnings{}
 	if config.Dial == nil {
 		config.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
@@ -57,7 +59,7 @@ func newSources(config *rest.Config, ix *Index) ([]*source, error) {
 		return nil, err
 	}
 
-	pods, services := &source{resource: "pods", fieldSelector: unfinished}, &source{resource: "services"}
+	pods, services := &source{resource: "pods", fieldSelector: unfinished, keep: podFields}, &source{resource: "services"}
 	inform(pods, &corev1.Pod{}, podRecord, ix.replacePod, ix.markPodsListed)
 	inform(services, &corev1.Service{}, serviceRecord, ix.replaceService, func() {})
 	sources := []*source{pods, services}
@@ -92,11 +94,11 @@ func (s *source) request(opts metav1.ListOptions) *rest.Request {
 
 // onceConnected repeats a call for as long as it cannot connect. The informer's backoff
 // is left for the failures that the server has had to work for.
-func onceConnected[T any](ctx context.Context, call func() (T, error)) (T, error) {
+func onceConnected(ctx context.Context, call func() error) error {
 	for {
-		result, err := call()
+		err := call()
 		if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "dial" || !pause(ctx) {
-			return result, err
+			return err
 		}
 	}
 }

@@ -86,28 +86,21 @@ func (keys mapKeys) apply(out, entry []byte) ([]byte, bool) {
 	return out, true
 }
 
-// envelopes are the starts of a Pod and a PodList on the wire. Field 2, the object itself, follows.
-var envelopes = []struct {
-	header []byte
-	keep   fields
-}{
-	{[]byte("k8s\x00\x0a\x09\x0a\x02v1\x12\x03Pod"), fields{2: podFields}},
-	{[]byte("k8s\x00\x0a\x0d\x0a\x02v1\x12\x07PodList"), fields{2: fields{1: nil, 2: podFields}}},
-}
+// podHeader is the start of a Pod on the wire. The rest of its envelope follows.
+const podHeader = protobufPrefix + "\x0a\x09\x0a\x02v1\x12\x03Pod"
+
+var podEnvelopeFields = fields{envelopeObject: podFields}
 
 // typicalTrimmedPod is a size in bytes, which saves growing the buffer.
 const typicalTrimmedPod = 1024
 
-// trimmer decodes pods without their bulk, and anything else as it is. Decoding whole pods makes so
-// much garbage during the first list that the collector lets the heap grow far beyond what is kept.
+// trimmer decodes the pods of a watch without their bulk, and anything else as it is.
 type trimmer struct{ runtime.Serializer }
 
 func (t trimmer) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
-	for _, e := range envelopes {
-		if message, ok := bytes.CutPrefix(data, e.header); ok {
-			if trimmed, ok := e.keep.apply(append(make([]byte, 0, typicalTrimmedPod), e.header...), message); ok {
-				return t.Serializer.Decode(trimmed, defaults, into)
-			}
+	if envelope, ok := bytes.CutPrefix(data, []byte(podHeader)); ok {
+		if trimmed, ok := podEnvelopeFields.apply(append(make([]byte, 0, typicalTrimmedPod), podHeader...), envelope); ok {
+			data = trimmed
 		}
 	}
 	return t.Serializer.Decode(data, defaults, into)

@@ -90,14 +90,12 @@ func TestTrimmedPodGivesTheSameRecord(t *testing.T) {
 		if want.candidate != nil {
 			candidates++
 		}
-		watched, listed := decode(t, trimmedCodec, whole), &decode(t, trimmedCodec, &corev1.PodList{Items: []corev1.Pod{*whole}}).Items[0]
-		for _, trimmed := range []*corev1.Pod{watched, listed} {
-			if got := podRecord(trimmed); !reflect.DeepEqual(got, want) {
-				t.Fatalf("seed %d:\n got %+v %+v\nwant %+v %+v", seed, got, got.candidate, want, want.candidate)
-			}
-			if trimmed.Size() > typicalTrimmedPod || len(trimmed.ManagedFields)+len(trimmed.Spec.Volumes) > 0 {
-				t.Fatalf("seed %d: the bulk is still there: %v", seed, trimmed)
-			}
+		trimmed := decode(t, trimmedCodec, whole)
+		if got := podRecord(trimmed); !reflect.DeepEqual(got, want) {
+			t.Fatalf("seed %d:\n got %+v %+v\nwant %+v %+v", seed, got, got.candidate, want, want.candidate)
+		}
+		if trimmed.Size() > typicalTrimmedPod || len(trimmed.ManagedFields)+len(trimmed.Spec.Volumes) > 0 {
+			t.Fatalf("seed %d: the bulk is still there: %v", seed, trimmed)
 		}
 	}
 	if candidates < 100 {
@@ -109,7 +107,6 @@ func TestTrimmerKeepsWhatTheInformerReads(t *testing.T) {
 	bookmark := metav1.ObjectMeta{ResourceVersion: "7"}
 	for name, sent := range map[string]runtime.Object{
 		"bookmark": &corev1.Pod{ObjectMeta: bookmark},
-		"page":     &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "9", Continue: "next"}},
 		"service":  fixture.Headless("db", "etcd"),
 		"error":    &metav1.Status{Code: 410, Reason: metav1.StatusReasonExpired},
 	} {
