@@ -50,3 +50,12 @@ func (b *bench) loads() []*load {
 	}
 	return []*load{byServices[1], byServices[2], byServices[3], unready, a, aaaa, others}
 }
+
+// allQueries writes all loads, mixed, as input for dnsperf.
+func (b *bench) allQueries() (path string, err error) {
+	var all []string
+	for _, load := range b.loads() {
+		all = append(all, load.queries...)
+	}
+	return shuffledFile(all)
+}

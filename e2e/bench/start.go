@@ -16,21 +16,26 @@ import (
 const changesPerSecond = 30
 
 // startCost is what one server's start took, of the server and of the API server.
-type startCost struct{ seconds, cpuSeconds, peakMiB, apiCPUSeconds, apiAllocatedMiB float64 }
+type startCost struct{ seconds, cpuSeconds, peakMiB, loadedPeakMiB, apiCPUSeconds, apiAllocatedMiB float64 }
 
 var startFigures = []struct {
 	title string
 	of    func(startCost) float64
 }{
-	{"peak RSS at the start, MiB", func(c startCost) float64 { return c.peakMiB }},
+	{"peak RSS until ready, MiB", func(c startCost) float64 { return c.peakMiB }},
+	{"peak RSS after the first queries, MiB", func(c startCost) float64 { return c.loadedPeakMiB }},
 	{"seconds until ready", func(c startCost) float64 { return c.seconds }},
 	{"CPU seconds until ready", func(c startCost) float64 { return c.cpuSeconds }},
 	{"the API server's CPU seconds meanwhile", func(c startCost) float64 { return c.apiCPUSeconds }},
 	{"MiB that the API server allocated meanwhile", func(c startCost) float64 { return c.apiAllocatedMiB }},
 }
 
-// start has the servers start one at a time and without queries, since they would slow each other's lists.
+// start has the servers start one at a time, and get queries only once ready, since they would slow each other's lists.
 func (b *bench) start(ctx context.Context) error {
+	queries, err := b.allQueries()
+	if err != nil {
+		return err
+	}
 	compared := variants()
 	costs := make([][]startCost, len(compared))
 	group, running := errgroup.WithContext(ctx)
@@ -40,7 +45,7 @@ func (b *bench) start(ctx context.Context) error {
 		defer stop()
 		for range *starts {
 			for i, v := range compared {
-				cost, err := b.startAlone(running, v)
+				cost, err := b.startAlone(running, v, queries)
 				if err != nil {
 					return fmt.Errorf("%s: %w", v.name, err)
 				}
@@ -64,7 +69,7 @@ func (b *bench) start(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) startAlone(ctx context.Context, v variant) (startCost, error) {
+func (b *bench) startAlone(ctx context.Context, v variant, queries string) (startCost, error) {
 	apiCPUBefore, allocatedBefore, err := b.apiServerUsage(ctx)
 	if err != nil {
 		return startCost{}, err
@@ -80,10 +85,13 @@ func (b *bench) startAlone(ctx context.Context, v variant) (startCost, error) {
 	apiCPU, allocated, apiErr := b.apiServerUsage(ctx)
 	time.Sleep(time.Second) // ready may be a moment ahead of the last of a list
 	_, peak, rssErr := probe.RSS(d)
+	// A heap grows to the collector's next goal only once there is work to make garbage.
+	_, _, loadErr := dnsperf(ctx, d, queries, 3)
+	_, loadedPeak, loadedErr := probe.RSS(d)
 	return startCost{
-		seconds: took.Seconds(), cpuSeconds: cpu.Seconds(), peakMiB: peak,
+		seconds: took.Seconds(), cpuSeconds: cpu.Seconds(), peakMiB: peak, loadedPeakMiB: loadedPeak,
 		apiCPUSeconds: (apiCPU - apiCPUBefore).Seconds(), apiAllocatedMiB: (allocated - allocatedBefore) / (1 << 20),
-	}, errors.Join(cpuErr, apiErr, rssErr, expectMember(d, 0))
+	}, errors.Join(cpuErr, apiErr, rssErr, loadErr, loadedErr, expectMember(d, 0))
 }
 
 // apiServerUsage returns totals since the API server's start. Its RSS would show only when its collector last ran.
