@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -152,6 +153,10 @@ func (c coreWithLogs) Pods(namespace string) corev1client.PodInterface {
 }
 
 func (p podsWithLogs) GetLogs(name string, _ *corev1.PodLogOptions) *rest.Request {
+	action := k8stesting.NewGetSubresourceAction(corev1.SchemeGroupVersion.WithResource("pods"), "", "log", name)
+	if _, err := p.etcd.Invokes(action, nil); err != nil && !apierrors.IsNotFound(err) { // so that a reactor can make it fail
+		return (&restfake.RESTClient{Err: err}).Request()
+	}
 	p.etcd.mu.Lock()
 	defer p.etcd.mu.Unlock()
 	response := &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(p.etcd.logs[name]))}

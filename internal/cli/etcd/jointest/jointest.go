@@ -129,14 +129,17 @@ func (t *joinTest) startSeed(ctx context.Context) error {
 		return err
 	}
 	clusterDNS, found := t.route.ClusterDNS.Get()
-	chooseUser := !t.workspace.assignsUserIDs(ctx, found && clusterDNS.Service.Namespace == "openshift-dns")
+	assignsUser, err := t.workspace.assignsUserIDs(ctx, found && clusterDNS.Service.Namespace == "openshift-dns")
+	if err != nil {
+		return err
+	}
 	t.etcd, err = etcdjoin.Start(ctx, etcdjoin.Options{
 		Layout:     layout,
 		Client:     t.cluster.Client,
 		Dial:       t.cluster.Dial,
 		ClientHost: "127.0.0.1", // for port-forwarding alone, so that no other pod can use this etcd
 		EditPod: func(pod *corev1.Pod) error {
-			restrict(&pod.Spec, chooseUser)
+			restrict(&pod.Spec, !assignsUser)
 			addProbes(&pod.Spec.Containers[0])
 			t.useNameserver(&pod.Spec)
 			if err := t.options.overrides.Apply(&pod.ObjectMeta, &pod.Spec); err != nil {

@@ -210,8 +210,8 @@ func TestOpenShiftGivesTheRangeLate(t *testing.T) {
 			_, err := c.CoreV1().Namespaces().Update(t.Context(), namespace, metav1.UpdateOptions{})
 			must(t, err)
 		})
-		if !workspace.assignsUserIDs(t.Context(), true) {
-			t.Error("it has not waited for the range")
+		if assigns, err := workspace.assignsUserIDs(t.Context(), true); !assigns {
+			t.Errorf("it has not waited for the range (error: %v)", err)
 		}
 	})
 }

@@ -9,10 +9,13 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
@@ -28,7 +31,8 @@ func otherRuns(ctx context.Context, client kubernetes.Interface, namespace strin
 	}
 	var runs []workspace
 
-	switch namespaces, err := client.CoreV1().Namespaces().List(ctx, labelled); {
+	namespaces, err := kube.Read(ctx, "list the namespaces", func() (*corev1.NamespaceList, error) { return client.CoreV1().Namespaces().List(ctx, labelled) })
+	switch {
 	case err == nil:
 		for _, ns := range namespaces.Items {
 			if ours(ns.ObjectMeta) {
@@ -39,9 +43,14 @@ func otherRuns(ctx context.Context, client kubernetes.Interface, namespace strin
 		return nil, err
 	}
 
-	leases, err := client.CoordinationV1().Leases(metav1.NamespaceAll).List(ctx, labelled)
+	listLeases := func(namespace string) (*coordinationv1.LeaseList, error) {
+		return kube.Read(ctx, "list the Leases", func() (*coordinationv1.LeaseList, error) {
+			return client.CoordinationV1().Leases(namespace).List(ctx, labelled)
+		})
+	}
+	leases, err := listLeases(metav1.NamespaceAll)
 	if apierrors.IsForbidden(err) {
-		leases, err = client.CoordinationV1().Leases(namespace).List(ctx, labelled)
+		leases, err = listLeases(namespace)
 	}
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdlog"
 	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
 
@@ -123,9 +124,7 @@ func (t *joinTest) unreachableAdvice(ctx context.Context, cause string) string {
 }
 
 func (t *joinTest) log(ctx context.Context, pod *corev1.Pod) ([]byte, error) {
-	log, err := t.cluster.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: etcdjoin.Container}).DoRaw(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading the log of pod %s: %w", pod.Name, err)
-	}
-	return log, nil
+	return kube.Read(ctx, "read the log of pod "+pod.Name, func() ([]byte, error) {
+		return t.cluster.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: etcdjoin.Container}).DoRaw(ctx)
+	})
 }

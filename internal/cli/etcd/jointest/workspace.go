@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/podptr/podptr/internal/cli/etcd/etcdjoin"
+	"github.com/podptr/podptr/internal/cli/kube"
 	"github.com/podptr/podptr/internal/cli/kube/access"
 	"github.com/podptr/podptr/internal/cli/kube/poll"
 )
@@ -128,13 +129,26 @@ func (w workspace) createNamespace(ctx context.Context) error {
 
 // assignsUserIDs reports whether the namespace is OpenShift's, which gives each pod a user ID from a range and refuses any other.
 // A new namespace gets its range a moment after it is made, so that is awaited where the cluster looks like OpenShift.
-func (w workspace) assignsUserIDs(ctx context.Context, hasOpenShiftDNS bool) bool {
-	hasRange := func(name string) bool {
-		namespace, err := w.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-		return err == nil && namespace.Annotations["openshift.io/sa.scc.uid-range"] != ""
+// A tenant may not read namespaces, and is then taken not to be on OpenShift.
+func (w workspace) assignsUserIDs(ctx context.Context, hasOpenShiftDNS bool) (bool, error) {
+	hasRange := func(name string) (bool, error) {
+		namespace, err := kube.Read(ctx, "read namespace "+name, func() (*corev1.Namespace, error) {
+			return w.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+		})
+		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+			return false, nil
+		}
+		return err == nil && namespace.Annotations["openshift.io/sa.scc.uid-range"] != "", err
 	}
-	if w.ownsNamespace && (hasOpenShiftDNS || hasRange(metav1.NamespaceDefault)) {
-		_ = wait.PollUntilContextTimeout(ctx, pollInterval, 15*time.Second, true, func(context.Context) (bool, error) { return hasRange(w.namespace), nil }) // without one, the pods bring their own
+	if w.ownsNamespace {
+		defaultHasRange, err := hasRange(metav1.NamespaceDefault)
+		if err != nil {
+			return false, err
+		}
+		if hasOpenShiftDNS || defaultHasRange {
+			// Without a range the pods bring their own ID, and a read that still fails is reported below.
+			_ = wait.PollUntilContextTimeout(ctx, pollInterval, 15*time.Second, true, func(context.Context) (bool, error) { return hasRange(w.namespace) })
+		}
 	}
 	return hasRange(w.namespace)
 }
