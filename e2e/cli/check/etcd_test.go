@@ -112,9 +112,9 @@ func TestFaultsOfEtcd(t *testing.T) {
 				SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{"NET_ADMIN"}}},
 			}}
 		}, "lookup etcd-", "error:dns-unreachable", func(p *pair, _ report) { reportEarly(&p.pod.Spec) }},
-		"no-such-nameserver": {func(p *pair) { p.pod.Spec.DNSConfig.Nameservers = []string{"10.96.0.99"} }, "lookup etcd-", "error:dns-unreachable " + noPodptr,
+		"no-such-nameserver": {func(p *pair) { p.pod.Spec.DNSConfig.Nameservers = []string{"10.96.0.99"} }, "lookup etcd-", "error:dns-unreachable",
 			func(p *pair, r report) {
-				r.Says("names 10.96.0.99, which is no Service's address")
+				r.Says("10.96.0.99 is in the range for Services, and no Service has that address")
 				p.pod.Spec.DNSConfig.Nameservers = []string{p.dns.addr}
 			}},
 		"scheme": {func(p *pair) { p.setFlags("--listen-peer-urls=http://0.0.0.0:2380") }, "prober detected", "error:scheme-mismatch",

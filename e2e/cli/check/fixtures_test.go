@@ -238,18 +238,7 @@ func (p *pair) prepare() {
 // start runs the members anew, with no data unless keepData was called.
 func (p *pair) start() {
 	p.t.Helper()
-	p.prepare()
-	for _, name := range p.members {
-		pod := p.pod.DeepCopy()
-		if pod.Name = name; pod.Spec.Subdomain != "" {
-			pod.Spec.Hostname = name
-		}
-		if p.editMember != nil {
-			p.editMember(pod)
-		}
-		_, err := cluster.Client.CoreV1().Pods(p.namespace).Create(p.t.Context(), pod, metav1.CreateOptions{})
-		rig.Check(p.t, err)
-	}
+	p.startOnly(p.members...)
 }
 
 func (p *pair) log(ctx context.Context) (string, error) {
@@ -320,6 +309,6 @@ func (p *pair) mustFail(symptom, want string, args ...string) report {
 // mustWork waits for a leader, and has check give no more than the warnings in want.
 func (p *pair) mustWork(want string, args ...string) report {
 	p.t.Helper()
-	rig.Check(p.t, lab.Await(p.t.Context(), "a leader", timeout, p.hasLeader))
+	p.awaitLeader()
 	return check(p.t, p.namespace, want, args...)
 }

@@ -25,5 +25,6 @@ func TestMain(m *testing.M) {
 	lab.Must(0, cluster.ApplyKubeadmCoreDNS(ctx, dnsImage))
 	m.Run()
 	steptest.Require("reissue", "set-common-name", "set-peer-urls", "skip-address-check", "add-init-container", "name-pods", "label-pods",
-		"make-headless", "publish-not-ready", "add-reverse-zones", "move-forward", "add-fallthrough", "replace-stanza")
+		"make-headless", "publish-not-ready", "add-reverse-zones", "move-forward", "add-fallthrough", "replace-stanza",
+		"set-service-name", "start-new-cluster", "add-member", "update-members")
 }

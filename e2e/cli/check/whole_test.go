@@ -1,12 +1,10 @@
 package check
 
 import (
-	"context"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/podptr/podptr/e2e/internal/rig"
@@ -54,25 +52,17 @@ func podsThatTheServiceDoesNotSelect(p *pair) {
 }
 
 func orderedStartThatNeedsQuorum(p *pair) {
-	t, sets := p.t, cluster.Client.AppsV1().StatefulSets(p.namespace)
+	t := p.t
 	p.service.Spec.PublishNotReadyAddresses = false
 	p.etcd().ReadinessProbe = httpProbe("/health", 2381)
 	p.prepare()
-	create := func(policy appsv1.PodManagementPolicyType) {
-		_, err := sets.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "etcd"}, Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(2)), ServiceName: p.service.Name, PodManagementPolicy: policy, Selector: &metav1.LabelSelector{MatchLabels: p.pod.Labels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: p.pod.Labels}, Spec: p.pod.Spec},
-		}}, metav1.CreateOptions{})
-		rig.Check(t, err)
-	}
-	create(appsv1.OrderedReadyPodManagement)
-	t.Cleanup(func() { rig.Check(t, sets.Delete(context.Background(), "etcd", metav1.DeleteOptions{})) })
+	p.createStatefulSet(p.service.Name, appsv1.OrderedReadyPodManagement)
 	r := p.mustFail("no such host", "error:no-address")
 
 	r.follow(t, remedy.PublishNotReady)
 	r.Says("podManagementPolicy: Parallel. That field cannot be changed")
 	user.Kubectl(t, "--namespace="+p.namespace, "delete", "statefulset/etcd", "--cascade=foreground")
-	create(appsv1.ParallelPodManagement)
+	p.createStatefulSet(p.service.Name, appsv1.ParallelPodManagement)
 	p.mustWork("")
 }
 

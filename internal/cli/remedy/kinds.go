@@ -45,4 +45,8 @@ var (
 	AddReverseZones  = newKind("add-reverse-zones", "Put this in place of the kubernetes plugin, with its block if it has one, %s:")
 	MoveForward      = newKind("move-forward", "If its server is needed for addresses that are no pods', put this before the other forward lines of the cluster domain's block, which must serve the zone too:")
 	AddFallthrough   = newKind("add-fallthrough", "Remove any entry for a member from the hosts plugin, and see that its block, in braces, has this line:")
+	SetServiceName   = newKind("set-service-name", "Set the pods' subdomain to %s, the Service in their peer URLs. In a StatefulSet that is:")
+	StartNewCluster  = newKind("start-new-cluster", "Otherwise start a new, empty cluster, with this setting on every member:")
+	AddMember        = newKind("add-member", "If the cluster's member list lacks this member, add it, and restart its pod:")
+	UpdateMembers    = newKind("update-members", "Change each member's URL in the cluster's data:")
 )

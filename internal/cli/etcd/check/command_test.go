@@ -24,6 +24,8 @@ func TestTextIsAsInTheManual(t *testing.T) {
 	w.flags("--initial-advertise-peer-urls=https://$(HOSTNAME).etcd.db.svc:2380")
 	w.install()
 	w.logUntil(refusalOf(addr1, "*.etcd.db.svc"), 0)
+	w.logOf(0, newElection)
+	w.logOf(1, newElection)
 	out, message, code := w.run()
 	if code != 1 || message != "" {
 		t.Errorf("got exit code %d and %q, want 1 and no message", code, message)
@@ -53,8 +55,10 @@ func TestJSON(t *testing.T) {
 		t.Fatal(err)
 	}
 	if err := json.Unmarshal([]byte(`{
-		"members": [{"name": "etcd-0", "address": "10.244.0.10", "ptrs": ["`+name0+`"], "san": "`+wildcard+`", "verdict": "accepted"}],
+		"members": [{"name": "etcd-0", "state": "unknown", "address": "10.244.0.10", "ptrs": ["`+name0+`"], "san": "`+wildcard+`", "verdict": "accepted"}],
 		"state": "unknown",
+		"quorum": "unknown",
+		"down": [],
 		"announcedBy": "",
 		"findings": [],
 		"refusals": [{"address": "10.244.0.10", "count": 1, "source": "member", "name": "etcd-0"}]

@@ -21,8 +21,10 @@ type diagnosisCase struct {
 	spoil    func(*world)
 	findings string // as "severity:code", in order
 	verdicts string
-	says     string // text somewhere in the findings or notes
-	omits    string
+	// states are the members', and then the quorum. They are not compared if this is empty.
+	states string
+	says   string // text somewhere in the findings or notes
+	omits  string
 	// unchecked is set if the exit code is 2, although there is a report.
 	unchecked bool
 }
@@ -46,8 +48,11 @@ func (tt diagnosisCase) test(t *testing.T) {
 	w := newWorld(t)
 	tt.spoil(w)
 	r, code := w.report()
-	var findings, verdicts []string
+	var findings, verdicts, states []string
 	text := strings.Join(r.Notes, "\n")
+	for _, o := range r.Down {
+		text += "\n" + o.Name + ": " + o.Status + "\n" + o.LastError + "\n"
+	}
 	for _, f := range r.Findings {
 		findings = append(findings, fmt.Sprintf("%s:%s", f.Severity, f.Code))
 		text += "\n" + f.Message + "\n" + f.Fix + "\n"
@@ -56,7 +61,10 @@ func (tt diagnosisCase) test(t *testing.T) {
 		}
 	}
 	for _, m := range r.Members {
-		verdicts = append(verdicts, m.Verdict)
+		verdicts, states = append(verdicts, m.Verdict), append(states, string(m.State))
+	}
+	if got := strings.Join(append(states, string(r.Quorum)), " "); tt.states != "" && got != tt.states {
+		t.Errorf("states are %q, want %q", got, tt.states)
 	}
 	if got := strings.Join(findings, " "); got != tt.findings {
 		t.Errorf("findings are %q, want %q", got, tt.findings)

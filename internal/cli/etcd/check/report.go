@@ -2,14 +2,14 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
-
 	"github.com/podptr/podptr/internal/cli/cmdutil"
+	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
 )
 
 // A report is the result for one Service.
@@ -27,10 +27,11 @@ func (r *report) exit() error {
 
 func (r *report) text() string {
 	var b strings.Builder
-	members := [][]string{{"MEMBER", "ADDRESS", "PTR", "MATCHING SAN", "VERDICT"}}
+	writeOutages(&b, r.Down)
+	members := [][]string{{"MEMBER", "STATE", "ADDRESS", "PTR", "MATCHING SAN", "VERDICT"}}
 	for _, m := range r.Members {
 		address, _ := m.Address.MarshalText() // cannot fail, and is empty for no address
-		members = append(members, []string{m.Name, string(address), strings.Join(m.PTRs, ","), m.SAN, m.Verdict})
+		members = append(members, []string{m.Name, string(m.State), string(address), strings.Join(m.PTRs, ","), m.SAN, m.Verdict})
 	}
 	fmt.Fprintln(&b, cmdutil.Table(members))
 	if len(r.Refusals) > 0 {
@@ -46,6 +47,26 @@ func (r *report) text() string {
 	writeProse(&b, "", strings.Join(r.Notes, "\n"))
 	fmt.Fprintf(&b, "%s, %s.\n", cmdutil.Plural(r.Count(diagnose.Error), "error"), cmdutil.Plural(r.Count(diagnose.Warning), "warning"))
 	return b.String()
+}
+
+// writeOutages prints each different last error once, under the members that have it.
+func writeOutages(b *strings.Builder, outages []diagnose.Outage) {
+	var printed []string
+	for _, first := range outages {
+		if slices.Contains(printed, first.LastError) {
+			continue
+		}
+		printed = append(printed, first.LastError)
+		for _, o := range outages {
+			if o.LastError == first.LastError {
+				fmt.Fprintf(b, "%s is down: %s.\n", o.Name, o.Status)
+			}
+		}
+		if first.LastError != "" {
+			fmt.Fprintf(b, "  Last error: %s\n", first.LastError)
+		}
+		fmt.Fprintln(b)
+	}
 }
 
 // Text returns a finding as the report prints it, with a final newline.

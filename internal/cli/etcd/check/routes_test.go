@@ -77,6 +77,6 @@ func TestNameserverOfThePods(t *testing.T) {
 	}
 	testDiagnoses(t, []diagnosisCase{
 		{name: "a Service", spoil: ask("10.96.0.53"), verdicts: bothAccepted, says: "behind Service kube-system/standalone"},
-		{name: "elsewhere", spoil: ask("10.0.0.53"), verdicts: bothAccepted, says: "The pods ask 10.0.0.53"},
+		{name: "elsewhere", spoil: ask("10.0.0.53"), verdicts: bothAccepted, says: "DNS is at 10.0.0.53"},
 	})
 }

@@ -25,6 +25,8 @@ const (
 	lookTimeout = 5*time.Second + evidence.RecentWindow
 	// lookTimeoutWhileRecovering also outlasts a miss in a DNS cache, of 30 s.
 	lookTimeoutWhileRecovering = lookTimeout + 30*time.Second
+	// lookTimeoutWhileSettling also outlasts a new member's first readiness probes.
+	lookTimeoutWhileSettling = lookTimeoutWhileRecovering + 45*time.Second
 )
 
 // A result is the report on one Service, or the summary of several.
@@ -87,7 +89,7 @@ func investigate(ctx context.Context, o options, connector kube.Connector, stdin
 }
 
 // check gathers the facts about a Service and diagnoses them. Members that have just started or been
-// mended still log failures, so where the diagnosis rests on those it looks again until they have ended or have lasted.
+// fixed still log failures, and DNS may not know them yet. Where the diagnosis rests on that, it looks again until that has ended or has lasted.
 func check(ctx context.Context, reader *evidence.Reader, service *corev1.Service) (*report, error) {
 	for start, timeout := time.Now(), lookTimeout; ; {
 		facts, err := reader.Gather(ctx, service)
@@ -97,7 +99,9 @@ func check(ctx context.Context, reader *evidence.Reader, service *corev1.Service
 		if facts.Recovering && len(facts.Members) > 1 { // a lone member has no peer whose cached miss could expire
 			timeout = lookTimeoutWhileRecovering
 		}
-		if !diagnose.MayBeRecovering(facts) || facts.Now.Sub(start) >= timeout {
+		waited := facts.Now.Sub(start)
+		inDoubt := waited < timeout && diagnose.MayBeRecovering(facts) || waited < lookTimeoutWhileSettling && diagnose.MayBeSettling(facts)
+		if !inDoubt {
 			r := diagnose.Diagnose(facts)
 			if facts.Given.DNS != "" && facts.DNSErr != nil && r.State != diagnose.Fails { // the user has asked about that very server
 				return nil, facts.DNSErr
@@ -123,7 +127,7 @@ func Findings(ctx context.Context, cluster kube.Cluster, namespace, service stri
 	if err != nil {
 		return nil, err
 	}
-	reader := evidence.NewReader(cluster, evidence.Given{Log: &summary, Failure: "a new member has just met a refusal"})
+	reader := evidence.NewReader(cluster, evidence.Given{Log: &summary, Failure: "a new member has just met a refusal", Disposable: true})
 	defer reader.Close()
 	if err := reader.LoadDNS(ctx, svc); err != nil {
 		return nil, err

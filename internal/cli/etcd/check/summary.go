@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/etcd/check/diagnose"
@@ -83,13 +84,17 @@ func checkAll(ctx context.Context, cluster kube.Cluster, namespace string, given
 }
 
 func (s *summary) text() string {
-	rows := [][]string{{"NAMESPACE", "SERVICE", "MEMBERS", "STATUS", "FINDINGS"}}
+	rows := [][]string{{"NAMESPACE", "SERVICE", "MEMBERS", "RUNNING", "QUORUM", "STATUS", "FINDINGS"}}
 	var hint string
 	for _, e := range s.Services {
-		var members, findings []string
+		var findings []string
+		members, running, quorum := sets.New[string](), sets.New[string](), diagnose.QuorumUnknown
 		if e.Report != nil {
+			quorum = e.Report.Quorum
 			for _, m := range e.Report.Members {
-				members = append(members, m.Name)
+				if members.Insert(m.Name); m.State == diagnose.MemberRunning {
+					running.Insert(m.Name)
+				}
 			}
 			for _, f := range e.Report.Findings {
 				findings = append(findings, string(f.Code))
@@ -101,7 +106,7 @@ func (s *summary) text() string {
 		if e.Error != "" {
 			findings = append(findings, e.Error)
 		}
-		rows = append(rows, []string{e.Namespace, e.Name, strconv.Itoa(len(slices.Compact(members))), string(e.Status), strings.Join(findings, ", ")})
+		rows = append(rows, []string{e.Namespace, e.Name, strconv.Itoa(members.Len()), strconv.Itoa(running.Len()), string(quorum), string(e.Status), strings.Join(findings, ", ")})
 	}
 	if !slices.ContainsFunc(s.Services, func(e entry) bool { return e.Report == nil || e.Report.NeedsDNS }) {
 		hint += "Found no etcd that depends on DNS.\n"

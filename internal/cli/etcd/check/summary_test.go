@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,7 @@ func crowded(t *testing.T) *world {
 	w := newWorld(t)
 	w.pods[0].Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 2380}}
 	other := fixture.Member("shop", "store", "store-0", "10.244.0.20")
-	other.Spec.Containers = []corev1.Container{{Name: "etcd", Args: []string{"--initial-advertise-peer-urls=http://store-0.store:2380"}}}
+	other.Spec.Containers = []corev1.Container{{Name: "etcd-9", Args: []string{"--initial-advertise-peer-urls=http://store-0.store:2380"}}}
 	w.others = append(w.others, other, fixture.With(fixture.Headless("shop", "store"), withPeerPort),
 		fixture.Headless("db", "cache"), fixture.Member("db", "cache", "cache-0", "10.244.0.21"),
 		fixture.With(fixture.Service("db", "client", "10.96.0.7"), withPeerPort, func(s *corev1.Service) { s.Spec.Selector = w.service.Spec.Selector }))
@@ -29,8 +30,14 @@ func crowded(t *testing.T) *world {
 	return w
 }
 
+// One etcd has lost a member of three, and the other its quorum.
 func TestSummaryIsAsInTheManual(t *testing.T) {
-	if out, _, code := crowded(t).run("-A"); code != 1 || !strings.Contains(manual(t), out) {
+	w := crowded(t)
+	w.running()
+	w.addThirdMember()
+	w.setStatus(2, crashLoop)
+	w.logs = append(w.logs, logEntry{line: newElection, from: -time.Minute, until: time.Hour, member: 9})
+	if out, _, code := w.run("-A"); code != 1 || !strings.Contains(manual(t), out) {
 		t.Errorf("got exit code %d, want 1 and this output in docs/troubleshooting.md:\n%s", code, out)
 	}
 }

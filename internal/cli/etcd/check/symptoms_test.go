@@ -17,6 +17,7 @@ import (
 
 const (
 	electedLeader    = `{"msg":"raft.node: 1 elected leader 2 at term 2"}`
+	newElection      = `{"msg":"1 is starting a new election at term 1"}`
 	unknownAuthority = "tls: failed to verify certificate: x509: certificate signed by unknown authority"
 	timeout          = "dial tcp 10.244.0.11:2380: i/o timeout"
 )
@@ -99,7 +100,7 @@ func TestFailuresThatGoOn(t *testing.T) {
 		},
 			findings: "error:short-wildcard", verdicts: "unchecked refused"},
 		{name: "a crash loop", spoil: func(w *world) { w.setStatus(0, crashLoop); w.hasLogged("flag provided but not defined: -x") },
-			findings: "error:unexplained", verdicts: bothAccepted, says: "etcd-0 (container etcd-0) does not run: CrashLoopBackOff\nflag provided but not defined: -x\n"},
+			findings: "error:unexplained", verdicts: bothAccepted, says: "etcd-0: container etcd-0 does not run: CrashLoopBackOff\nflag provided but not defined: -x\n"},
 		{name: "a member that lost its data", spoil: func(w *world) {
 			w.setStatus(0, crashLoop)
 			w.hasLogged(`{"level":"panic","msg":"tocommit(14) is out of range"}`)

@@ -65,6 +65,9 @@ type world struct {
 	tenant    bool     // whether nothing outside the namespace may be
 	args      []string
 	stdin     string
+	client    *fake.Clientset // once the command has connected
+	// everyLog is what the kubelet sends for every log, if it is set.
+	everyLog string
 }
 
 func newWorld(t *testing.T) *world {
@@ -82,7 +85,7 @@ func newWorld(t *testing.T) *world {
 	w.issue(wildcard)
 	for i, addr := range []string{addr0, addr1} {
 		pod := ready(fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr))
-		pod.Spec.NodeName, pod.Status.HostIP = "node-a", nodeAddr
+		pod.Spec.NodeName, pod.Status.HostIP, pod.CreationTimestamp = "node-a", nodeAddr, metav1.NewTime(w.start.Add(-time.Hour))
 		pod.Spec.Containers = []corev1.Container{{
 			Name:         pod.Name, // the fake client tells a reactor the container of a log, but not the pod
 			Args:         []string{"--peer-cert-file=/tls/tls.crt", "--peer-key-file=/tls/tls.key", "--peer-client-cert-auth"},
@@ -164,12 +167,13 @@ func (w *world) giveLog(line string) {
 
 func (w *world) logRefusal(addr string) { w.giveLog(refusalOf(addr, wildcard)) }
 
-// A logEntry is a line that the first member logs every second, from and until times that are
+// A logEntry is a line that a member logs every second, from and until times that are
 // relative to the test's start.
 type logEntry struct {
 	line        string
 	from, until time.Duration
 	previous    bool // in the container before this one
+	member      int  // whose log it is in
 }
 
 // running makes the members' logs readable.
@@ -183,6 +187,12 @@ func (w *world) logUntil(line string, until time.Duration) {
 	w.logs = append(w.logs, logEntry{line: line, from: -time.Minute, until: until})
 }
 
+// logOf has a member keep logging a line.
+func (w *world) logOf(member int, line string) {
+	w.keepsLogging(line)
+	w.logs[len(w.logs)-1].member = member
+}
+
 func (w *world) serveLog(action k8stesting.Action) (bool, runtime.Object, error) {
 	if action.GetSubresource() != "log" {
 		return false, nil, nil
@@ -191,18 +201,20 @@ func (w *world) serveLog(action k8stesting.Action) (bool, runtime.Object, error)
 	switch {
 	case w.logErr != nil:
 		return true, nil, w.logErr
+	case w.everyLog != "":
+		return true, &runtime.Unknown{Raw: []byte(w.everyLog)}, nil
 	case w.release == "":
 		return true, nil, errors.New("pods/log is forbidden")
 	case options.LimitBytes == nil:
 		w.t.Error("a log is read without a limit")
 	case options.SinceSeconds == nil:
-		return true, &runtime.Unknown{Raw: []byte("I | etcdmain: etcd Version: " + w.release)}, nil
+		return true, &runtime.Unknown{Raw: []byte(w.start.Format(time.RFC3339) + " I | etcdmain: etcd Version: " + w.release)}, nil
 	}
 	var log []byte
 	now := time.Since(w.start)
 	for at := now.Truncate(time.Second) - time.Duration(*options.SinceSeconds)*time.Second; at <= now; at += time.Second {
 		for _, e := range w.logs {
-			if e.from <= at && at <= e.until && e.previous == options.Previous && options.Container == "etcd-0" {
+			if e.from <= at && at <= e.until && e.previous == options.Previous && options.Container == fmt.Sprint("etcd-", e.member) {
 				log = fmt.Appendln(log, w.start.Add(at).Format(time.RFC3339), e.line)
 			}
 		}
@@ -268,6 +280,7 @@ func (w *world) connect() (kube.Cluster, error) {
 	}
 
 	client := fake.NewSimpleClientset(objects...)
+	w.client = client
 	client.PrependReactor("get", "pods", w.serveLog)
 	for _, resource := range w.forbid {
 		client.PrependReactor("*", resource, func(k8stesting.Action) (bool, runtime.Object, error) {
@@ -319,4 +332,14 @@ func (w *world) report() (r diagnose.Report, code int) {
 		w.t.Fatalf("exit code %d with %q, and no report: %v", code, message, err)
 	}
 	return r, code
+}
+
+// addThirdMember lets the others keep their leader while one is down.
+func (w *world) addThirdMember() {
+	const name, addr = "etcd-2.etcd.db.svc.cluster.local", "10.244.0.12"
+	pod := fixture.WithAddrs(w.pods[1], addr)
+	pod.Name, pod.Spec.Hostname, pod.Spec.Containers[0].Name = "etcd-2", "etcd-2", "etcd-2"
+	w.pods = append(w.pods, pod)
+	w.setPTR(addr, name)
+	w.setHost(name, addr)
 }

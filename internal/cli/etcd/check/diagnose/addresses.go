@@ -30,7 +30,7 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 	switch byOwnName := e.IsOwnName(m, dialled[0]); {
 	case !o.DialledResolves && byOwnName:
 		cause, fix := whyNoAddress(e, m, o)
-		return []fault{{code: codeNoAddress, proof: proof, reasons: lines{codeNoAddress.because(cause)}, evidence: unresolved(dialled), fix: fix}}
+		return []fault{discountCache(e, m, o, fault{code: codeNoAddress, proof: proof, reasons: lines{codeNoAddress.because(cause)}, evidence: unresolved(dialled), fix: fix})}
 	case !o.DialledResolves:
 		return []fault{{code: codeNoAddress, proof: likely, evidence: unresolved(dialled), fix: peerURLFix(e, m)}}
 	case !o.AdvertisedResolves:
@@ -61,7 +61,7 @@ func whyNoAddress(e etcd, m *member, o observation) (cause string, fix steps) {
 	case hiddenUntilReady(e, m):
 		return "the Service publishes it only once it is ready", publishFix(e)
 	}
-	return "the reply is " + emptyReply(o.NameRcode), missingRecordFix(e, s, route, o.NameRcode)
+	return "the reply is " + emptyReply(o.NameRcode), missingRecordFix(e, m, o, route, o.NameRcode)
 }
 
 // peerURLFix gives both flags, since etcd does not start if they disagree.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence"
+	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
 // An etcd is what the rules read. None of them changes it.
@@ -32,9 +33,11 @@ var rules = []struct {
 	{find: eachMember(unloadableFiles)},
 	{find: eachRole(unusableCertificate)},
 	{find: eachRole(untrustedCertificate)},
+	{find: outdatedMembers},
 	{find: eachRole(certificateNotAllowed)},
 	{find: eachMember(peerNames)},
 	{find: eachMember(clientNames)},
+	{find: eachMember(withoutDNS)},
 	{find: eachMember(notAMember)},
 	{find: eachObservation(wrongPTR)},
 	{find: eachObservation(missingAddress)},
@@ -42,7 +45,7 @@ var rules = []struct {
 	{find: eachMember(oldRelease)},
 	{find: lostRace, fallback: true},
 	{find: refusedStranger},
-	{find: podptrMissing},
+	{find: eachNameserver(podptrMissing)},
 	{find: eachMember(sidecar)},
 	{find: eachMember(lateAddress)},
 	{find: causeInLog, fallback: true},
@@ -64,6 +67,19 @@ func eachMember(find func(etcd, *member) []fault) rule {
 	}
 }
 
+// through returns the etcd as the members that ask n see it.
+func (e etcd) through(n *evidence.Nameserver) etcd { return etcd{e.Through(n), e.health} }
+
+// eachNameserver applies a rule about DNS to each server that some member asks.
+func eachNameserver(find rule) rule {
+	return func(e etcd) (faults []fault) {
+		for _, n := range e.Nameservers {
+			faults = append(faults, find(e.through(n))...)
+		}
+		return faults
+	}
+}
+
 // eachObservation applies a rule about DNS's answers. It skips a pod that is no member, which explains whatever they lack.
 func eachObservation(find func(etcd, *member, observation) []fault) rule {
 	return eachMember(func(e etcd, m *member) (faults []fault) {
@@ -71,27 +87,32 @@ func eachObservation(find func(etcd, *member, observation) []fault) rule {
 			return nil
 		}
 		for _, o := range m.Observations {
-			faults = append(faults, find(e, m, o)...)
+			faults = append(faults, find(e.through(o.Servers[0].Of), m, o)...)
 		}
-		// A cached miss is a result of the race in which a member has died, or of its death.
-		return slices.DeleteFunc(faults, func(f fault) bool { return slices.Contains(e.down, m) && f.fix[0].Is(waitOutCacheID) })
+		return slices.DeleteFunc(faults, func(f fault) bool { return followsFromCrash(e, m, f) })
 	})
+}
+
+// followsFromCrash reports whether DNS lacks a record only because m has crashed.
+func followsFromCrash(e etcd, m *member, f fault) bool {
+	switch {
+	case !hasCrashed(e, m):
+		return false
+	case f.fix[0].Is(waitOutCacheID): // a result of the race in which the member has died, or of its death
+		return true
+	case !f.fix[0].Is(remedy.PublishNotReady.ID):
+		return false
+	}
+	// Without a probe, the pod is published whenever it runs. Only its own error can show that this comes too late.
+	mayHaveNeededIt := waitsForProbe(m) || !m.Log.Exit.NoPeerAnswered && failedLookup.MatchString(m.Log.Exit.Reason)
+	diedOfARefusal := slices.ContainsFunc(e.Refusals, func(r evidence.Refusal) bool { return e.MemberAt(r.Addr) == m && mayHaveDiedOf(e, m, r) })
+	return !diedOfARefusal && (!mayHaveNeededIt || !mayExplain(e, m, f.code))
 }
 
 // Diagnose returns the report on one etcd.
 func Diagnose(facts *evidence.Facts) *Report {
 	e := etcd{facts, healthOf(facts)}
 	return newReport(e, applyRules(e))
-}
-
-// MayBeRecovering reports whether the diagnosis rests on lines in the members' logs that can outlast their cause.
-func MayBeRecovering(facts *evidence.Facts) bool {
-	e := etcd{facts, healthOf(facts)}
-	if e.state != Fails || !e.Any((*member).LogsFailures) {
-		return false
-	}
-	onlyLogsFail := len(e.down) == 0 && !slices.ContainsFunc(applyRules(etcd{facts, health{state: Works}}), fault.isError)
-	return onlyLogsFail || mayRefuseADeletedPod(e)
 }
 
 func applyRules(e etcd) (faults []fault) {
@@ -106,12 +127,16 @@ func applyRules(e etcd) (faults []fault) {
 			}
 		}
 	}
-	return faults
+	return append(downMembers(e, faults), faults...)
 }
 
-// weigh is the one place that decides between an error and a warning.
+// weigh is the one place that decides whether a rule's fault is an error or a warning.
 func weigh(e etcd, f fault) Severity {
-	if f.proof == certain || f.proof == likely && e.state != Works {
+	proved := f.proof == certain || f.proof == likely && e.state != Works
+	// While members are down, an error must be a possible cause of that, or be seen to harm the others.
+	matters := len(e.down) == 0 || f.harmsNow || f.member != nil && !e.isDown(f.member) && isRefused(e, f.member) ||
+		slices.ContainsFunc(e.down, func(m *member) bool { return mayExplain(e, m, f.code) })
+	if proved && matters {
 		return Error
 	}
 	return Warning

@@ -24,7 +24,7 @@ func TestRules(t *testing.T) {
 	}
 	crash := func(m *member, words string) {
 		setState(m, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 2}})
-		m.Log.LastWords = lines{words}
+		m.Log.Exit.Reason = words
 	}
 	for name, tt := range map[string]struct {
 		spoil       func(facts)
@@ -68,7 +68,7 @@ func TestRules(t *testing.T) {
 			f.logs("lookup etcd-1.etcd: no such host")
 		},
 			want: "error:unexplained", says: "kubectl -n db logs etcd-1 -c etcd", omits: "logs etcd-0"},
-		"a crash beside a fault": {spoil: func(f facts) { crash(f.Members[1], "tocommit(14) is out of range"); f.each(dropPTR) }, want: "error:no-ptr", says: "tocommit(14)"},
+		"a crash beside a fault": {spoil: func(f facts) { crash(f.Members[1], "tocommit(14) is out of range"); f.each(dropPTR) }, want: "error:unexplained warning:no-ptr", says: "tocommit(14)"},
 		"an init container that waits": {want: "error:unexplained", says: "logs etcd-1 -c restore", spoil: func(f facts) {
 			m := f.Members[1]
 			silence(m)
@@ -87,7 +87,7 @@ func TestRules(t *testing.T) {
 			for _, finding := range r.Findings {
 				got = append(got, fmt.Sprintf("%s:%s", finding.Severity, finding.Code))
 			}
-			text := fmt.Sprint(r.Findings, r.Notes)
+			text := fmt.Sprint(r.Down, r.Findings, r.Notes)
 			if strings.Join(got, " ") != tt.want || !strings.Contains(text, tt.says) || tt.omits != "" && strings.Contains(text, tt.omits) {
 				t.Errorf("got %q, want %q that says %q and not %q:\n%s", got, tt.want, tt.says, tt.omits, text)
 			}

@@ -28,16 +28,18 @@ type facts struct {
 
 func working(t *testing.T) facts {
 	t.Helper()
-	server := &evidence.Server{Name: "dns", Podptr: true}
 	f := facts{&evidence.Facts{
-		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local", Servers: []*evidence.Server{server}, Route: remedy.UnknownRoute(kube.CommandLine{}),
+		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local",
 	}, t}
+	f.Nameservers, f.Route = []*evidence.Nameserver{&f.Nameserver}, remedy.UnknownRoute(kube.CommandLine{})
+	f.Servers = []*evidence.Server{{Name: "dns", Of: &f.Nameserver, Podptr: true}}
 	for i, addr := range []string{"10.244.0.10", "10.244.0.11"} {
 		m := &member{Pod: fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr), Addrs: []netip.Addr{netip.MustParseAddr(addr)}, Security: etcdpod.MutualTLS}
 		m.Log.FromEtcd, m.Dialled, m.Advertised = true, lines{f.Name(m)}, lines{f.Name(m)}
 		m.Observations = []observation{{Servers: f.Servers, Addr: m.Addrs[0], PTRs: lines{f.Name(m)}, Named: true, DialledResolves: true, AdvertisedResolves: true, SAN: wildcard}}
 		f.Members = append(f.Members, m)
 	}
+	f.Askers = f.Members
 	f.issue(wildcard)
 	f.start("etcd", "--peer-cert-file=/tls.crt")
 	f.each(func(m *member) { f.runFor(m, time.Hour) })

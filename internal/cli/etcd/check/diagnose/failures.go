@@ -6,7 +6,6 @@ import (
 	dnshealth "github.com/podptr/podptr/internal/cli/health"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence"
 )
@@ -17,11 +16,24 @@ import (
 const maxQuotes = 8
 
 func causeInLog(e etcd) []fault {
-	// The name of a member that is down often does not resolve, which is an effect and no cause.
-	return namedCauses(e, slices.DeleteFunc(slices.Clone(e.failures), func(text string) bool {
-		own := slices.ContainsFunc(e.down, func(m *member) bool { return slices.Contains(m.Log.LastWords, text) })
-		return len(e.down) > 0 && !own && strings.Contains(text, "no such host")
-	}))
+	return namedCauses(e, slices.DeleteFunc(slices.Clone(e.failures), func(text string) bool { return isHarmlessMiss(e, text) }))
+}
+
+var missingName = regexp.MustCompile(`lookup ([^\s:]+).*no such host`)
+
+// isHarmlessMiss reports whether text is about a name that is missing only because a member is down, or that is missing no longer.
+func isHarmlessMiss(e etcd, text string) bool {
+	match := missingName.FindStringSubmatch(text)
+	if match == nil || len(e.down) == 0 {
+		return false
+	}
+	isLastWord := slices.ContainsFunc(e.down, func(m *member) bool { return slices.Contains(lastWords(m), text) })
+	owner := e.Find(func(m *member) bool { return e.IsOwnName(m, match[1]) })
+	if !isLastWord || owner == nil {
+		return !isLastWord
+	}
+	resolvesNow := len(owner.Observations) > 0 && !slices.ContainsFunc(owner.Observations, func(o observation) bool { return !o.DialledResolves })
+	return e.isDown(owner) || resolvesNow && !slices.ContainsFunc(e.Nameservers, func(n *evidence.Nameserver) bool { return n.StandIn })
 }
 
 // namedCauses returns a fault for each cause that etcd's own errors name.
@@ -35,14 +47,23 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 			byAddress = append(byAddress, dialByName(e, m)...)
 		}
 	}
-	add := func(c Code, pattern string, fix ...step) {
-		var quotes lines
+	// A member's last error is at the top of the report already.
+	quote := func(text string) string {
+		if m := e.Find(func(m *member) bool { return e.isDown(m) && lastError(m) == text }); m != nil {
+			return "the last error of " + m.Pod.Name + " says so"
+		}
+		return "etcd logs: " + text
+	}
+	quotesOf := func(pattern string) (quotes lines) {
 		for _, text := range failures {
 			if regexp.MustCompile(pattern).MatchString(text) && len(quotes) < maxQuotes {
-				quotes = append(quotes, "etcd logs: "+text)
+				quotes = append(quotes, quote(text))
 			}
 		}
-		if quotes != nil {
+		return quotes
+	}
+	add := func(c Code, pattern string, fix ...step) {
+		if quotes := quotesOf(pattern); quotes != nil {
 			faults = append(faults, fault{code: c, proof: likely, evidence: quotes, fix: fix})
 		}
 	}
@@ -53,8 +74,9 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 	add(codeNoSANs, `legacy Common Name|not valid for any names`, names...)
 	add(codeMemberNotCovered, `certificate is valid for`, names...)
 	add(codeMemberNotCovered, `doesn't contain any IP SANs`, byAddress...)
-	add(codeSchemeMismatch, `does not look like a TLS handshake|HTTP response to HTTPS client|malformed HTTP response`,
-		say(`Use one scheme in --listen-peer-urls, --initial-advertise-peer-urls and --initial-cluster. A member that has data keeps its old URLs: change those with "etcdctl member update".`))
+	if quotes := quotesOf(`does not look like a TLS handshake|HTTP response to HTTPS client|malformed HTTP response`); quotes != nil {
+		faults = append(faults, schemeMismatch(e, quotes))
+	}
 	add(codeDNSUnreachable, `lookup .*(udp |i/o timeout)`, reachDNS(e)...)
 	add(codeNoAddress, `lookup .*(no such host|server misbehaving)`,
 		say(`If no pod has that name, start it (a new StatefulSet needs podManagementPolicy: Parallel), or take it out of --initial-cluster and "etcdctl member list". `+
@@ -64,6 +86,9 @@ func namedCauses(e etcd, failures lines) (faults []fault) {
 
 // reachDNS goes by what is seen to stand between the members and their nameserver.
 func reachDNS(e etcd) steps {
+	if i := slices.IndexFunc(e.Nameservers, func(n *evidence.Nameserver) bool { return n.NoServiceAt != "" }); i >= 0 {
+		e = e.through(e.Nameservers[i])
+	}
 	switch blocked := dnshealth.Blocked(e.Route.Advisor, e.Route.Asked); {
 	case e.NoServiceAt != "" && e.Route.Standalone.Present():
 		return steps{say("The pods' dnsConfig names " + e.NoServiceAt + ", which is no Service's address."), e.Route.NameInDNSConfig(e.Service.Namespace)}
@@ -76,18 +101,13 @@ func reachDNS(e etcd) steps {
 		e.Route.Kubectl("-n "+e.Service.Namespace+" get networkpolicies"))}
 }
 
+// unexplained is for members that run. While one is down, what the others log is an effect.
 func unexplained(e etcd) []fault {
-	if e.state != Fails {
+	if e.state != Fails || len(e.down) > 0 {
 		return nil
 	}
 	f := quoteFailures(e, refusalsThatAre(e.Facts, evidence.Ongoing), e.failures)
-	if f.proof = certain; len(e.down) > 0 {
-		f.reasons, f.evidence, f.fix = lines{"etcd does not run in a member, and nothing that was checked explains it."}, nil, nil
-		for _, m := range e.down { // what the others log is an effect
-			f.evidence = slices.Concat(f.evidence, lines{whyDown(e.Facts, m)}, m.Log.LastWords)
-			f.fix = append(f.fix, look("Read that member's log:", logsCommand(e, m)))
-		}
-	}
+	f.proof = certain
 	return []fault{f}
 }
 

@@ -45,6 +45,10 @@ type fault struct {
 	reasons  lines   // in place of the catalogue's sentence
 	evidence lines
 	fix      steps
+	// mayPass is set if DNS may only have yet to catch up with a new member.
+	mayPass bool
+	// harmsNow is set if the fault is seen to harm members that run.
+	harmsNow bool
 
 	severity Severity // set by weigh
 }

@@ -61,11 +61,20 @@ func forwardRoute(e etcd, s *evidence.Server, name string) corefile.Route {
 
 const waitOutCacheID remedy.ID = "wait-out-cache"
 
-var waitOutCache = say("A miss from before the pod's address was reported stays cached, usually for 30 s: check again. podptr prevents such misses.").WithID(waitOutCacheID)
+var waitOutCache = say("A reply from before DNS knew the pod stays cached, usually for 30 s: check again.").WithID(waitOutCacheID)
+
+// discountCache marks a missing record that may be about to appear. It is only a risk if it is most likely a cached reply, and does etcd no harm.
+func discountCache(e etcd, m *member, o observation, f fault) fault {
+	f.mayPass = isNew(e, m)
+	if e.state == Works && mayBeCached(e, m, o) && f.fix[0].Is(waitOutCacheID) {
+		f.proof = risk
+	}
+	return f
+}
 
 // missingRecordFix is for a query that, as far as can be told, reaches a plugin that should know the member.
-func missingRecordFix(e etcd, s *evidence.Server, route corefile.Route, rcode int) steps {
-	switch {
+func missingRecordFix(e etcd, m *member, o observation, route corefile.Route, rcode int) steps {
+	switch s := o.Servers[0]; {
 	case s.Corefile != nil && s.Corefile.HidesServices():
 		return inCorefile(e, say("Let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service, "+where(e)+"."))
 	case len(podptrProblems(e)) > 0:
@@ -74,10 +83,12 @@ func missingRecordFix(e etcd, s *evidence.Server, route corefile.Route, rcode in
 		return steps{say("See whether a file that the Corefile imports, and that could not be read, takes the query.")}
 	case len(route.Filters) > 0:
 		return steps{say("See whether " + strings.Join(route.Filters, " or ") + " changes or refuses the query, " + where(e) + ".")}
+	case s.Podptr && mayBeCached(e, m, o) && (rcode == dns.RcodeNameError || rcode == dns.RcodeSuccess):
+		return steps{waitOutCache}
 	case s.Podptr || rcode != dns.RcodeNameError:
 		return steps{say("Read the log of " + s.Name + ", and see that it has loaded the present Corefile, and that its zones hold the pods' addresses.")}
 	}
-	return append(steps{waitOutCache}, getPodptr(e)...)
+	return append(steps{waitOutCache.Note("podptr prevents such misses.")}, getPodptr(e)...)
 }
 
 // reverseServers returns the replicas that answer the members' PTR queries themselves, as far as they are known.

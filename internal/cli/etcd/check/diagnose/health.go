@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence"
+	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdlog"
 )
 
 // State says whether an etcd works.
@@ -31,7 +32,7 @@ const timeToStart = time.Minute
 type health struct {
 	state State
 	down  []*member // whose etcd has crashed, or has not started in time
-	// failures are the signs of failure that go on, other than refusals. They include the last words of those that are down.
+	// failures are the signs of failure that go on, other than refusals. They include the last errors of those that are down.
 	failures lines
 	refused  []netip.Addr // the addresses whose refusal goes on
 	// unseen is set if the state is unknown for want of something that should have been there to see.
@@ -41,8 +42,8 @@ type health struct {
 // healthOf is the one place that decides whether an etcd works. It goes by positive evidence only.
 func healthOf(f *evidence.Facts) (h health) {
 	for _, m := range f.Members {
-		if why := whyDown(f, m); why != "" {
-			h.down, h.failures = append(h.down, m), slices.Concat(h.failures, lines{why}, m.Log.LastWords)
+		if whyDown(f, m) != "" {
+			h.down, h.failures = append(h.down, m), appendNew(h.failures, lastWords(m)...)
 		}
 	}
 	h.failures = appendNew(h.failures, failuresThatAre(f, evidence.Ongoing)...)
@@ -55,7 +56,7 @@ func healthOf(f *evidence.Facts) (h health) {
 	switch h.state = Fails; {
 	case f.Given.Failure != "":
 		h.failures = append(h.failures, f.Given.Failure)
-	case len(h.failures)+len(h.refused) > 0:
+	case len(h.down)+len(h.failures)+len(h.refused) > 0:
 	case !f.Recovering && f.Any(func(m *member) bool { return m.Log.Restarted }):
 		h.failures = lines{"a member has just started, and knows no leader"}
 	case !logged && f.All(func(m *member) bool {
@@ -75,8 +76,44 @@ func lacksAddress(m *member) bool { return len(m.Addrs) == 0 }
 func hasProbe(m *member) bool     { return m.Etcd.Container.ReadinessProbe != nil }
 func passesProbe(m *member) bool  { return hasProbe(m) && m.Status().Ready }
 
-// runsEtcd reports whether etcd itself is seen to run, and not only a script that is to start it.
-func runsEtcd(m *member) bool { return m.Log.FromEtcd || m.PortErr == nil || passesProbe(m) }
+// runsEtcd reports whether etcd itself is seen to run, and not only a script that is to start it, or another program.
+// Any program can answer on a port and pass a probe, so those count only where etcd's own lines could not have been seen.
+func runsEtcd(m *member) bool {
+	mayBeEtcd := m.Etcd.HasPeerSettings() || m.Etcd.Likeness > 0 && (m.Log.Err != nil || m.Etcd.HidesFailures())
+	return m.Log.FromEtcd || mayBeEtcd && (m.PortErr == nil || passesProbe(m))
+}
+
+// lastWords are a member's last error, and the failed attempts that led to it.
+func lastWords(m *member) lines {
+	if m.Log.Exit.Reason == "" {
+		return nil
+	}
+	return append(slices.Clone(m.Log.Exit.Attempts), m.Log.Exit.Reason)
+}
+
+// Quorum says whether the cluster can serve requests.
+type Quorum string
+
+// The values.
+const (
+	QuorumKept    Quorum = "kept"
+	QuorumLost    Quorum = "lost"
+	QuorumUnknown Quorum = "unknown"
+)
+
+// quorumOf goes by the members' leaders, since the pods need not be the members that etcd counts.
+func quorumOf(e etcd) Quorum {
+	lacksLeader := func(m *member) bool {
+		return e.isDown(m) || m.Log.Leadership == etcdlog.Starting || m.Log.Leadership == etcdlog.Electing
+	}
+	switch {
+	case e.Any(func(m *member) bool { return !e.isDown(m) && m.Log.Leadership == etcdlog.HasLeader }):
+		return QuorumKept
+	case e.All(lacksLeader):
+		return QuorumLost
+	}
+	return QuorumUnknown
+}
 
 // alone reports whether this is a cluster of one, whom nobody dials.
 func alone(f *evidence.Facts) bool { return len(f.EtcdNames()) == 1 }
@@ -89,24 +126,6 @@ func hadTime(f *evidence.Facts, m *member) bool {
 	return f.Now.Sub(since) > timeToStart
 }
 
-// whyDown says that a member has crashed, or has not started etcd although it has had the time. Otherwise it is "".
-func whyDown(f *evidence.Facts, m *member) string {
-	status := m.Status()
-	who := fmt.Sprintf("%s (container %s)", m.Pod.Name, status.Name)
-	switch state := status.State; {
-	case lacksAddress(m):
-	case state.Terminated != nil:
-		return fmt.Sprintf("%s has exited with code %d", who, state.Terminated.ExitCode)
-	case state.Waiting != nil && (status.RestartCount > 0 || status.LastTerminationState.Terminated != nil || hadTime(f, m)):
-		return who + " does not run: " + state.Waiting.Reason
-	case state.Running == nil || !hadTime(f, m) || runsEtcd(m):
-	// Silence proves something only where a running etcd would have broken it.
-	case status.Name != m.Etcd.Container.Name || hasProbe(m) || m.Log.Err == nil && m.Etcd.Transparent() && !m.Etcd.HidesFailures():
-		return who + " has not started etcd"
-	}
-	return ""
-}
-
 func whatIsUnseen(f *evidence.Facts) error {
 	silent := func(m *member) bool { return m.Status().State != corev1.ContainerState{} && !runsEtcd(m) }
 	// Unlike a missing permission, a log that is late is often the work of the very failures that it would show.
@@ -115,7 +134,7 @@ func whatIsUnseen(f *evidence.Facts) error {
 	case f.Any(lacksAddress):
 		return fmt.Errorf("could not check %s: no address yet", f.PodNames(lacksAddress))
 	case f.Any(silent):
-		return fmt.Errorf("saw no sign of etcd in %s: no line in the log, no answer on the peer port, no readiness probe that passes", f.PodNames(silent))
+		return fmt.Errorf("saw no sign of etcd in %s: no line of etcd's in the log, and no etcd that answers on the peer port or passes a readiness probe", f.PodNames(silent))
 	case f.Any(late):
 		return fmt.Errorf("the log of %s did not arrive in time", f.PodNames(late))
 	case len(failuresThatAre(f, evidence.Unconfirmed)) > 0 && !anyRace(etcd{Facts: f}):

@@ -36,10 +36,15 @@ func notAMember(e etcd, m *member) []fault {
 func allLacks(e etcd, m *member) []membership.Reason {
 	named := m.Pod.DeepCopy()
 	named.Spec.Hostname, named.Spec.Subdomain = "named", e.Service.Name
-	if next := membership.Check(named, e.Service); next != membership.Member && (m.Lacks == membership.NoHostname || m.Lacks == membership.NoSubdomain) {
+	if next := membership.Check(named, e.Service); next != membership.Member && (m.Lacks == membership.NoHostname || m.Lacks == membership.NoSubdomain || dialledUnderAnotherService(e, m)) {
 		return []membership.Reason{m.Lacks, next}
 	}
 	return []membership.Reason{m.Lacks}
+}
+
+// dialledUnderAnotherService reports whether the peer URLs name the Service that is being checked, while the pod's subdomain is another.
+func dialledUnderAnotherService(e etcd, m *member) bool {
+	return m.Lacks == membership.OtherSubdomain && m.PeerService == e.Service.Name
 }
 
 func mendMembership(e etcd, m *member, reason membership.Reason) (shown string, fix steps) {
@@ -47,6 +52,10 @@ func mendMembership(e etcd, m *member, reason membership.Reason) (shown string, 
 	shown = fmt.Sprintf("%s has hostname %q and subdomain %q", pod.Name, pod.Spec.Hostname, pod.Spec.Subdomain)
 	switch reason {
 	case membership.OtherSubdomain:
+		if dialledUnderAnotherService(e, m) {
+			return shown + ", but is dialled as " + m.Dialled[0], steps{remedy.SetServiceName.Step(svc.Name).With("serviceName: " + svc.Name).
+				Note("That field cannot be changed: delete the StatefulSet with --cascade=orphan, create it again, and then replace its pods.")}
+		}
 		return shown, steps{
 			look("Check the Service that the pods name instead:", e.Route.PluginCommand(fmt.Sprintf("check %s -n %s", pod.Spec.Subdomain, svc.Namespace))),
 			say(fmt.Sprintf("Or make %s their subdomain, which in a StatefulSet is serviceName.", svc.Name)),

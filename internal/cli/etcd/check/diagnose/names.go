@@ -29,15 +29,16 @@ func peerNames(e etcd, m *member) []fault {
 		}
 		return []fault{f}
 	}
-	// The certificate is to blame for a refusal if the right PTR would not cure it.
+	// The certificate is to blame for a refusal if the right records in DNS would not cure it.
 	_, matchesPTR := peer.MatchName(m.Dialling.DNSNames, e.Name(m))
-	unmatched := !matchesPTR && (wouldBeRefused(m) || e.Servers == nil && isRefused(e, m))
+	refusedForItsSANs := func(o observation) bool { return o.Refused && (o.Named || !listsOwnName(e, m)) }
+	unmatched := !matchesPTR && (slices.ContainsFunc(m.Observations, refusedForItsSANs) || e.Servers == nil && isRefused(e, m) && !listsOwnName(e, m))
 	dialable := dialable(e, m)
 	switch {
 	case !dialable && !unmatched && e.Given.Cert == nil:
 		f.proof = proofOfURLs(e, m)
 	case dialable && !unmatched && !matchesPTR && e.Servers == nil: // an alias or an exact name may make up for a short wildcard
-		f.proof, unmatched = risk, needsPTR(e, m) && aliasForm(e, m) != ""
+		f.proof, unmatched = risk, needsPTR(e, m) && aliasForm(e, m) != "" && !listsOwnName(e, m)
 	}
 	f.evidence = lines{m.Dialling.String(), m.Pod.Name + " is " + e.Name(m)}
 	switch form, domain := aliasForm(e, m), otherDomain(e, m); {
@@ -62,6 +63,11 @@ func peerNames(e etcd, m *member) []fault {
 	return []fault{f}
 }
 
+// listsOwnName reports whether a SAN is exactly one of the member's names, full or short. etcd resolves those, so they need no PTR.
+func listsOwnName(e etcd, m *member) bool {
+	return slices.ContainsFunc(m.Dialling.DNSNames, func(san string) bool { return e.IsOwnName(m, san) })
+}
+
 func orAlias(e etcd, m *member, form string) steps {
 	return orSetOption(e, "alias", form, e.Service.Namespace+"/"+e.Subdomain(m))
 }
@@ -70,7 +76,8 @@ func orAlias(e etcd, m *member, form string) steps {
 // resolves to it. podptr cannot bring that forward for a new member. The boolean is false otherwise.
 func passesOnlyByLookup(e etcd, m *member) (fault, bool) {
 	matches := func(name string) bool { _, ok := peer.MatchName(m.Dialling.DNSNames, name); return ok }
-	if m.Dialling == nil || !needsPTR(e, m) || matches(e.Name(m)) || slices.ContainsFunc(m.Observations, func(o observation) bool { return slices.ContainsFunc(o.PTRs, matches) }) {
+	if m.Dialling == nil || !needsPTR(e, m) || matches(e.Name(m)) || listsOwnName(e, m) ||
+		slices.ContainsFunc(m.Observations, func(o observation) bool { return slices.ContainsFunc(o.PTRs, matches) }) {
 		return fault{}, false
 	}
 	f := fault{code: codeMemberNotCovered, fix: mendNames(e, m), evidence: lines{m.Dialling.String()},

@@ -30,6 +30,7 @@ func wrongPTR(e etcd, m *member, o observation) []fault {
 		}
 		cause, fix := whyNoPTR(e, m, o)
 		f.reasons, f.fix = lines{f.code.because(cause)}, fix
+		f = discountCache(e, m, o, f)
 	case o.OwnNameAtBothEnds || e.Route.PodptrServer() != nil: // as podptr has it, unless the operator's hosts say otherwise
 		return nil
 	case slices.ContainsFunc(o.PTRs, func(ptr string) bool { return !e.IsOwnName(m, ptr) }):
@@ -53,7 +54,7 @@ func emptyReply(rcode int) string {
 
 func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 	s := o.Servers[0]
-	if slices.ContainsFunc(e.PeerOf(m).Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
+	if slices.ContainsFunc(e.PeersOf(m, e.Members)[0].Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
 		return "hostAliases name it, so DNS is not asked", steps{say("Remove the members' addresses from hostAliases, or add their full names there.")}
 	}
 	var route corefile.Route
@@ -71,7 +72,7 @@ func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 				Note("Keep any other options that it has, and see that its server block has the reverse zones too."),
 		}
 	}
-	return "the query reaches " + route.Plugin + ", yet the record is missing", missingRecordFix(e, s, route, o.PTRRcode)
+	return "the query reaches " + route.Plugin + ", yet the record is missing", missingRecordFix(e, m, o, route, o.PTRRcode)
 }
 
 // whyMisrouted explains a PTR query that gets to neither podptr nor the kubernetes plugin.

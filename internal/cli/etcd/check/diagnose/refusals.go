@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -33,11 +32,12 @@ func lostRace(e etcd) (faults []fault) {
 		if !explained && missedByDNS(e, r) {
 			f, explained = whyTooLate(e, r, stillOut)
 		}
-		if !explained {
+		// A member that has since crashed for a reason of its own needs no advice about an earlier race.
+		if m := e.MemberAt(r.Addr); !explained || m != nil && hasCrashed(e, m) && !stillOut {
 			continue
 		}
 		f.proof, f.evidence = certainIf(stillOut), append(lines{timesRefused(r) + owner}, f.evidence...)
-		if pod := refusedPod(e, r); stillOut && pod != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		if pod := refusedPod(e, r); stillOut && !e.Given.Disposable && pod != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
 			f.fix = append(slices.Clone(f.fix), say("Then make pod "+pod.Name+" again. It never restarts, so mending the cause does not bring it back."))
 		}
 		faults = append(faults, f)
@@ -49,11 +49,11 @@ func lostRace(e etcd) (faults []fault) {
 func whyTooLate(e etcd, r evidence.Refusal, stillOut bool) (fault, bool) {
 	f := fault{code: codeLateAddress, fix: lateAddressFix(e), reasons: lines{"A member was refused, most likely because its address was reported later than podptr can wait."}}
 	servers := reverseServers(e)
-	switch missing := podptrMissing(e); {
+	switch missing := eachNameserver(podptrMissing)(e); {
 	case len(missing) > 0:
 		f = missing[0]
 		f.evidence = nil
-	case e.Given.Log == nil && !stillOut && (beganBefore(r, servers) || beganAfterTheReport(e, r)):
+	case e.Given.Log == nil && !stillOut && (didNoHarm(e, r) || beganBefore(r, servers) || beganAfterTheReport(e, r)):
 		return f, false
 	case len(servers) == 0 || e.Route.Kind == clusterdns.RouteUnknown:
 		f.reasons = lines{"A member was refused, most likely because it connected before its address was reported. Whether podptr runs is unknown."}
@@ -103,18 +103,23 @@ func refusedPod(e etcd, r evidence.Refusal) *corev1.Pod {
 	return r.Pod
 }
 
-// failedToJoin matches the last words of a new member that no peer would accept.
-var failedToJoin = regexp.MustCompile(`cannot fetch cluster info|discovery failed|cluster response`)
+// mayHaveDiedOf reports whether m is down, was refused in its last run, and gives no other cause.
+func mayHaveDiedOf(e etcd, m *member, r evidence.Refusal) bool {
+	ended := lastTermination(m)
+	inEarlierRun := ended != nil && !r.Last.IsZero() && r.When != evidence.Ongoing && r.Last.Before(ended.StartedAt.Time)
+	return e.isDown(m) && !inEarlierRun && mayExplain(e, m, codeLateAddress)
+}
 
-// mayHaveDiedOfARefusal reports whether m is down, and its last words give no other cause.
-func mayHaveDiedOfARefusal(e etcd, m *member) bool {
-	return slices.Contains(e.down, m) && (len(m.Log.LastWords) == 0 || slices.ContainsFunc(m.Log.LastWords, failedToJoin.MatchString))
+// didNoHarm reports whether the refused member runs, and has never had to restart. It was then refused only while it started.
+func didNoHarm(e etcd, r evidence.Refusal) bool {
+	m := e.MemberAt(r.Addr)
+	return m != nil && !e.isDown(m) && m.Status().State.Running != nil && m.Status().RestartCount == 0
 }
 
 // raceOwner says, to continue timesRefused, whose address r was if that can be a starting member's, and else is "".
 func raceOwner(e etcd, r evidence.Refusal) (owner string, stillOut bool) {
 	switch ongoing, fails := slices.Contains(e.refused, r.Addr), e.state == Fails; {
-	case r.Source == evidence.SourceMember && mayHaveDiedOfARefusal(e, e.MemberAt(r.Addr)):
+	case r.Source == evidence.SourceMember && mayHaveDiedOf(e, e.MemberAt(r.Addr), r):
 		return ", and belongs to " + r.Owner, true
 	case r.Source == evidence.SourceMember && !ongoing:
 		return ", and belongs to " + r.Owner, false
@@ -187,9 +192,9 @@ func refusedStranger(e etcd) (faults []fault) {
 
 // rewrittenSource reports an address that is not the dialling pod's.
 func rewrittenSource(e etcd, r evidence.Refusal) fault {
-	m := e.Members[0]
+	m := cmp.Or(e.Find(func(m *member) bool { return meshOf(m.Pod) != mesh{} }), e.Members[0])
 	failing := (e.state == Fails || r.When == evidence.Unconfirmed) && !acceptsFrom(e, r.Addr) || slices.Contains(e.refused, r.Addr)
-	f := fault{code: codeSourceRewritten, proof: certainIf(failing), evidence: lines{timesRefused(r)}, fix: steps{
+	f := fault{code: codeSourceRewritten, proof: certainIf(failing), harmsNow: slices.Contains(e.refused, r.Addr), evidence: lines{timesRefused(r)}, fix: steps{
 		say("Exempt traffic between pods from masquerading (the CNI's or ip-masq-agent's non-masquerade CIDRs, kube-proxy's masqueradeAll), " +
 			"and let peers dial each other by the headless Service, not through a cluster IP, node port or load balancer."),
 	}}

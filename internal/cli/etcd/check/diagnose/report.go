@@ -13,7 +13,10 @@ import (
 
 // A Report is the result for one etcd. Its JSON is an interface: add to it, but rename nothing.
 type Report struct {
-	State    State     `json:"state"`
+	State  State  `json:"state"`
+	Quorum Quorum `json:"quorum"`
+	// Down has the members in which etcd does not run.
+	Down     []Outage  `json:"down"`
 	Members  []Row     `json:"members"`
 	Findings []Finding `json:"findings"`
 	Refusals []Refusal `json:"refusals"`
@@ -29,11 +32,30 @@ type Report struct {
 
 // A Row is one address of a member.
 type Row struct {
-	Name    string     `json:"name"`
-	Address netip.Addr `json:"address"`
-	PTRs    []string   `json:"ptrs"` // in the master-file form, which escapes control characters
-	SAN     string     `json:"san"`
-	Verdict string     `json:"verdict"`
+	Name    string      `json:"name"`
+	State   MemberState `json:"state"`
+	Address netip.Addr  `json:"address"`
+	PTRs    []string    `json:"ptrs"` // in the master-file form, which escapes control characters
+	SAN     string      `json:"san"`
+	Verdict string      `json:"verdict"`
+}
+
+// MemberState says whether etcd runs in a member.
+type MemberState string
+
+// The states of a member.
+const (
+	MemberRunning  MemberState = "running"
+	MemberStarting MemberState = "starting"
+	MemberDown     MemberState = "down"
+	MemberUnknown  MemberState = "unknown"
+)
+
+// An Outage is a member that is down.
+type Outage struct {
+	Name      string `json:"name"`
+	Status    string `json:"status"`    // of its container or pod
+	LastError string `json:"lastError"` // empty if none could be read
 }
 
 // A Finding is one kind of fault, for all members that have it. The first line of Message gives the
@@ -68,15 +90,30 @@ func (r *Report) Count(s Severity) int {
 }
 
 func newReport(e etcd, faults []fault) *Report {
-	r := &Report{State: e.state, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e, faults)), Unseen: e.unseen, NeedsDNS: needsDNS(e), AnnouncedBy: e.AnnouncedBy}
+	r := &Report{State: e.state, Quorum: quorumOf(e), Down: []Outage{}, Findings: findings(faults), Refusals: []Refusal{}, Notes: escape(notes(e)), Unseen: e.unseen, NeedsDNS: needsDNS(e), AnnouncedBy: e.AnnouncedBy}
 	for _, refusal := range e.Refusals {
 		r.Refusals = append(r.Refusals, Refusal{refusal.Addr, refusal.Count, refusal.Source, refusal.Owner})
 	}
 	for _, m := range e.Members {
 		failed := isRefused(e, m) || slices.ContainsFunc(faults, func(f fault) bool { return f.member == m && f.isError() })
-		r.Members = append(r.Members, rows(m, verdict(e, m, failed))...)
+		r.Members = append(r.Members, rows(m, stateOf(e, m), verdict(e, m, failed))...)
+	}
+	for _, m := range e.down {
+		r.Down = append(r.Down, Outage{m.Pod.Name, cmdutil.Escape(whyDown(e.Facts, m)), cmdutil.Escape(lastError(m))})
 	}
 	return r
+}
+
+func stateOf(e etcd, m *member) MemberState {
+	switch {
+	case e.isDown(m):
+		return MemberDown
+	case runsEtcd(m):
+		return MemberRunning
+	case !hadTime(e.Facts, m) && m.Etcd.Likeness > 0:
+		return MemberStarting
+	}
+	return MemberUnknown
 }
 
 // verdict is what etcd would make of a member or, without its certificate, whether DNS has what a wildcard needs.
@@ -99,12 +136,12 @@ func verdict(e etcd, m *member, failed bool) string {
 
 // rows returns a row for each address. Where servers disagree it has the PTRs of all, and a SAN
 // only if each leads to one.
-func rows(m *member, verdict string) (rows []Row) {
+func rows(m *member, state MemberState, verdict string) (rows []Row) {
 	if lacksAddress(m) {
-		return []Row{{Name: m.Pod.Name, PTRs: lines{}, Verdict: verdict}}
+		return []Row{{Name: m.Pod.Name, State: state, PTRs: lines{}, Verdict: verdict}}
 	}
 	for _, addr := range m.Addrs {
-		r := Row{Name: m.Pod.Name, Address: addr, PTRs: lines{}, Verdict: verdict}
+		r := Row{Name: m.Pod.Name, State: state, Address: addr, PTRs: lines{}, Verdict: verdict}
 		var sans lines
 		for _, o := range m.Observations {
 			if o.Addr == addr {
@@ -120,7 +157,7 @@ func rows(m *member, verdict string) (rows []Row) {
 }
 
 // notes adds, to what was read, what follows from the members' settings and which of them stay unknown.
-func notes(e etcd, faults []fault) lines {
+func notes(e etcd) lines {
 	all := slices.Clone(e.Notes)
 	for _, m := range e.Members {
 		if m.Etcd.ConfigErr != nil {
@@ -135,6 +172,8 @@ func notes(e etcd, faults []fault) lines {
 			all = append(all, "Peers are not asked for a certificate, so etcd checks no address.")
 		case skips && m.ChecksAddresses():
 			all = append(all, fmt.Sprintf("etcd %s does not heed the setting that is meant to skip the check of a peer's address.", m.Release))
+		case skips && e.ChecksAddresses():
+			all = append(all, m.Pod.Name+" is told to skip the check of a peer's address, but other members are not.")
 		case skips && m.Release == nil:
 			all = append(all, "The members are told to skip the check of a peer's address. Whether their release knows that flag could not be told.")
 		case skips:
@@ -152,13 +191,13 @@ func notes(e etcd, faults []fault) lines {
 	if forwardsElsewhere(e) {
 		all = append(all, "Cluster DNS forwards the pods' reverse zone. Whether that server runs podptr is unknown.")
 	}
-	for _, m := range e.down {
-		if indexOfError(faults, codeUnexplained) < 0 { // which has this as its evidence
-			all = append(all, fmt.Sprintf("%s. Its log ends in %q; see: %s", whyDown(e.Facts, m), m.Log.LastWords, logsCommand(e, m)))
-		}
-	}
 	all = append(all, map[State]string{
 		Works: "etcd works: it runs in every member, and no failure between peers goes on.", Fails: "etcd fails.", Unknown: "Could not tell whether etcd works.",
 	}[e.state])
+	if e.state == Fails {
+		all = append(all, map[Quorum]string{
+			QuorumKept: "etcd still has quorum: a member has a leader.", QuorumLost: "etcd has no quorum: no member has a leader.", QuorumUnknown: "Could not tell whether etcd has quorum.",
+		}[quorumOf(e)])
+	}
 	return appendNew(nil, all...)
 }

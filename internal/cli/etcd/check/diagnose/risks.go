@@ -31,28 +31,6 @@ func oldRelease(e etcd, m *member) []fault {
 	return []fault{f}
 }
 
-// podptrMissing returns a fault for each known reason why no podptr holds the members' PTR queries.
-func podptrMissing(e etcd) (faults []fault) {
-	if !e.Any(func(m *member) bool { return needsPTR(e, m) }) {
-		return nil
-	}
-	add := func(cause string, fix ...step) {
-		faults = append(faults, fault{code: codePodptrMissing, evidence: lines{cause}, fix: fix})
-	}
-	for _, o := range reverseServers(e) {
-		switch runs, known := o.RunsPodptr(); {
-		case known && !runs:
-			add(o.Pod.Name+" runs without podptr", getPodptr(e)...)
-		case o.Whole != nil && e.Route.Addr.IsValid() && o.Whole.ReverseRoute(e.Route.Addr).Plugin == "kubernetes":
-			add(o.Pod.Name+" has podptr, but not for the members' PTR queries", getPodptr(e)...)
-		}
-	}
-	for _, p := range podptrProblems(e) {
-		add(p.Cause, p.Fix...)
-	}
-	return faults
-}
-
 func lateAddress(e etcd, m *member) []fault {
 	why := whyAddressComesLate(m)
 	if why == "" || !needsPTR(e, m) || coversLateAddresses(e) {

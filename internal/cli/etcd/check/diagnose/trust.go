@@ -2,12 +2,10 @@ package diagnose
 
 import (
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/podptr/podptr/internal/cli/cmdutil"
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence"
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdpod"
 	"github.com/podptr/podptr/internal/cli/etcd/check/peer"
@@ -50,36 +48,6 @@ func eachRole(find func(etcd, *evidence.Certificate, x509.ExtKeyUsage) []fault) 
 func unusableCertificate(e etcd, cert *evidence.Certificate, usage x509.ExtKeyUsage) (faults []fault) {
 	for _, reason := range peer.Unusable(cert.Certificate, usage, e.Now) {
 		faults = append(faults, fault{code: codeCertUnusable, proof: certain, evidence: lines{cert.Origin + " " + reason}, fix: steps{fixUsage}})
-	}
-	return faults
-}
-
-func untrustedCertificate(e etcd, cert *evidence.Certificate, usage x509.ExtKeyUsage) (faults []fault) {
-	for _, verifier := range e.Members {
-		trusted := verifier.Trusted
-		if trusted == nil {
-			continue
-		}
-		err := peer.VerifyChain(cert.Certificate, cert.Intermediates, trusted.Certs, usage, e.Now)
-		if err == nil {
-			continue
-		}
-		var cas lines
-		for _, ca := range trusted.Certs[:min(len(trusted.Certs), 3)] { // the file may be a system's whole bundle
-			cas = append(cas, ca.Subject.String())
-		}
-		// Running members may still have an earlier CA in memory.
-		f := fault{code: codeUntrusted, proof: likely, fix: steps{fixTrust}, evidence: lines{
-			fmt.Sprintf("%s is issued by %s", cert.Origin, cert.Issuer),
-			fmt.Sprintf("%s holds %s: %s", trusted.Origin, cmdutil.Plural(len(trusted.Certs), "CA"), strings.Join(cas, "; ")), err.Error(),
-		}}
-		if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-			f.fix = steps{say(fmt.Sprintf("Replace the expired CA %s in every file that has it, reissue the peer certificate from the new one, and restart the members.", invalid.Cert.Subject))}
-		}
-		if cert == e.Given.Cert {
-			f.proof, f.reasons = risk, lines{"The given certificate, without any intermediates, does not lead to a CA that the members trust now."}
-		}
-		faults = append(faults, f)
 	}
 	return faults
 }

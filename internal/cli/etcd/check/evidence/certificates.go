@@ -82,7 +82,7 @@ func (g *gatherer) findOwnCertificates(ctx context.Context, m *Member) error {
 	m.Accepting = mounted
 	if m.served != nil && (mounted == nil || !mounted.Equal(m.served[0])) {
 		m.Accepting = fromChain(m.served, "the certificate on the peer port")
-		if mounted != nil {
+		if m.Mounted = mounted; mounted != nil {
 			g.note("%s does not serve %s, or not yet. What it serves is judged.", m.Pod.Name, mounted.Origin)
 		}
 	}

@@ -5,7 +5,6 @@ package evidence
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/internal/cli/kube/mounts"
-	"github.com/podptr/podptr/internal/cli/remedy"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -37,14 +35,11 @@ type Facts struct {
 	Recovering bool
 
 	Domain string // the cluster's, without a trailing dot
-	Route  remedy.Route
-	// Servers are those that were asked about the members. If there are none, DNSErr says why.
-	Servers []*Server
-	DNSErr  error
-	// StandIn is set if the members ask another server, which could not be reached.
-	StandIn bool
-	// NoServiceAt is the members' nameserver, if that is seen to be no Service's address.
-	NoServiceAt string
+	// Nameservers has one for each that some member asks.
+	Nameservers []*Nameserver
+	// Nameserver stands for them all in advice. It has the Servers of all. If there are none, DNSErr says why.
+	Nameserver
+	DNSErr error
 
 	Notes []string // what was read, and what could not be
 }
@@ -64,14 +59,6 @@ func (r *Reader) look(ctx context.Context, service *corev1.Service, pods []corev
 		Facts:  &Facts{Now: time.Now(), Service: service, Given: r.given},
 		Reader: r, objects: mounts.NewReader(r.cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
 	}
-	if name := namingService(service, g.pods); name != service.Name {
-		if other, err := FindService(ctx, r.cluster.Client, service.Namespace, name); err == nil {
-			g.Service = other
-			g.note("Service %s only selects the members of Service %s, which was checked in its place.", service.Name, name)
-		} else if !errors.As(err, new(noServiceError)) {
-			return nil, err
-		}
-	}
 	if err := g.findMembers(ctx); err != nil {
 		return nil, err
 	}
@@ -84,6 +71,9 @@ func (r *Reader) look(ctx context.Context, service *corev1.Service, pods []corev
 	}
 	if g.DNSErr != nil {
 		g.Servers, g.Domain = nil, g.likelyDomains()[0]
+		for _, n := range g.Nameservers {
+			n.Servers = nil
+		}
 		g.note("DNS could not be checked: %v. The cluster domain was taken to be %s.", g.DNSErr, g.Domain)
 	}
 	return g.Facts, context.Cause(ctx)
@@ -110,12 +100,18 @@ func (f *Facts) Find(match func(*Member) bool) *Member {
 }
 
 // PodNames lists the members that match, for a message.
-func (f *Facts) PodNames(match func(*Member) bool) string {
+func (f *Facts) PodNames(match func(*Member) bool) string { return Names(f.Those(match)) }
+
+// Those returns the members that match.
+func (f *Facts) Those(match func(*Member) bool) []*Member {
+	return slices.DeleteFunc(slices.Clone(f.Members), func(m *Member) bool { return !match(m) })
+}
+
+// Names lists members, for a message.
+func Names(members []*Member) string {
 	var names []string
-	for _, m := range f.Members {
-		if match(m) {
-			names = append(names, m.Pod.Name)
-		}
+	for _, m := range members {
+		names = append(names, m.Pod.Name)
 	}
 	return strings.Join(names, ", ")
 }
@@ -123,11 +119,6 @@ func (f *Facts) PodNames(match func(*Member) bool) string {
 // MemberAt returns the member that has addr, or nil.
 func (f *Facts) MemberAt(addr netip.Addr) *Member {
 	return f.Find(func(m *Member) bool { return slices.Contains(podAddrs(m.Pod), addr) })
-}
-
-// PeerOf returns another member, whose resolver settings stand for those of m's peers. It is m if there is none.
-func (f *Facts) PeerOf(m *Member) *Member {
-	return cmp.Or(f.Find(func(other *Member) bool { return other != m }), m)
 }
 
 // ChecksAddresses reports whether some member compares a peer's address with its certificate.
@@ -141,8 +132,13 @@ func (f *Facts) WithoutPTRs() *Member {
 // Name is the member's name in DNS, or the one that it would have as a member.
 func (f *Facts) Name(m *Member) string { return m.Hostname() + "." + f.Zone(m) }
 
-// Subdomain is the Service that names the member, which need not be the one that is being checked.
-func (f *Facts) Subdomain(m *Member) string { return cmp.Or(m.Pod.Spec.Subdomain, f.Service.Name) }
+// Subdomain is the Service that should name the member: the one that is being checked if the peer URLs say so, and else the pod's subdomain.
+func (f *Facts) Subdomain(m *Member) string {
+	if m.PeerService == f.Service.Name {
+		return m.PeerService
+	}
+	return cmp.Or(m.Pod.Spec.Subdomain, f.Service.Name)
+}
 
 // Zone is the member's name without its first label.
 func (f *Facts) Zone(m *Member) string {
@@ -161,4 +157,11 @@ func (f *Facts) OwnNames(m *Member) []string {
 // IsOwnName reports whether host is one of OwnNames.
 func (f *Facts) IsOwnName(m *Member, host string) bool {
 	return slices.Contains(f.OwnNames(m), strings.TrimSuffix(host, "."))
+}
+
+// Through returns the facts as they are for the members that ask n.
+func (f *Facts) Through(n *Nameserver) *Facts {
+	through := *f
+	through.Nameserver = *n
+	return &through
 }

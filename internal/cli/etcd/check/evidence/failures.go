@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,12 +13,8 @@ import (
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdlog"
 )
 
-const (
-	// A failure in a --log file goes on if its time is within freshWindow of the clock here.
-	freshWindow = time.Minute
-	// lastWords is how many lines are kept from the end of a member's log.
-	lastWords = 3
-)
+// A failure in a --log file goes on if its time is within freshWindow of the clock here.
+const freshWindow = time.Minute
 
 // When says whether something in a log still happens.
 type When int
@@ -38,6 +32,8 @@ const (
 type Failure struct {
 	Text string
 	When When
+	// By is the member in whose own log it goes on, or nil. From is the member whose connection was rejected, or nil.
+	By, From *Member
 }
 
 // Log is what a member's own log shows.
@@ -47,8 +43,11 @@ type Log struct {
 	FromEtcd bool
 	// Restarted is set if etcd has started in the last seconds.
 	Restarted bool
-	// LastWords say why etcd exited if it gave a reason, and else are the last lines.
-	LastWords []string
+	// Exited is set if it ends in etcd's exit, which the pod's status may not show yet.
+	Exited bool
+	// Exit is the last error of the container that has ended last or, if none has, of the one that runs.
+	Exit       etcdlog.Exit
+	Leadership etcdlog.Leadership
 }
 
 // readLogs reads the members' logs and the --log file.
@@ -63,7 +62,7 @@ func (g *gatherer) readLogs(ctx context.Context) {
 	var allHistory []byte
 	for i, m := range g.Members {
 		g.learnFrom(m, texts[i])
-		allHistory = append(allHistory, texts[i].history...)
+		allHistory = append(append(allHistory, texts[i].previous...), texts[i].history...)
 	}
 	if unread := func(m *Member) bool { return m.Log.Err != nil }; g.Any(unread) {
 		g.note("Could not read the log of %s, so failures may go unseen: %v.", g.PodNames(unread), g.Find(unread).Log.Err)
@@ -74,15 +73,15 @@ func (g *gatherer) readLogs(ctx context.Context) {
 	}
 	g.noteHistory(history)
 	if g.Any((*Member).LogsFailures) {
-		g.add(history, func(etcdlog.Occurrences) When { return Ended })
+		g.add(history, nil, func(etcdlog.Occurrences) When { return Ended })
 		for i, m := range g.Members {
 			recent := g.summarize(texts[i].recent, m)
 			g.Recovering, m.Log.Restarted = g.Recovering || recent.Recovery, m.Log.FromEtcd && recent.Version != ""
-			g.add(recent, func(etcdlog.Occurrences) When { return Ongoing })
+			g.add(recent, m, func(etcdlog.Occurrences) When { return Ongoing })
 		}
 		return
 	}
-	g.add(history, func(o etcdlog.Occurrences) When {
+	g.add(history, nil, func(o etcdlog.Occurrences) When {
 		switch {
 		case o.Recovered:
 			return Ended
@@ -94,7 +93,7 @@ func (g *gatherer) readLogs(ctx context.Context) {
 }
 
 // add records what a log shows. A refusal that is known already keeps its count.
-func (g *gatherer) add(log etcdlog.Summary, when func(etcdlog.Occurrences) When) {
+func (g *gatherer) add(log etcdlog.Summary, by *Member, when func(etcdlog.Occurrences) When) {
 	for _, r := range log.Refusals {
 		if i := slices.IndexFunc(g.Refusals, func(known Refusal) bool { return known.Addr == r.Addr }); i >= 0 {
 			g.Refusals[i].When, g.Refusals[i].DNSNames = when(r.Occurrences), r.DNSNames
@@ -105,7 +104,7 @@ func (g *gatherer) add(log etcdlog.Summary, when func(etcdlog.Occurrences) When)
 	for _, f := range log.Failures {
 		// Rejected connections are also those of clients and scanners, and of the probe, which comes from loopback.
 		if !f.From.IsValid() || g.MemberAt(f.From) != nil {
-			g.Failures = append(g.Failures, Failure{Text: f.Text, When: when(f.Occurrences)})
+			g.Failures = append(g.Failures, Failure{Text: f.Text, When: when(f.Occurrences), By: by, From: g.MemberAt(f.From)})
 		}
 	}
 }
@@ -124,7 +123,15 @@ func (g *gatherer) summarize(log []byte, m *Member) etcdlog.Summary {
 // learnFrom sets a member's Log, and its release.
 func (g *gatherer) learnFrom(m *Member, text logText) {
 	head, history := g.summarize(text.head, m), g.summarize(text.history, m)
-	m.Log = Log{Err: text.err, FromEtcd: head.FromEtcd || g.summarize(text.recent, m).FromEtcd || history.FromEtcd && m.Status().RestartCount == 0}
+	m.Log = Log{Err: text.err, FromEtcd: head.FromEtcd || g.summarize(text.recent, m).FromEtcd || history.FromEtcd}
+	m.Log.Exited, m.Log.Exit, m.Log.Leadership = history.Exited, lastError(history, text.history), history.Leadership
+	if m.Status().State.Running != nil && text.previous != nil && !history.Exited {
+		m.Log.Exit = lastError(g.summarize(text.previous, m), text.previous)
+	}
+	// A member without a leader logs an election every few seconds.
+	if m.Log.Leadership == etcdlog.LeadershipUnknown && m.LogsFailures() && m.Etcd.Setting("log-level") != "warn" {
+		m.Log.Leadership = etcdlog.HasLeader
+	}
 	if !m.LogsFailures() && text.err == nil {
 		g.note("A member's log has no line of etcd's, or leaves out its warnings, so failures may go unseen.")
 	}
@@ -134,15 +141,6 @@ func (g *gatherer) learnFrom(m *Member, text logText) {
 	if release, err := version.ParseGeneric(head.Version); err == nil {
 		m.Release = release
 	}
-	words := history.Exit
-	if words == nil {
-		for line := range strings.Lines(string(text.history)) {
-			if _, rest, _ := strings.Cut(strings.TrimSpace(line), " "); rest != "" { // after the kubelet's timestamp
-				words = append(words, fmt.Sprintf("%.300s", rest))
-			}
-		}
-	}
-	m.Log.LastWords = words[max(0, len(words)-lastWords):]
 }
 
 func (g *gatherer) noteHistory(history etcdlog.Summary) {

@@ -24,6 +24,8 @@ type Given struct {
 	DNS  string           // the server that --dns names, or ""
 	// Failure is one that the caller has seen for itself, or "".
 	Failure string
+	// Disposable is set if the caller has made the pods, and is about to delete them.
+	Disposable bool
 }
 
 // ReadFiles reads those that --cert and --log name, unless the name is empty. For "-" it reads stdin.

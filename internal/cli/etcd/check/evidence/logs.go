@@ -3,7 +3,9 @@ package evidence
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,10 +27,11 @@ const (
 
 // A logText is what the API gives of one member's log.
 type logText struct {
-	head    []byte // the first lines
-	history []byte // the last historyWindow, with that of a container that crashed before this one
-	recent  []byte
-	err     error
+	head     []byte // the first lines
+	history  []byte // the last historyWindow
+	previous []byte // the same, of a container that ended before this one
+	recent   []byte
+	err      error
 }
 
 func fetchLog(ctx context.Context, client kubernetes.Interface, m *Member) (log logText) {
@@ -42,7 +45,7 @@ func fetchLog(ctx context.Context, client kubernetes.Interface, m *Member) (log 
 		}
 		defer stream.Close()
 		text, err := io.ReadAll(stream)
-		return append(text, '\n'), err
+		return append(text, '\n'), cmp.Or(err, kubeletError(text))
 	}
 	last := func(window time.Duration, previous bool) ([]byte, error) {
 		return fetch(corev1.PodLogOptions{
@@ -58,11 +61,23 @@ func fetchLog(ctx context.Context, client kubernetes.Interface, m *Member) (log 
 	if err := cmp.Or(recentErr, historyErr); err != nil {
 		return logText{err: err}
 	}
+	log = logText{head: head, history: history, recent: recent}
 	// While a container waits to be restarted, its log is that of the one that crashed.
 	if status := m.Status(); status.RestartCount > 0 && status.State.Waiting == nil {
 		if previous, err := last(historyWindow, true); err == nil { // the kubelet may have removed it
-			history = append(previous, history...)
+			log.previous = previous
 		}
 	}
-	return logText{head: head, history: history, recent: recent}
+	return log
+}
+
+// kubeletError returns the error that the kubelet has sent in place of a log, with the status 200, or nil.
+// Each line of a container's own begins with a timestamp.
+func kubeletError(body []byte) error {
+	text := strings.TrimSpace(string(body[:min(len(body), 300)]))
+	stamp, _, _ := strings.Cut(text, " ")
+	if _, err := time.Parse(time.RFC3339, stamp); err != nil && text != "" {
+		return errors.New("the kubelet no longer has that container's log")
+	}
+	return nil
 }

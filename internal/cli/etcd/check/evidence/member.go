@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdpod"
+	"github.com/podptr/podptr/internal/cli/health"
 	"github.com/podptr/podptr/internal/membership"
 )
 
@@ -28,13 +29,23 @@ type Member struct {
 	// ones in --initial-cluster, or else the same. Either is empty if unknown.
 	Advertised, Dialled []string
 	PeerURL             *url.URL // the first by which it is dialled, or nil
+	// PeerService is the Service under whose name it is dialled, as in HOSTNAME.SERVICE.NAMESPACE.svc, or "".
+	PeerService string
 
 	// It presents Accepting to the peers that dial it, Dialling to those that it dials, and Serving
 	// to clients. The first two are both known or both nil, and usually the same.
 	Accepting, Dialling, Serving *Certificate
-	Trusted                      *Authorities // nil if unknown
+	// Mounted is the certificate in its files, if it serves another.
+	Mounted *Certificate
+	// Trusted are the CAs in its files, or nil if they are unknown. LoadedCAs are the raw subjects of those that
+	// the running etcd has read, if its peer port tells.
+	Trusted   *Authorities
+	LoadedCAs [][]byte
 	// Unloadable says which mounted certificate files etcd cannot load, and why.
 	Unloadable []string
+
+	// Coverage says whether its lookups reach podptr. It is zero if the user has named a DNS server.
+	Coverage health.MemberCoverage
 
 	Log          Log
 	PortErr      error               // why its peer port did not answer

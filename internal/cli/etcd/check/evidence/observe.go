@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
@@ -22,7 +23,7 @@ const (
 
 // An Observation is what DNS says about one address of a member.
 type Observation struct {
-	Servers  []*Server // all that gave these answers
+	Servers  []*Server // all that gave these answers, of one Nameserver
 	Addr     netip.Addr
 	PTRs     []string
 	PTRRcode int
@@ -38,14 +39,19 @@ type Observation struct {
 	// passes. Both are zero if no address is checked, or the certificate is unknown.
 	Refused bool
 	SAN     string
+	// MissTTL is how long a cache may keep the reply that the member's full name does not exist. It is zero after any other reply.
+	MissTTL time.Duration
 }
 
 func (o Observation) sameAnswers(other Observation) bool {
+	if o.Servers[0].Of != other.Servers[0].Of {
+		return false
+	}
 	other.Servers = o.Servers
 	return reflect.DeepEqual(o, other)
 }
 
-// observe asks every server about every member.
+// observe asks about every member, at every server that its peers ask.
 func (g *gatherer) observe(ctx context.Context) error {
 	if err := g.findDomain(ctx); err != nil {
 		return err
@@ -57,6 +63,9 @@ func (g *gatherer) observe(ctx context.Context) error {
 	for i, m := range g.Members {
 		seen[i] = make([][]Observation, len(g.Servers))
 		for j, s := range g.Servers {
+			if len(s.Of.PeersOf(m, g.Members)) == 0 {
+				continue
+			}
 			group.Go(func() error {
 				r := g.newResolver(s)
 				defer r.close()
@@ -84,7 +93,8 @@ func (g *gatherer) observe(ctx context.Context) error {
 
 // observeAddr looks names up as a peer does, which lacks any hostAliases that the member has for itself.
 func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *Member, addr netip.Addr) Observation {
-	peerPod := g.PeerOf(m).Pod
+	peers := s.Of.PeersOf(m, g.Members)
+	peerPod := peers[0].Pod
 	resolve := func(host string) []netip.Addr { return r.resolve(ctx, peerPod, g.Domain, host) }
 	leadsToMember := func(host string) bool {
 		if g.IsOwnName(m, host) {
@@ -98,7 +108,8 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 	}
 
 	o := Observation{Servers: []*Server{s}, Addr: addr}
-	o.NameRcode, o.Named = r.ask(ctx, g.Name(m), dns.TypeA).Rcode, leadsToMember(g.Name(m)+".")
+	reply := r.ask(ctx, g.Name(m), dns.TypeA)
+	o.NameRcode, o.MissTTL, o.Named = reply.Rcode, missTTL(reply), leadsToMember(g.Name(m)+".")
 	switch {
 	case len(m.Dialled) == 0:
 		o.DialledResolves = o.Named
@@ -112,7 +123,7 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 	o.PTRs, o.PTRRcode = r.ptrs(ctx, peerPod, addr)
 	o.OwnNameAtBothEnds = len(o.PTRs) > 1 && o.PTRs[0] == g.Name(m) && o.PTRs[len(o.PTRs)-1] == g.Name(m)
 	o.PTRs = slices.Compact(slices.Sorted(slices.Values(o.PTRs)))
-	if g.ChecksAddresses() && m.Dialling != nil {
+	if slices.ContainsFunc(peers, (*Member).ChecksAddresses) && m.Dialling != nil {
 		ptrs := o.PTRs
 		if g.WithoutPTRs() != nil {
 			ptrs = nil

@@ -53,8 +53,8 @@ func (g *gatherer) probe(ctx context.Context, m *Member) error {
 			m.served = state.PeerCertificates
 			return nil
 		},
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			wantsClientCert = true
+		GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			wantsClientCert, m.LoadedCAs = true, request.AcceptableCAs
 			return new(tls.Certificate), nil
 		},
 	}).HandshakeContext(ctx)

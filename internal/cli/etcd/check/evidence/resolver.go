@@ -62,6 +62,16 @@ func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg 
 	return reply
 }
 
+// missTTL returns how long a cache may keep reply, if that is a miss (RFC 2308). Otherwise it returns zero.
+func missTTL(reply *dns.Msg) time.Duration {
+	for _, rr := range reply.Ns {
+		if soa, ok := rr.(*dns.SOA); ok && reply.Rcode == dns.RcodeNameError {
+			return time.Duration(soa.Minttl) * time.Second
+		}
+	}
+	return 0
+}
+
 // ptrs returns the names of addr, in order and without trailing dots, and the reply's code. As in the
 // pod, its hostAliases come before DNS.
 func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (names []string, rcode int) {

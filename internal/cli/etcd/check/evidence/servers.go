@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,9 +16,26 @@ import (
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
+// A Nameserver is where some of the members send their queries.
+type Nameserver struct {
+	Askers  []*Member
+	Route   remedy.Route
+	Servers []*Server // those of its replicas that were asked
+	// StandIn is set if the members ask another server, which could not be reached.
+	StandIn bool
+	// NoServiceAt is the members' nameserver, if that is seen to be no Service's address.
+	NoServiceAt string
+}
+
+// PeersOf returns the members that look m up here. A member without any peer stands in for those to come.
+func (n *Nameserver) PeersOf(m *Member, all []*Member) []*Member {
+	return slices.DeleteFunc(slices.Clone(n.Askers), func(asker *Member) bool { return asker == m && len(all) > 1 })
+}
+
 // A Server is one that is asked about the members: a replica of the DNS that they use, or the one that --dns names.
 type Server struct {
 	Name     string
+	Of       *Nameserver
 	Podptr   bool            // whether it is known to run podptr
 	Corefile *corefile.Whole // nil if it cannot be read
 }
@@ -25,54 +43,101 @@ type Server struct {
 type dialer = func(context.Context) (net.Conn, error)
 
 func (g *gatherer) addServer(s *Server, dial dialer) {
-	g.Servers, g.dialers[s] = append(g.Servers, s), dial
+	s.Of.Servers, g.dialers[s] = append(s.Of.Servers, s), dial
 }
 
+// findServers follows each member's queries, since the pods of one etcd may differ. It fails if no server can be asked.
 func (g *gatherer) findServers() error {
-	c, address := g.cluster, g.Given.DNS
-	if g.Route = remedy.UnknownRoute(c.CommandLine); address != "" {
-		g.addServer(&Server{Name: address}, func(ctx context.Context) (net.Conn, error) {
+	if address := g.Given.DNS; address != "" {
+		n := &Nameserver{Askers: g.Members, Route: remedy.UnknownRoute(g.cluster.CommandLine)}
+		g.addServer(&Server{Name: address, Of: n}, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		})
+		g.Nameservers, g.Nameserver = []*Nameserver{n}, *n
 		g.note("DNS: %s, which may or may not run podptr.", address)
 		return nil
-	}
-	var addr netip.Addr
-	if m := g.Find(func(m *Member) bool { return len(m.Addrs) > 0 }); m != nil {
-		addr = m.Addrs[0]
-	}
-	spec := &g.Members[0].Pod.Spec
-	follow := func(nameserver string) remedy.Route {
-		return remedy.For(g.snapshot).RouteOf(clusterdns.Client{Nameserver: nameserver, Addr: addr})
 	}
 	for _, p := range health.Forbidden(g.snapshot) {
 		g.note("Of cluster DNS, %s.", p.Cause)
 	}
-	nameserver := clusterdns.Nameserver(spec)
-	switch g.Route = follow(nameserver); {
-	case g.Route.Asked == nil && nameserver != "":
-		g.note("The pods ask %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", nameserver)
-		if g.Route, g.StandIn = follow(""), true; g.snapshot.IsNoService(nameserver) {
-			g.NoServiceAt = nameserver
-		}
-	case spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet:
-		g.StandIn = true
-		g.note("By their dnsPolicy the pods ask the node's resolver. Cluster DNS stands in for it; --dns names another server.")
+	for _, m := range g.Members {
+		m.Coverage = health.CoverageOf(remedy.For(g.snapshot), m.Pod)
 	}
-	asked := g.Route.Asked
+	g.groupByNameserver()
+	var servers []*Server
+	failures := map[*Nameserver]error{}
+	for _, n := range g.Nameservers {
+		failures[n] = g.follow(n)
+		servers = append(servers, n.Servers...)
+	}
+	hasPodptr := func(n *Nameserver) bool { return n.Route.PodptrServer() != nil }
+	g.Nameserver = *g.Nameservers[max(0, slices.IndexFunc(g.Nameservers, hasPodptr))]
+	if g.Servers = servers; len(servers) == 0 {
+		return failures[g.Nameservers[0]]
+	}
+	for _, n := range g.Nameservers {
+		if failures[n] != nil {
+			g.note("The nameserver of %s could not be checked: %v.", Names(n.Askers), failures[n])
+		}
+	}
+	return nil
+}
+
+func asksTheNode(spec *corev1.PodSpec) bool {
+	return spec.DNSPolicy == corev1.DNSDefault || spec.HostNetwork && spec.DNSPolicy != corev1.DNSClusterFirstWithHostNet
+}
+
+func (g *gatherer) groupByNameserver() {
+	for _, m := range g.Members {
+		i := slices.IndexFunc(g.Nameservers, func(n *Nameserver) bool {
+			other := n.Askers[0].Pod
+			return clusterdns.ClientOf(m.Pod).Nameserver == clusterdns.ClientOf(other).Nameserver && asksTheNode(&m.Pod.Spec) == asksTheNode(&other.Spec)
+		})
+		if i < 0 {
+			i, g.Nameservers = len(g.Nameservers), append(g.Nameservers, new(Nameserver))
+		}
+		g.Nameservers[i].Askers = append(g.Nameservers[i].Askers, m)
+	}
+}
+
+// follow fills in n from its askers.
+func (g *gatherer) follow(n *Nameserver) error {
+	var addr netip.Addr
+	if m := g.Find(func(m *Member) bool { return len(m.Addrs) > 0 }); m != nil {
+		addr = m.Addrs[0]
+	}
+	routeTo := func(nameserver string) remedy.Route {
+		return remedy.For(g.snapshot).RouteOf(clusterdns.Client{Nameserver: nameserver, Addr: addr})
+	}
+	spec, forWhom := &n.Askers[0].Pod.Spec, ""
+	if len(g.Nameservers) > 1 {
+		forWhom = " for " + Names(n.Askers)
+	}
+	nameserver := clusterdns.ClientOf(n.Askers[0].Pod).Nameserver
+	switch n.Route = routeTo(nameserver); {
+	case n.Route.Asked == nil && nameserver != "":
+		g.note("DNS%s is at %s, whose pods could not be found. Cluster DNS stands in for it; --dns names another server.", forWhom, nameserver)
+		if n.Route, n.StandIn = routeTo(""), true; g.snapshot.IsNoService(nameserver) {
+			n.NoServiceAt = nameserver
+		}
+	case asksTheNode(spec):
+		n.StandIn = true
+		g.note("By the pods' dnsPolicy, DNS%s is the node's resolver. Cluster DNS stands in for it; --dns names another server.", forWhom)
+	}
+	asked := n.Route.Asked
 	if asked == nil {
 		return fmt.Errorf("%w; name a server with --dns", g.snapshot.ClusterDNS.Why())
 	}
 	for _, o := range asked.Replicas {
 		if runs, _ := o.RunsPodptr(); g.noteReplica(o) {
-			g.addServer(&Server{Name: o.Pod.Name, Podptr: runs, Corefile: o.Whole}, o.DNS(c.Dial).Dial)
+			g.addServer(&Server{Name: o.Pod.Name, Of: n, Podptr: runs, Corefile: o.Whole}, o.DNS(g.cluster.Dial).Dial)
 		}
 	}
-	if len(g.Servers) == 0 {
+	if len(n.Servers) == 0 {
 		return fmt.Errorf("no pod of the DNS Service %s is ready", asked)
 	}
-	g.note("DNS: %s, behind Service %s.", ServerNames(g.Servers), asked)
-	if upstream := g.Route.Upstream; upstream != nil {
+	g.note("DNS%s: %s, behind Service %s.", forWhom, ServerNames(n.Servers), asked)
+	if upstream := n.Route.Upstream; upstream != nil {
 		g.note("The pods' reverse zone is forwarded to Service %s.", upstream)
 		for _, o := range upstream.Replicas {
 			g.noteReplica(o)

@@ -61,8 +61,7 @@ func Unusable(cert *x509.Certificate, usage x509.ExtKeyUsage, now time.Time) []s
 	case now.Before(cert.NotBefore):
 		reasons = append(reasons, "is not valid until "+cert.NotBefore.UTC().Format(time.RFC3339))
 	}
-	restricted := len(cert.ExtKeyUsage)+len(cert.UnknownExtKeyUsage) > 0
-	if restricted && !slices.Contains(cert.ExtKeyUsage, usage) && !slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageAny) {
+	if !allows(cert, usage) {
 		name := "serverAuth"
 		if usage == x509.ExtKeyUsageClientAuth {
 			name = "clientAuth"
@@ -72,19 +71,7 @@ func Unusable(cert *x509.Certificate, usage x509.ExtKeyUsage, now time.Time) []s
 	return reasons
 }
 
-// VerifyChain returns why cert does not lead to one of the CAs in the role of usage, or nil. Faults
-// of cert itself, which Unusable reports, do not count.
-func VerifyChain(cert *x509.Certificate, intermediates, cas []*x509.Certificate, usage x509.ExtKeyUsage, now time.Time) error {
-	pool := func(certs []*x509.Certificate) *x509.CertPool {
-		p := x509.NewCertPool()
-		for _, c := range certs {
-			p.AddCert(c)
-		}
-		return p
-	}
-	// Its signature covers the raw bytes, which stay as they are.
-	sound := *cert
-	sound.NotBefore, sound.NotAfter, sound.ExtKeyUsage = now, now, []x509.ExtKeyUsage{usage}
-	_, err := sound.Verify(x509.VerifyOptions{Roots: pool(cas), Intermediates: pool(intermediates), KeyUsages: []x509.ExtKeyUsage{usage}, CurrentTime: now})
-	return err
+func allows(cert *x509.Certificate, usage x509.ExtKeyUsage) bool {
+	restricted := len(cert.ExtKeyUsage)+len(cert.UnknownExtKeyUsage) > 0
+	return !restricted || slices.Contains(cert.ExtKeyUsage, usage) || slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageAny)
 }

@@ -62,8 +62,12 @@ type Summary struct {
 	HasText bool
 	// FromEtcd is set if etcd itself has written some of it, and not only a script that starts etcd.
 	FromEtcd bool
-	// Exit ends in the reason why etcd last exited, if it gave one. Before that it has any failures that led to it.
-	Exit []string
+	// Exit is why etcd last exited, if it gave a reason.
+	Exit Exit
+	// Exited is set if etcd has not started again since. Further failures are then only its shutting down.
+	Exited bool
+	// Leadership is the member's at the end of the log.
+	Leadership Leadership
 	// Version is etcd's, if the log includes a start.
 	Version string
 	// Recovery is set if a peer connected or a leader was elected.
@@ -74,9 +78,26 @@ type Summary struct {
 	Overflow bool
 	// Failures has each text once, the latest last.
 	Failures []Failure
-
-	exiting bool // etcd has given its reason, so further failures are only its shutting down
 }
+
+// An Exit is etcd's last error. Its texts are raw text from the log.
+type Exit struct {
+	Reason string
+	// NoPeerAnswered is set if the reason is only that a new member got no answer from any peer. Attempts then has the error of each try.
+	NoPeerAnswered bool
+	Attempts       []string
+}
+
+// Leadership says whether a member has a leader.
+type Leadership int
+
+// The stages that a member goes through.
+const (
+	LeadershipUnknown Leadership = iota
+	Starting                     // etcd has started, and does not take part in elections yet
+	Electing
+	HasLeader
+)
 
 // Read reads a log to its end in constant memory. The log may be compressed with gzip, and may be
 // in UTF-16 if it has a byte-order mark. Whatever is not text then is an error.

@@ -204,7 +204,7 @@ func TestDetails(t *testing.T) {
 	got := read(t, strings.Join([]string{`{"msg":"starting an etcd server","etcd-version":"3.4.16"}`, json34, `{"msg":"peer became active"}`, badCert}, "\n"))
 	refusedAt := time.Date(2020, 9, 22, 15, 29, 35, 644e6, time.UTC)
 	want := Summary{
-		HasText: true, FromEtcd: true, Version: "3.4.16", Recovery: true,
+		HasText: true, FromEtcd: true, Version: "3.4.16", Recovery: true, Leadership: Starting,
 		Refusals: []Refusal{{
 			Occurrences: Occurrences{Count: 1, First: refusedAt, Last: refusedAt, Recovered: true},
 			Addr:        netip.MustParseAddr("10.2.0.58"), DNSNames: []string{"etcd"}, LookupFailed: true,

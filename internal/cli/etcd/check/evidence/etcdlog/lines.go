@@ -2,7 +2,6 @@ package etcdlog
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -26,7 +25,11 @@ const (
 	start
 )
 
-const rejected = "rejected "
+const (
+	rejected      = "rejected "
+	newElection   = "is starting a new election"
+	peerConnected = "became active"
+)
 
 // events has the messages of each. A record means the first that it has.
 var events = []struct {
@@ -42,9 +45,9 @@ var events = []struct {
 	{failure, []string{
 		"prober detected unhealthy status", "health check for peer", "became inactive", "failed to reach the peer", "cluster ID mismatch",
 		"failed to get cluster response", "could not get cluster response", "failed to resolve URL Host", "failed resolving host",
-		"is starting a new election", "failed to publish local member", "publish error",
+		newElection, "failed to publish local member", "publish error",
 	}},
-	{recovery, []string{"became active", "elected leader", "published local member"}},
+	{recovery, []string{peerConnected, "elected leader", "changed leader", "published local member"}},
 	{start, []string{"etcd Version: ", `"etcd-version"`}},
 }
 
@@ -53,8 +56,9 @@ var (
 	ownLine = regexp.MustCompile(`(?:etcdmain|etcdserver|embed|rafthttp|mvcc)/\w+\.go:\d|[A-Z] \| (?:etcdmain|etcdserver|embed|rafthttp|mvcc)\b`)
 	// betweenRecords matches the gap between two JSON objects, and the time that begins a record in text.
 	betweenRecords = regexp.MustCompile(`\}\W{0,4}\{|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6} [A-Z] \|`)
-	// noPeerReached matches the reasons for an exit that leave the cause to the failures before them.
-	noPeerReached = regexp.MustCompile(`discovery failed|cannot fetch cluster info|failed to resolve`)
+	// noPeerAnswered matches the reasons for an exit that leave the cause to the failures before them.
+	// "discovery failed" is not among them: etcd puts that before nearly every error at its start.
+	noPeerAnswered = regexp.MustCompile(`cannot fetch cluster info|incompatible with current running cluster`)
 
 	// The groups are the address, the SANs and the resolver's error.
 	noDNSName = regexp.MustCompile(`tls: "+([^\s"]+)"+ does not match any of DNSNames(?: \[([^\]]*)\])?( \(lookup [^()]*)?`)
@@ -63,7 +67,7 @@ var (
 	remoteAddr  = regexp.MustCompile(`(?:remote-addr"*[:=] ?"*|from "+)([0-9a-zA-Z.:%\[\]]+:\d+)`)
 	tlsError    = regexp.MustCompile(`(?:(?:remote error|tls|x509|transport): |client certificate authentication failed)[^"]{0,300}`)
 	dialError   = regexp.MustCompile(tlsError.String() + `|(?:(?:dial|read|write) tcp|lookup |http: |EOF|context deadline)[^"]{0,300}`)
-	errorField  = regexp.MustCompile(`"error":"([^"]{0,300})`)
+	errorField  = regexp.MustCompile(`(?s)"error":"(.*?)(?:"\s*,\s*"[\w-]+":|"\s*\}|"?$)`) // it may have quotes of its own
 	msgField    = regexp.MustCompile(`"msg":"([^"]{0,300})`)
 	sourcePort  = regexp.MustCompile(`:\d+->`)
 	release     = regexp.MustCompile(`^\D*(\d+\.\d+\.\d+)`)
@@ -120,21 +124,27 @@ func (s *Summary) addRecord(record string, at time.Time) {
 	// The details usually follow the message, but precede it where a collector has sorted the keys.
 	before, after, _ := strings.Cut(record, message)
 	details := after + `"` + before
-	cause := cmp.Or(dialError.FindString(details), firstGroup(errorField, record))
+	cause := cmp.Or(dialError.FindString(details), Shorten(firstGroup(errorField, record)))
 	switch msg := firstGroup(msgField, record); {
 	case len(refusals) > 0:
 	case event == rejection:
 		s.addRejection(details, at)
 	case event == failure:
 		s.addFailure(describe(message, cause), netip.Addr{}, at)
+		if message == newElection {
+			s.Leadership = Electing
+		}
 	case event == fatal && msg != "":
-		s.addExit(describe(msg, cause), at)
+		s.addExit(strings.TrimSuffix(msg+": "+firstGroup(errorField, record), ": "), at)
 	case event == fatal:
-		s.addExit(fmt.Sprintf("%.300s", strings.TrimPrefix(message, " C | ")+after), at)
+		s.addExit(strings.TrimPrefix(message, " C | ")+after, at)
 	case event == start:
-		s.Version, s.exiting = cmp.Or(firstGroup(release, after), s.Version), false
+		s.Version, s.Exited, s.Leadership = cmp.Or(firstGroup(release, after), s.Version), false, Starting
 	case event == recovery:
 		s.Recovery = true
+		if message != peerConnected {
+			s.Leadership = HasLeader
+		}
 		for i := range s.Refusals {
 			s.Refusals[i].Recovered = true
 		}
@@ -145,15 +155,24 @@ func (s *Summary) addRecord(record string, at time.Time) {
 }
 
 func (s *Summary) addExit(reason string, at time.Time) {
-	if s.addFailure(reason, netip.Addr{}, at); s.exiting {
-		return
-	}
-	s.Exit, s.exiting = nil, true
-	for _, f := range s.Failures {
-		if f.Text == reason || noPeerReached.MatchString(reason) {
-			s.Exit = append(s.Exit, f.Text)
+	if !s.Exited {
+		s.Exited, s.Exit = true, Exit{Reason: Shorten(reason), NoPeerAnswered: noPeerAnswered.MatchString(reason)}
+		for _, f := range s.Failures {
+			if s.Exit.NoPeerAnswered && !f.From.IsValid() && !noPeerAnswered.MatchString(f.Text) {
+				s.Exit.Attempts = append(s.Exit.Attempts, f.Text)
+			}
 		}
 	}
+	s.addFailure(Shorten(reason), netip.Addr{}, at)
+}
+
+// Shorten cuts the middle out of a long error. The end stays, since Go puts the cause last.
+func Shorten(text string) string {
+	const head, tail = 120, 280
+	if len(text) <= head+tail {
+		return text
+	}
+	return strings.ToValidUTF8(text[:head]+" ... "+text[len(text)-tail:], "")
 }
 
 // firstGroup returns that of the first match, or "".

@@ -55,7 +55,7 @@ func Find(ctx context.Context, objects *mounts.Reader, pod *corev1.Pod) *Etcd {
 
 func (e *Etcd) likeness() int {
 	switch {
-	case e.hasPeerSettings():
+	case e.HasPeerSettings():
 		return 3
 	case slices.ContainsFunc(e.Container.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == DefaultPeerPort }):
 		return 2
@@ -65,7 +65,8 @@ func (e *Etcd) likeness() int {
 	return 0
 }
 
-func (e *Etcd) hasPeerSettings() bool {
+// HasPeerSettings reports whether the container is given settings that only etcd has.
+func (e *Etcd) HasPeerSettings() bool {
 	return slices.ContainsFunc([]string{"peer-cert-file", "initial-advertise-peer-urls", "listen-peer-urls"},
 		func(flag string) bool { return e.Setting(flag) != "" })
 }

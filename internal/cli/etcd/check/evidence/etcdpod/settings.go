@@ -103,7 +103,7 @@ func (e *Etcd) Security() Security {
 // Transparent reports whether the spec shows etcd's peer settings, so that one which is missing
 // there is most likely unset. It does not where a script in the image or a Secret supplies them.
 func (e *Etcd) Transparent() bool {
-	return e.hasPeerSettings() && (e.FromFile || !e.hidden) && known(e.Setting(SkipFlag)+e.Setting(ExperimentalSkipFlag))
+	return e.HasPeerSettings() && (e.FromFile || !e.hidden) && known(e.Setting(SkipFlag)+e.Setting(ExperimentalSkipFlag))
 }
 
 // The two names of the flag that turns off the check of a peer's address.
