@@ -65,18 +65,17 @@ func TestInstall(t *testing.T) {
 		wantServing(t, 2, image)
 		succeeds(t, "status", "--wait")
 	})
-	step(t, "the warning at edits ends with podptr's ConfigMap", func(t *testing.T) {
-		user.Kubectl(t, inSystem, "delete", "configmap", "coredns-podptr")
-		wantEditWarnings(t, false)
-		succeeds(t, "uninstall")
-		if left := user.Kubectl(t, "get", "validatingadmissionpolicies,validatingadmissionpolicybindings", "--output=name"); left != "" {
-			t.Errorf("uninstall has left:\n%s", left)
+	step(t, "the warning at edits ends with the emergency rollback", func(t *testing.T) {
+		for line := range strings.Lines(strings.Join(user.Manual(t, "install.md", "Break glass"), "")) {
+			user.Run(t, line)
+			awaitDNS(t)
 		}
+		wantEditWarnings(t, false)
 	})
-	step(t, "and begins again with the next install", func(t *testing.T) {
+	step(t, "begins again with the next install, and ends with uninstall", func(t *testing.T) {
 		succeeds(t, "install", "--image", image)
 		wantEditWarnings(t, true)
-		user.Kubectl(t, inSystem, "delete", "configmap", "coredns-podptr")
+		succeeds(t, "uninstall")
 		wantEditWarnings(t, false)
 	})
 }

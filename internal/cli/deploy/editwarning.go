@@ -12,6 +12,9 @@ import (
 
 // EditWarning returns an admission policy and its binding. They warn whoever edits the original ConfigMap or
 // Deployment, which has no effect until the next install, although kubectl reports success. They never deny.
+//
+// The policy must not take podptr's ConfigMap as a parameter. When the last binding with a built-in paramKind is deleted,
+// the API server stops watching that kind until it restarts (kubernetes/kubernetes#130887), which breaks other policies too.
 func (p *Plan) EditWarning() []Object {
 	policy, binding := editWarningIn(p.Namespace)
 	onUpdateOf := func(group, resource, name string) admissionv1.NamedRuleWithOperations {
@@ -22,7 +25,6 @@ func (p *Plan) EditWarning() []Object {
 	}
 	policy.Spec = admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Ignore),
-		ParamKind:     &admissionv1.ParamKind{APIVersion: "v1", Kind: "ConfigMap"},
 		MatchConstraints: &admissionv1.MatchResources{
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: p.Namespace}},
 			ResourceRules: []admissionv1.NamedRuleWithOperations{
@@ -32,17 +34,15 @@ func (p *Plan) EditWarning() []Object {
 		// dyn keeps the API server from checking each expression against the other kind too.
 		Validations: []admissionv1.Validation{{
 			Expression: `request.kind.kind != "ConfigMap" || dyn(object).?data == dyn(oldObject).?data`,
-			Message:    `cluster DNS runs a copy of this ConfigMap, ` + clusterdns.Name + `. Your change takes effect only after "kubectl podptr install"`,
+			Message:    `while Deployment ` + clusterdns.Name + ` exists, cluster DNS runs a copy of this ConfigMap, and your change takes effect only after "kubectl podptr install"`,
 		}, {
-			Expression: `request.kind.kind != "Deployment" || dyn(object).spec.template == dyn(oldObject).spec.template`,
+			Expression: `request.kind.kind != "Deployment" || dyn(object).spec.replicas > 0 || dyn(object).spec.template == dyn(oldObject).spec.template`,
 			Message:    "cluster DNS is served by Deployment " + clusterdns.Name + ", so this change has no effect on it. Change or restart " + clusterdns.Name + " too",
 		}},
 	}
 	binding.Spec = admissionv1.ValidatingAdmissionPolicyBindingSpec{
 		PolicyName:        policy.Name,
 		ValidationActions: []admissionv1.ValidationAction{admissionv1.Warn},
-		// Once podptr's ConfigMap has gone, even by hand, the policy is silent.
-		ParamRef: &admissionv1.ParamRef{Namespace: p.Namespace, Name: clusterdns.Name, ParameterNotFoundAction: new(admissionv1.AllowAction)},
 	}
 	return []Object{policy, binding}
 }
