@@ -6,7 +6,7 @@ import (
 	"github.com/miekg/dns"
 )
 
-// edit changes a reply on its way to the client.
+// edit changes a reply on its way to the client. It must copy the records before it changes them, since they may be a cache's or a zone's own.
 type edit func(*dns.Msg)
 
 type editor struct {
@@ -14,11 +14,11 @@ type editor struct {
 	edit edit
 }
 
-// WriteMsg edits a copy, since the records may be a cache's or a zone's own.
+// WriteMsg edits a shallow copy, since most edits change only the header.
 func (e *editor) WriteMsg(m *dns.Msg) error {
-	m = m.Copy()
-	e.edit(m)
-	return e.ResponseWriter.WriteMsg(m)
+	edited := *m
+	e.edit(&edited)
+	return e.ResponseWriter.WriteMsg(&edited)
 }
 
 // truncate has a resolver ask again over TCP.
@@ -39,6 +39,7 @@ func nameExists(m *dns.Msg) {
 // shortLived keeps a cache in front from holding on to a reply that may be about to turn wrong.
 // A denial without an SOA is not cached at all (RFC 2308, section 5), but a signed one needs its SOA.
 func shortLived(m *dns.Msg, ttl uint32) {
+	*m = *m.Copy()
 	if m.Rcode == dns.RcodeNameError && !signed(m.Ns) {
 		m.Ns = slices.DeleteFunc(m.Ns, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeSOA })
 	}
