@@ -27,7 +27,7 @@ func (b *bench) direct(ctx context.Context) error {
 		return err
 	}
 	defer upstream.Kill()
-	ratio, err := b.compareLives(ctx, []variant{variants()[0], {name: "direct", corefile: lab.Corefile{Upstream: upstream.Addr}}})
+	ratio, err := b.compareLives(ctx, []variant{variants()[0], {name: "direct", corefile: lab.Corefile{Upstream: upstream.Addr}}}, "rule")
 	if err != nil {
 		return err
 	}

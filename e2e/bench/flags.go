@@ -26,15 +26,15 @@ var (
 	clusters = flag.String("clusters", allClusters, "typical: a tenth of the pods are members; "+
 		"annotated: 15,000 such pods, each with its network's annotation and one of 4 KiB; labelled: 15,000 members with 20 labels each; "+
 		"heavy: 250 pods of 400 KiB, on an API server that cannot stream lists. All but the first run only life")
-	other      = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in start, life, cpu and held")
-	sizes      = flag.String("pods", "15000,3000,50000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
-	versions   = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run only start and life")
-	starts     = flag.Int("starts", 3, "how many lives each server has in life and direct")
-	gomemlimit = flag.String("gomemlimit", "rule", "GOMEMLIMIT of both servers in life: off, a size such as 170MiB, or rule for what the sizing rule gives")
-	rounds     = flag.Int("rounds", 15, "how often each server is loaded in cpu and standalones")
-	queryKinds = flag.String("queries", allQueryKinds, "the queries of cpu and standalones; one, two and three are the PTRs of members behind so many Services")
-	profile    = flag.Bool("profile", false, "write profiles beside the logs: of the heap after each phase of life, and of the CPU after each load of cpu")
-	churnFor   = flag.Duration("churn", 10*time.Minute, "how long churn lasts")
+	other       = flag.String("other", "", "the absolute path of another build of CoreDNS with podptr, such as an earlier release's, to compare in start, life, cpu and held")
+	sizes       = flag.String("pods", "15000,3000,50000,150000", "sizes of the typical cluster, from 3000 to 180000; churn runs on the first")
+	versions    = flag.String("kubernetes", allVersions, "API servers of the typical cluster; all but the first run only start and life")
+	starts      = flag.Int("starts", 3, "how many rounds start, life, direct and held have")
+	gomemlimits = flag.String("gomemlimit", "rule,off", "values of GOMEMLIMIT, for each of which life runs: off, a size such as 170MiB, or rule for what the sizing rule gives")
+	rounds      = flag.Int("rounds", 15, "how often each server is loaded in cpu and standalones")
+	queryKinds  = flag.String("queries", allQueryKinds, "the queries of cpu and standalones; one, two and three are the PTRs of members behind so many Services")
+	profile     = flag.Bool("profile", false, "write profiles beside the logs: of the heap after each phase of life, and of the CPU after each load of cpu")
+	churnFor    = flag.Duration("churn", 10*time.Minute, "how long churn lasts")
 )
 
 func listed(list, item string) bool { return slices.Contains(strings.Split(list, ","), item) }
@@ -56,8 +56,10 @@ func checkFlags() ([]setup, error) {
 	if *starts < 1 || *rounds < 1 || *churnFor < time.Second {
 		return nil, fmt.Errorf("-starts %d, -rounds %d, -churn %s: want at least 1, 1 and 1s", *starts, *rounds, *churnFor)
 	}
-	if !regexp.MustCompile(`^(off|rule|\d+[KMG]iB)$`).MatchString(*gomemlimit) {
-		return nil, fmt.Errorf("-gomemlimit %q: want off, rule, or a size such as 170MiB", *gomemlimit)
+	for limit := range strings.SplitSeq(*gomemlimits, ",") {
+		if !regexp.MustCompile(`^(off|rule|\d+[KMG]iB)$`).MatchString(limit) {
+			return nil, fmt.Errorf("-gomemlimit %q: want off, rule, or a size such as 170MiB", limit)
+		}
 	}
 	if err := checkOther(); err != nil {
 		return nil, err

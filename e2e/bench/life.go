@@ -23,8 +23,7 @@ import (
 type livingServer struct {
 	variant
 	*lab.CoreDNS
-	load       *lab.Process // asks throughout
-	untilReady time.Duration
+	load *lab.Process // asks throughout
 }
 
 // lives are those of the variants in one round. They run side by side, and so meet the same outage.
@@ -32,6 +31,7 @@ type lives struct {
 	*bench
 	round   int
 	queries string // a file for dnsperf
+	limit   string // GOMEMLIMIT
 	servers []*livingServer
 }
 
@@ -45,28 +45,30 @@ var phases = []struct {
 }
 
 func (b *bench) life(ctx context.Context) error {
-	_, err := b.compareLives(ctx, variants())
-	return err
+	for limit := range strings.SplitSeq(*gomemlimits, ",") {
+		if _, err := b.compareLives(ctx, variants(), limit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // compareLives reports the most memory that each server has had by the end of each phase.
 // It returns the second server's last peak as a share of the first's.
-func (b *bench) compareLives(ctx context.Context, compared []variant) (ratio float64, err error) {
-	var all []string
-	for _, load := range b.loads() {
-		all = append(all, load.queries...)
-	}
-	queries, err := shuffledFile(all)
+func (b *bench) compareLives(ctx context.Context, compared []variant, limit string) (ratio float64, err error) {
+	queries, err := b.allQueries()
 	if err != nil {
 		return 0, err
 	}
-	seconds := make([][]float64, len(compared))
+	if limit == "rule" {
+		limit = fmt.Sprint(deploy.MemoryFor(int64(b.pods)), "MiB")
+	}
 	var peaks [][][]float64 // by phase, variant and round
 	for range phases {
 		peaks = append(peaks, make([][]float64, len(compared)))
 	}
 	for round := range *starts {
-		l := &lives{bench: b, round: round, queries: queries}
+		l := &lives{bench: b, round: round, queries: queries, limit: limit}
 		for _, v := range compared {
 			l.servers = append(l.servers, &livingServer{variant: v})
 		}
@@ -83,26 +85,16 @@ func (b *bench) compareLives(ctx context.Context, compared []variant) (ratio flo
 				log.Printf("life %d: %s has had %.1f MiB after %s", round+1, s.name, peak, phase.title)
 			}
 		}
-		for i, s := range l.servers {
-			seconds[i] = append(seconds[i], s.untilReady.Seconds())
+		for _, s := range l.servers {
 			s.load.Kill()
 			s.Kill()
 		}
 	}
 	for p, phase := range phases {
-		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, b.memoryLimit()), compared, peaks[p])
+		report(fmt.Sprintf("peak RSS after %s, MiB, with GOMEMLIMIT=%s", phase.title, limit), compared, peaks[p])
 	}
-	report("seconds until ready", compared, seconds)
 	last := peaks[len(phases)-1]
 	return quantile(last[1], 0.5) / quantile(last[0], 0.5), nil
-}
-
-// memoryLimit is the value of GOMEMLIMIT.
-func (b *bench) memoryLimit() string {
-	if *gomemlimit != "rule" {
-		return *gomemlimit
-	}
-	return fmt.Sprint(deploy.MemoryFor(int64(b.pods)), "MiB")
 }
 
 func (l *lives) start(ctx context.Context) (err error) {
@@ -114,8 +106,7 @@ func (l *lives) start(ctx context.Context) (err error) {
 		if s.load, err = lab.Spawn("load-"+s.name, load); err != nil {
 			return err
 		}
-		began := time.Now()
-		if env := "GOMEMLIMIT=" + l.memoryLimit(); s.name == "direct" {
+		if env := "GOMEMLIMIT=" + l.limit; s.name == "direct" {
 			s.CoreDNS, err = startDirect(ctx, s.corefile, env)
 		} else {
 			s.CoreDNS, err = l.StartDNSProgram(ctx, s.program, s.name, s.corefile, env)
@@ -123,7 +114,6 @@ func (l *lives) start(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		s.untilReady = time.Since(began)
 	}
 	return nil
 }
