@@ -21,29 +21,29 @@ func TestFaultsOfDNS(t *testing.T) {
 		files         map[string]string
 		spoil         func(*pair)
 		symptom, want string
-		mend          func(*testing.T, report) string
+		fix           func(*testing.T, report) string
 		left          string // the warnings that stay
 	}{
 		"no-zones": {
 			files: only(corefile(narrow)), symptom: refusal, want: "error:no-ptr " + noPodptr, left: noPodptr,
-			mend: func(t *testing.T, r report) string { return corefile(r.take(t, remedy.AddReverseZones)) },
+			fix: func(t *testing.T, r report) string { return corefile(r.take(t, remedy.AddReverseZones)) },
 		},
 		"hosts": {
 			files: only(corefile(hosts+"}", kubernetesPlugin)), symptom: "lookup etcd-", want: "error:no-address " + noPodptr, left: noPodptr,
-			mend: func(t *testing.T, r report) string {
+			fix: func(t *testing.T, r report) string {
 				return corefile(hosts+r.take(t, remedy.AddFallthrough)+"\n}", kubernetesPlugin)
 			},
 		},
 		"imported": {
 			files:   map[string]string{"Corefile": withOptions(), "corp.server": "10.in-addr.arpa {\nforward . " + lab.UpstreamIP + "\n}"},
 			symptom: refusal, want: "error:no-ptr",
-			mend: func(t *testing.T, r report) string {
+			fix: func(t *testing.T, r report) string {
 				return corefile("podptr", kubernetesPlugin, r.take(t, remedy.MoveForward))
 			},
 		},
 		"alias": {
 			files: only(withOptions()), spoil: (*pair).useShortWildcard, symptom: refusal, want: "error:short-wildcard",
-			mend: func(t *testing.T, r report) string { return r.withStanza(t) },
+			fix: func(t *testing.T, r report) string { return r.withStanza(t) },
 		},
 		"unready": {
 			files: only(withOptions()), symptom: "no such host", want: "error:no-address",
@@ -51,7 +51,7 @@ func TestFaultsOfDNS(t *testing.T) {
 				p.service.Spec.PublishNotReadyAddresses = false
 				p.etcd().ReadinessProbe = httpProbe("/health", 2381)
 			},
-			mend: func(t *testing.T, r report) string { return r.withStanza(t) },
+			fix: func(t *testing.T, r report) string { return r.withStanza(t) },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -61,7 +61,7 @@ func TestFaultsOfDNS(t *testing.T) {
 				tt.spoil(p)
 			}
 			p.start()
-			p.dns.restart(only(tt.mend(t, p.mustFail(tt.symptom, tt.want))))
+			p.dns.restart(only(tt.fix(t, p.mustFail(tt.symptom, tt.want))))
 			p.mustWork(tt.left)
 		})
 	}

@@ -24,7 +24,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 	for name, tt := range map[string]struct {
 		spoil         func(*pair)
 		symptom, want string
-		mend          func(*pair, report)
+		fix           func(*pair, report)
 	}{
 		"common-name": {func(p *pair) { p.issue() }, "x509: ", "error:no-sans", reissue},
 		// Only the peer port and the log can tell the certificate.
@@ -127,7 +127,7 @@ func TestFaultsOfEtcd(t *testing.T) {
 			p := newPair(t, name, dns)
 			tt.spoil(p)
 			p.start()
-			tt.mend(p, p.mustFail(tt.symptom, tt.want))
+			tt.fix(p, p.mustFail(tt.symptom, tt.want))
 			p.start()
 			p.mustWork("")
 		})

@@ -255,7 +255,7 @@ func TestGivenLog(t *testing.T) {
 			findings: "error:untrusted", verdicts: "dns-ok dns-ok"},
 		{name: "it ends well", spoil: func(w *world) { w.giveLog(badCertificateFrom(addr1)); w.giveLog(electedLeader) }, verdicts: bothAccepted},
 		{name: "its release", spoil: func(w *world) { w.giveLog("etcdmain: etcd Version: 3.2.3"); w.logRefusal(addr1) }, findings: "error:etcd-too-old", verdicts: bothRefused},
-		{name: "mended since", spoil: func(w *world) {
+		{name: "fixed since", spoil: func(w *world) {
 			w.flags("--experimental-peer-skip-client-san-verification=true")
 			w.logRefusal(nodeAddr)
 		},

@@ -19,7 +19,7 @@ import (
 	"github.com/podptr/podptr/internal/stanza"
 )
 
-func missingAddress(e etcd, m *member, o observation) []fault {
+func missingAddress(e etcd, m *member, o lookup) []fault {
 	dialled, proof := m.Dialled, proofOfURLs(e, m)
 	if len(dialled) == 0 {
 		dialled, proof = lines{e.Name(m)}, risk
@@ -27,8 +27,8 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 	unresolved := func(hosts lines) lines {
 		return lines{fmt.Sprintf("%s: %s does not lead to %s at %s", m.Pod.Name, strings.Join(hosts, " or "), o.Addr, evidence.ServerNames(o.Servers))}
 	}
-	switch byOwnName := e.IsOwnName(m, dialled[0]); {
-	case !o.DialledResolves && byOwnName:
+	switch byMemberName := e.IsMemberName(m, dialled[0]); {
+	case !o.DialledResolves && byMemberName:
 		cause, fix := whyNoAddress(e, m, o)
 		return []fault{discountCache(e, m, o, fault{code: codeNoAddress, proof: proof, reasons: lines{codeNoAddress.because(cause)}, evidence: unresolved(dialled), fix: fix})}
 	case !o.DialledResolves:
@@ -37,7 +37,7 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 		return []fault{{code: codeNoAddress, proof: likely, evidence: unresolved(m.Advertised), fix: peerURLFix(e, m),
 			reasons: lines{"A member cannot resolve the name that it advertises, which it must when it first starts."}}}
 	// Without a probe, a pod is ready as soon as it runs.
-	case byOwnName && waitsForProbe(m) && !hiddenUntilReady(e, m) && slices.ContainsFunc(o.Servers, func(s *evidence.Server) bool { return !publishesEarly(e, s) }):
+	case byMemberName && waitsForProbe(m) && !hiddenUntilReady(e, m) && slices.ContainsFunc(o.Servers, func(s *evidence.Resolver) bool { return !publishesEarly(e, s) }):
 		return []fault{{code: codeNoAddress, evidence: lines{"Service " + e.Service.Name + " does not set publishNotReadyAddresses"}, fix: publishFix(e),
 			reasons: lines{"The members' names resolve only while they are ready, so peers cannot dial one that needs them to become ready."}}}
 	}
@@ -45,7 +45,7 @@ func missingAddress(e etcd, m *member, o observation) []fault {
 }
 
 // whyNoAddress explains why one of the member's own names does not resolve.
-func whyNoAddress(e etcd, m *member, o observation) (cause string, fix steps) {
+func whyNoAddress(e etcd, m *member, o lookup) (cause string, fix steps) {
 	if o.Named {
 		return "only its full name does, as the pod's search path does not complete the short one", peerURLFix(e, m)
 	}
@@ -93,7 +93,7 @@ func hiddenUntilReady(e etcd, m *member) bool {
 }
 
 // publishesEarly reports whether s is known to resolve the names of members that are not ready.
-func publishesEarly(e etcd, s *evidence.Server) bool {
+func publishesEarly(e etcd, s *evidence.Resolver) bool {
 	return e.Service.Spec.PublishNotReadyAddresses ||
 		s.Podptr && (membership.Publishes(e.Service) || options(e).Addresses == stanza.AddressesAll)
 }

@@ -18,8 +18,8 @@ type etcd struct {
 }
 
 type (
-	member      = evidence.Member
-	observation = evidence.Observation
+	member = evidence.Member
+	lookup = evidence.Lookup
 	// A rule returns the faults of one kind.
 	rule func(etcd) []fault
 )
@@ -39,8 +39,8 @@ var rules = []struct {
 	{find: eachMember(clientNames)},
 	{find: eachMember(withoutDNS)},
 	{find: eachMember(notAMember)},
-	{find: eachObservation(wrongPTR)},
-	{find: eachObservation(missingAddress)},
+	{find: eachLookup(wrongPTR)},
+	{find: eachLookup(missingAddress)},
 	{find: absentMembers},
 	{find: eachMember(oldRelease)},
 	{find: lostRace, fallback: true},
@@ -80,13 +80,13 @@ func eachNameserver(find rule) rule {
 	}
 }
 
-// eachObservation applies a rule about DNS's answers. It skips a pod that is no member, which explains whatever they lack.
-func eachObservation(find func(etcd, *member, observation) []fault) rule {
+// eachLookup applies a rule about DNS's answers. It skips a pod that is no member, which explains whatever they lack.
+func eachLookup(find func(etcd, *member, lookup) []fault) rule {
 	return eachMember(func(e etcd, m *member) (faults []fault) {
-		if m.Lacks != "" {
+		if m.WhyNotMember != "" {
 			return nil
 		}
-		for _, o := range m.Observations {
+		for _, o := range m.Lookups {
 			faults = append(faults, find(e.through(o.Servers[0].Of), m, o)...)
 		}
 		return slices.DeleteFunc(faults, func(f fault) bool { return followsFromCrash(e, m, f) })

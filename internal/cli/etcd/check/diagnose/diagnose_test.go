@@ -14,11 +14,11 @@ import (
 
 func TestRules(t *testing.T) {
 	onHostNetwork := func(m *member) {
-		m.Pod.Spec.HostNetwork, m.Lacks = true, membership.HostNetwork
+		m.Pod.Spec.HostNetwork, m.WhyNotMember = true, membership.HostNetwork
 		dialByAddress(m)
 	}
 	unresolved := func(m *member) {
-		m.Dialled, m.Observations[0].DialledResolves = lines{m.Hostname() + ".etcd.db.svc.other.test"}, false
+		m.Dialled, m.Lookups[0].DialledResolves = lines{m.Hostname() + ".etcd.db.svc.other.test"}, false
 		m.Security = etcdpod.PlainHTTP
 		hideCertificate(m)
 	}
@@ -47,15 +47,15 @@ func TestRules(t *testing.T) {
 		"a control plane, unread": {spoil: func(f facts) { f.each(hideCertificate); f.each(onHostNetwork); f.each(dropPTR) }},
 		"a control plane, read": {spoil: func(f facts) {
 			f.issue("10.244.0.10", "10.244.0.11")
-			f.each(func(m *member) { onHostNetwork(m); m.Observations[0].PTRs = nil })
+			f.each(func(m *member) { onHostNetwork(m); m.Lookups[0].PTRs = nil })
 		}},
 		"the host network, with a wildcard": {spoil: func(f facts) { f.each(onHostNetwork); f.each(dropPTR) },
 			want: "error:not-a-member warning:member-not-covered", says: "IP SANs", omits: "hostNetwork: false"},
 		"a Deployment of one": {spoil: func(f facts) {
 			f.Members = f.Members[:1]
-			f.each(func(m *member) { m.Lacks, m.Dialled = membership.NoHostname, nil; dropPTR(m) })
+			f.each(func(m *member) { m.WhyNotMember, m.Dialled = membership.NoHostname, nil; dropPTR(m) })
 		}},
-		"a Service with an address": {spoil: func(f facts) { f.each(func(m *member) { m.Lacks = membership.NotHeadless }) },
+		"a Service with an address": {spoil: func(f facts) { f.each(func(m *member) { m.WhyNotMember = membership.NotHeadless }) },
 			want: "warning:not-a-member", says: "clients may depend on its address"},
 		"dialled by the pods' addresses": {spoil: func(f facts) { f.each(dialByAddress); f.logs("x509: it doesn't contain any IP SANs") },
 			want: "error:member-not-covered", says: "--initial-advertise-peer-urls=https://HOSTNAME.etcd.db.svc.cluster.local:2380", omits: "Reissue"},

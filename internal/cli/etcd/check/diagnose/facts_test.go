@@ -32,11 +32,11 @@ func working(t *testing.T) facts {
 		Now: time.Now(), Service: fixture.Headless("db", "etcd"), Domain: "cluster.local",
 	}, t}
 	f.Nameservers, f.Route = []*evidence.Nameserver{&f.Nameserver}, remedy.UnknownRoute(kube.CommandLine{})
-	f.Servers = []*evidence.Server{{Name: "dns", Of: &f.Nameserver, Podptr: true}}
+	f.Servers = []*evidence.Resolver{{Name: "dns", Of: &f.Nameserver, Podptr: true}}
 	for i, addr := range []string{"10.244.0.10", "10.244.0.11"} {
 		m := &member{Pod: fixture.Member("db", "etcd", fmt.Sprint("etcd-", i), addr), Addrs: []netip.Addr{netip.MustParseAddr(addr)}, Security: etcdpod.MutualTLS}
 		m.Log.FromEtcd, m.Dialled, m.Advertised = true, lines{f.Name(m)}, lines{f.Name(m)}
-		m.Observations = []observation{{Servers: f.Servers, Addr: m.Addrs[0], PTRs: lines{f.Name(m)}, Named: true, DialledResolves: true, AdvertisedResolves: true, SAN: wildcard}}
+		m.Lookups = []lookup{{Servers: f.Servers, Addr: m.Addrs[0], PTRs: lines{f.Name(m)}, Named: true, DialledResolves: true, AdvertisedResolves: true, SAN: wildcard}}
 		f.Members = append(f.Members, m)
 	}
 	f.Askers = f.Members
@@ -84,6 +84,6 @@ func addProbe(m *member) { m.Etcd.Container.ReadinessProbe = new(corev1.Probe) }
 func hideCertificate(m *member) { m.Accepting, m.Dialling = nil, nil }
 
 // dropPTR has DNS know no name for m, so that a wildcard does not match.
-func dropPTR(m *member) { m.Observations[0].PTRs, m.Observations[0].Refused = nil, m.Dialling != nil }
+func dropPTR(m *member) { m.Lookups[0].PTRs, m.Lookups[0].Refused = nil, m.Dialling != nil }
 
 func dialByAddress(m *member) { m.Dialled = lines{m.Addrs[0].String()} }

@@ -28,11 +28,11 @@ func isHarmlessMiss(e etcd, text string) bool {
 		return false
 	}
 	isLastWord := slices.ContainsFunc(e.down, func(m *member) bool { return slices.Contains(lastWords(m), text) })
-	owner := e.Find(func(m *member) bool { return e.IsOwnName(m, match[1]) })
+	owner := e.Find(func(m *member) bool { return e.IsMemberName(m, match[1]) })
 	if !isLastWord || owner == nil {
 		return !isLastWord
 	}
-	resolvesNow := len(owner.Observations) > 0 && !slices.ContainsFunc(owner.Observations, func(o observation) bool { return !o.DialledResolves })
+	resolvesNow := len(owner.Lookups) > 0 && !slices.ContainsFunc(owner.Lookups, func(o lookup) bool { return !o.DialledResolves })
 	return e.isDown(owner) || resolvesNow && !slices.ContainsFunc(e.Nameservers, func(n *evidence.Nameserver) bool { return n.StandIn })
 }
 
@@ -40,7 +40,7 @@ func isHarmlessMiss(e etcd, text string) bool {
 func namedCauses(e etcd, failures lines) (faults []fault) {
 	var names, byAddress steps
 	for _, m := range e.Members {
-		names = append(names, mendNames(e, m)...)
+		names = append(names, fixNames(e, m)...)
 		if m.Pod.Spec.HostNetwork {
 			byAddress = append(byAddress, say("Add the nodes' addresses to the peer certificate as IP SANs, and restart the members."))
 		} else {
@@ -121,7 +121,7 @@ func causeInOldLog(e etcd) []fault {
 
 func unexplainedOldLog(e etcd) []fault {
 	// Other addresses than the members' have findings of their own.
-	refusals := slices.DeleteFunc(refusalsThatAre(e.Facts, evidence.Unconfirmed), func(r evidence.Refusal) bool { return r.Source != evidence.SourceMember })
+	refusals := slices.DeleteFunc(refusalsThatAre(e.Facts, evidence.Unconfirmed), func(r evidence.Refusal) bool { return r.Source != evidence.OwnerMember })
 	f := quoteFailures(e, refusals, failuresThatAre(e.Facts, evidence.Unconfirmed))
 	if e.state == Fails || anyRace(e) || len(f.evidence) == 0 {
 		return nil

@@ -67,7 +67,7 @@ func indexOfError(faults []fault, c Code) int {
 	return slices.IndexFunc(faults, func(f fault) bool { return f.code == c && f.isError() })
 }
 
-// findings makes one of each code, errors first. A warning goes into the error of its code, so that one fix mends both.
+// findings makes one of each code, errors first. A warning goes into the error of its code, so that one fix fixes both.
 func findings(faults []fault) []Finding {
 	faults = slices.Clone(faults)
 	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.severity, b.severity) })

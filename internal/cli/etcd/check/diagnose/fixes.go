@@ -48,7 +48,7 @@ func podptrProblems(e etcd) []remedy.Problem {
 }
 
 // forwardRoute is zero if the Corefile is unknown. A standalone may leave names to cluster DNS.
-func forwardRoute(e etcd, s *evidence.Server, name string) corefile.Route {
+func forwardRoute(e etcd, s *evidence.Resolver, name string) corefile.Route {
 	f := s.Corefile
 	if f != nil && f.PassesOnTo() != nil && e.Route.ClusterDNS.Value().Is(f.PassesOnTo()...) {
 		f = e.Route.ClusterDNS.Value().Corefile()
@@ -64,7 +64,7 @@ const waitOutCacheID remedy.ID = "wait-out-cache"
 var waitOutCache = say("A reply from before DNS knew the pod stays cached, usually for 30 s: check again.").WithID(waitOutCacheID)
 
 // discountCache marks a missing record that may be about to appear. It is only a risk if it is most likely a cached reply, and does etcd no harm.
-func discountCache(e etcd, m *member, o observation, f fault) fault {
+func discountCache(e etcd, m *member, o lookup, f fault) fault {
 	f.mayPass = isNew(e, m)
 	if e.state == Works && mayBeCached(e, m, o) && f.fix[0].Is(waitOutCacheID) {
 		f.proof = risk
@@ -73,7 +73,7 @@ func discountCache(e etcd, m *member, o observation, f fault) fault {
 }
 
 // missingRecordFix is for a query that, as far as can be told, reaches a plugin that should know the member.
-func missingRecordFix(e etcd, m *member, o observation, route corefile.Route, rcode int) steps {
+func missingRecordFix(e etcd, m *member, o lookup, route corefile.Route, rcode int) steps {
 	switch s := o.Servers[0]; {
 	case s.Corefile != nil && s.Corefile.HidesServices():
 		return inCorefile(e, say("Let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service, "+where(e)+"."))
@@ -106,6 +106,6 @@ func reverseServers(e etcd) []*clusterdns.Observation {
 func forwardsElsewhere(e etcd) bool {
 	f := e.Route.Asked.Corefile()
 	return f != nil && e.Route.Addr.IsValid() && !f.ReverseRoute(e.Route.Addr).KnowsPods() && e.Route.Upstream == nil && e.Any(func(m *member) bool {
-		return slices.ContainsFunc(m.Observations, func(o observation) bool { return slices.Contains(o.PTRs, e.Name(m)) })
+		return slices.ContainsFunc(m.Lookups, func(o lookup) bool { return slices.Contains(o.PTRs, e.Name(m)) })
 	})
 }

@@ -48,7 +48,7 @@ func healthOf(f *evidence.Facts) (h health) {
 	}
 	h.failures = appendNew(h.failures, failuresThatAre(f, evidence.Ongoing)...)
 	for _, r := range refusalsThatAre(f, evidence.Ongoing) {
-		if r.Source != evidence.SourcePod || evidence.BelongsTo(r.Pod, f.Service) { // another pod is no peer
+		if r.Source != evidence.OwnerPod || evidence.BelongsTo(r.Pod, f.Service) { // another pod is no peer
 			h.refused = append(h.refused, r.Addr)
 		}
 	}

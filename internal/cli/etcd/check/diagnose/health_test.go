@@ -33,7 +33,7 @@ func TestHealth(t *testing.T) {
 		}},
 		"a cluster of one that answers": {spoil: func(f facts) { f.Members = f.Members[:1]; f.each(unreadLog) }, want: Works},
 		"another pod is refused": {want: Works, spoil: func(f facts) {
-			f.Refusals = []evidence.Refusal{{When: evidence.Ongoing, Source: evidence.SourcePod, Pod: fixture.Pod("web", "app")}}
+			f.Refusals = []evidence.Refusal{{When: evidence.Ongoing, Source: evidence.OwnerPod, Pod: fixture.Pod("web", "app")}}
 		}},
 
 		"ports that answer, where failures would go unseen": {spoil: func(f facts) { f.each(unreadLog) }, want: Unknown},
@@ -45,7 +45,7 @@ func TestHealth(t *testing.T) {
 
 		"a failure goes on": {spoil: func(f facts) { f.logs("is starting a new election") }, want: Fails},
 		"a refusal goes on": {want: Fails, spoil: func(f facts) {
-			f.Refusals = []evidence.Refusal{{Refusal: etcdlog.Refusal{Addr: f.Members[1].Addrs[0]}, When: evidence.Ongoing, Source: evidence.SourceMember}}
+			f.Refusals = []evidence.Refusal{{Refusal: etcdlog.Refusal{Addr: f.Members[1].Addrs[0]}, When: evidence.Ongoing, Source: evidence.OwnerMember}}
 		}},
 		"a member has exited": {spoil: func(f facts) {
 			setState(f.Members[1], corev1.ContainerState{Terminated: new(corev1.ContainerStateTerminated)})

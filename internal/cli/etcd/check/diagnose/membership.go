@@ -15,39 +15,39 @@ func notAMember(e etcd, m *member) []fault {
 	// Another Service's name, or an address in the certificate, can stand in.
 	p := risk
 	switch {
-	case m.Lacks == "":
+	case m.WhyNotMember == "":
 		return nil
 	case wouldBeRefused(m) && needsPTR(e, m):
 		p = proofFor(e, m)
-	case len(m.Dialled) > 0 && slices.ContainsFunc(m.Observations, func(o observation) bool { return !o.DialledResolves }):
+	case len(m.Dialled) > 0 && slices.ContainsFunc(m.Lookups, func(o lookup) bool { return !o.DialledResolves }):
 		p = proofOfURLs(e, m)
 	case !needsPTR(e, m):
-		return nil // it needs no name of its own
+		return nil // it needs no name in DNS
 	}
 	f := fault{code: codeNotAMember, proof: p}
-	for _, reason := range allLacks(e, m) {
-		shown, fix := mendMembership(e, m, reason)
+	for _, reason := range allReasons(e, m) {
+		shown, fix := fixMembership(e, m, reason)
 		f.evidence, f.fix = append(f.evidence, m.Pod.Name+": "+string(reason), shown), append(f.fix, fix...)
 	}
 	return []fault{f}
 }
 
-// allLacks returns m.Lacks and, if the pod lacks a name, what would still keep it from being a member with one.
-func allLacks(e etcd, m *member) []membership.Reason {
+// allReasons returns m.WhyNotMember and, if the pod lacks a name, what would still keep it from being a member with one.
+func allReasons(e etcd, m *member) []membership.Reason {
 	named := m.Pod.DeepCopy()
 	named.Spec.Hostname, named.Spec.Subdomain = "named", e.Service.Name
-	if next := membership.Check(named, e.Service); next != membership.Member && (m.Lacks == membership.NoHostname || m.Lacks == membership.NoSubdomain || dialledUnderAnotherService(e, m)) {
-		return []membership.Reason{m.Lacks, next}
+	if next := membership.Check(named, e.Service); next != membership.Member && (m.WhyNotMember == membership.NoHostname || m.WhyNotMember == membership.NoSubdomain || dialledUnderAnotherService(e, m)) {
+		return []membership.Reason{m.WhyNotMember, next}
 	}
-	return []membership.Reason{m.Lacks}
+	return []membership.Reason{m.WhyNotMember}
 }
 
 // dialledUnderAnotherService reports whether the peer URLs name the Service that is being checked, while the pod's subdomain is another.
 func dialledUnderAnotherService(e etcd, m *member) bool {
-	return m.Lacks == membership.OtherSubdomain && m.PeerService == e.Service.Name
+	return m.WhyNotMember == membership.OtherSubdomain && m.PeerService == e.Service.Name
 }
 
-func mendMembership(e etcd, m *member, reason membership.Reason) (shown string, fix steps) {
+func fixMembership(e etcd, m *member, reason membership.Reason) (shown string, fix steps) {
 	svc, pod := e.Service, m.Pod
 	shown = fmt.Sprintf("%s has hostname %q and subdomain %q", pod.Name, pod.Spec.Hostname, pod.Spec.Subdomain)
 	switch reason {

@@ -18,7 +18,7 @@ func peerNames(e etcd, m *member) []fault {
 	if m.Accepting == nil {
 		return nil
 	}
-	f := fault{code: codeMemberNotCovered, proof: proofFor(e, m), fix: mendNames(e, m)}
+	f := fault{code: codeMemberNotCovered, proof: proofFor(e, m), fix: fixNames(e, m)}
 	if !peer.HasSANs(m.Accepting.Certificate) {
 		f.code, f.evidence = codeNoSANs, lines{fmt.Sprintf("%s has only the Common Name %q", m.Accepting.Origin, m.Accepting.Subject.CommonName)}
 		if e.Given.Cert == nil { // old builds of etcd still go by the Common Name
@@ -31,14 +31,14 @@ func peerNames(e etcd, m *member) []fault {
 	}
 	// The certificate is to blame for a refusal if the right records in DNS would not cure it.
 	_, matchesPTR := peer.MatchName(m.Dialling.DNSNames, e.Name(m))
-	refusedForItsSANs := func(o observation) bool { return o.Refused && (o.Named || !listsOwnName(e, m)) }
-	unmatched := !matchesPTR && (slices.ContainsFunc(m.Observations, refusedForItsSANs) || e.Servers == nil && isRefused(e, m) && !listsOwnName(e, m))
+	refusedForItsSANs := func(o lookup) bool { return o.Refused && (o.Named || !listsMemberName(e, m)) }
+	unmatched := !matchesPTR && (slices.ContainsFunc(m.Lookups, refusedForItsSANs) || e.Servers == nil && isRefused(e, m) && !listsMemberName(e, m))
 	dialable := dialable(e, m)
 	switch {
 	case !dialable && !unmatched && e.Given.Cert == nil:
 		f.proof = proofOfURLs(e, m)
 	case dialable && !unmatched && !matchesPTR && e.Servers == nil: // an alias or an exact name may make up for a short wildcard
-		f.proof, unmatched = risk, needsPTR(e, m) && aliasForm(e, m) != "" && !listsOwnName(e, m)
+		f.proof, unmatched = risk, needsPTR(e, m) && aliasForm(e, m) != "" && !listsMemberName(e, m)
 	}
 	f.evidence = lines{m.Dialling.String(), m.Pod.Name + " is " + e.Name(m)}
 	switch form, domain := aliasForm(e, m), otherDomain(e, m); {
@@ -55,7 +55,7 @@ func peerNames(e etcd, m *member) []fault {
 		if f.evidence[0] = m.Accepting.String(); len(m.Dialled) > 0 {
 			f.evidence[1] = m.Pod.Name + " is dialled as " + strings.Join(m.Dialled, ", ")
 		}
-	case m.Lacks != "":
+	case m.WhyNotMember != "":
 		return nil // it has no name for a SAN to match
 	default:
 		f.reasons = lines{"No SAN matches a member's full name, which etcd compares letter for letter, or resolves to its address."}
@@ -63,9 +63,9 @@ func peerNames(e etcd, m *member) []fault {
 	return []fault{f}
 }
 
-// listsOwnName reports whether a SAN is exactly one of the member's names, full or short. etcd resolves those, so they need no PTR.
-func listsOwnName(e etcd, m *member) bool {
-	return slices.ContainsFunc(m.Dialling.DNSNames, func(san string) bool { return e.IsOwnName(m, san) })
+// listsMemberName reports whether a SAN is exactly one of the member's names, full or short. etcd resolves those, so they need no PTR.
+func listsMemberName(e etcd, m *member) bool {
+	return slices.ContainsFunc(m.Dialling.DNSNames, func(san string) bool { return e.IsMemberName(m, san) })
 }
 
 func orAlias(e etcd, m *member, form string) steps {
@@ -76,11 +76,11 @@ func orAlias(e etcd, m *member, form string) steps {
 // resolves to it. podptr cannot bring that forward for a new member. The boolean is false otherwise.
 func passesOnlyByLookup(e etcd, m *member) (fault, bool) {
 	matches := func(name string) bool { _, ok := peer.MatchName(m.Dialling.DNSNames, name); return ok }
-	if m.Dialling == nil || !needsPTR(e, m) || matches(e.Name(m)) || listsOwnName(e, m) ||
-		slices.ContainsFunc(m.Observations, func(o observation) bool { return slices.ContainsFunc(o.PTRs, matches) }) {
+	if m.Dialling == nil || !needsPTR(e, m) || matches(e.Name(m)) || listsMemberName(e, m) ||
+		slices.ContainsFunc(m.Lookups, func(o lookup) bool { return slices.ContainsFunc(o.PTRs, matches) }) {
 		return fault{}, false
 	}
-	f := fault{code: codeMemberNotCovered, fix: mendNames(e, m), evidence: lines{m.Dialling.String()},
+	f := fault{code: codeMemberNotCovered, fix: fixNames(e, m), evidence: lines{m.Dialling.String()},
 		reasons: lines{"No SAN matches a member's full name, so a new member passes only once another SAN resolves to it, which is usually too late."}}
 	if form := aliasForm(e, m); form != "" {
 		f.code, f.reasons, f.fix = codeShortWildcard, nil, append(f.fix, orAlias(e, m, form)...)
@@ -105,7 +105,7 @@ func clientNames(e etcd, m *member) (faults []fault) {
 
 // wouldBeRefused reports whether etcd's check of the source address fails with any server's answers.
 func wouldBeRefused(m *member) bool {
-	return slices.ContainsFunc(m.Observations, func(o observation) bool { return o.Refused })
+	return slices.ContainsFunc(m.Lookups, func(o lookup) bool { return o.Refused })
 }
 
 // dialable reports whether peers that dial m accept its certificate's names, as far as can be told.
@@ -114,13 +114,13 @@ func dialable(e etcd, m *member) bool {
 		return slices.ContainsFunc(m.Dialled, m.Accepting.Covers)
 	}
 	// It may be dialled by any of its names, by address or, if it has no name, in ways unknown.
-	return slices.ContainsFunc(e.OwnNames(m), m.Accepting.Covers) || len(m.Addrs) > 0 && m.Accepting.Covers(m.Addrs[0].String()) || m.Lacks != ""
+	return slices.ContainsFunc(e.MemberNames(m), m.Accepting.Covers) || len(m.Addrs) > 0 && m.Accepting.Covers(m.Addrs[0].String()) || m.WhyNotMember != ""
 }
 
 // proofOfURLs is that of a fault in the URLs by which m is dialled. A cluster that has formed goes
 // by the URLs in its data, so the settings are beyond doubt only if both agree on a name of m's own.
 func proofOfURLs(e etcd, m *member) proof {
-	if len(m.Dialled) > 0 && slices.Equal(m.Dialled, m.Advertised) && e.IsOwnName(m, m.Dialled[0]) {
+	if len(m.Dialled) > 0 && slices.Equal(m.Dialled, m.Advertised) && e.IsMemberName(m, m.Dialled[0]) {
 		return proofFor(e, m)
 	}
 	return likely
@@ -129,7 +129,7 @@ func proofOfURLs(e etcd, m *member) proof {
 // aliasForm returns the argument of the alias that would make a wildcard match, or "".
 func aliasForm(e etcd, m *member) string {
 	wildcards := slices.DeleteFunc(slices.Clone(m.Dialling.DNSNames), func(san string) bool { return !peer.IsWildcard(san) })
-	for i, name := range e.OwnNames(m)[1:] {
+	for i, name := range e.MemberNames(m)[1:] {
 		if _, ok := peer.MatchName(wildcards, name); ok {
 			return string(membership.AliasForms[i])
 		}
@@ -140,15 +140,15 @@ func aliasForm(e etcd, m *member) string {
 // otherDomain returns a cluster domain in which the certificate would match, or "".
 func otherDomain(e etcd, m *member) string {
 	for _, domain := range e.DomainsOf(m.Dialling.DNSNames...) {
-		if _, ok := peer.MatchName(m.Dialling.DNSNames, e.OwnNames(m)[1]+"."+domain); ok && domain != e.Domain {
+		if _, ok := peer.MatchName(m.Dialling.DNSNames, e.MemberNames(m)[1]+"."+domain); ok && domain != e.Domain {
 			return domain
 		}
 	}
 	return ""
 }
 
-// mendNames has m's certificate fit the URLs by which it is dialled. No certificate can keep up with a pod's address.
-func mendNames(e etcd, m *member) steps {
+// fixNames has m's certificate fit the URLs by which it is dialled. No certificate can keep up with a pod's address.
+func fixNames(e etcd, m *member) steps {
 	if m.Pod.Spec.HostNetwork || !slices.ContainsFunc(m.Addrs, func(addr netip.Addr) bool { return slices.Contains(m.Dialled, addr.String()) }) {
 		return steps{reissue(e, "peer", m, slices.Concat(m.Dialled, uncoveredHosts(e, m)))}
 	}
@@ -162,7 +162,7 @@ var notValidFor = regexp.MustCompile(`certificate is valid for .*, not ([\w.-]*\
 func uncoveredHosts(e etcd, m *member) (hosts lines) {
 	for _, failure := range e.Failures {
 		match := notValidFor.FindStringSubmatch(failure.Text)
-		if match != nil && (e.IsOwnName(m, match[1]) || !e.Any(func(other *member) bool { return e.IsOwnName(other, match[1]) })) {
+		if match != nil && (e.IsMemberName(m, match[1]) || !e.Any(func(other *member) bool { return e.IsMemberName(other, match[1]) })) {
 			hosts = appendNew(hosts, match[1])
 		}
 	}
@@ -182,7 +182,7 @@ func reissue(e etcd, kind string, m *member, hosts []string) step {
 	sans := []string{"*." + e.Zone(m)}
 	for _, host := range hosts {
 		switch _, parent, _ := strings.Cut(host, "."); {
-		case e.IsOwnName(m, host):
+		case e.IsMemberName(m, host):
 			sans = append(sans, "*."+strings.TrimSuffix(parent, "."))
 		case len(e.DomainsOf(host)) == 0 || e.DomainsOf(host)[0] == e.Domain:
 			sans = append(sans, host)

@@ -14,7 +14,7 @@ func asksForPTRs(e etcd) bool { return e.ChecksAddresses() && e.WithoutPTRs() ==
 // needsPTR reports whether a connection from m depends on a reverse lookup. With an unread certificate, it may if m is dialled by name.
 func needsPTR(e etcd, m *member) bool {
 	switch {
-	case !asksForPTRs(e) || m.Lacks != "" && alone(e.Facts) && e.state == Works:
+	case !asksForPTRs(e) || m.WhyNotMember != "" && alone(e.Facts) && e.state == Works:
 		return false
 	case m.Dialling == nil:
 		return !m.Pod.Spec.HostNetwork && dialledByName(m)
@@ -25,7 +25,7 @@ func needsPTR(e etcd, m *member) bool {
 // dialledByName reports whether peers look m up. If its URLs are unknown, they may if it has a name.
 func dialledByName(m *member) bool {
 	if len(m.Dialled) == 0 {
-		return m.Lacks == ""
+		return m.WhyNotMember == ""
 	}
 	return slices.ContainsFunc(m.Dialled, func(host string) bool { return net.ParseIP(host) == nil })
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/podptr/podptr/internal/cli/remedy"
 )
 
-func wrongPTR(e etcd, m *member, o observation) []fault {
+func wrongPTR(e etcd, m *member, o lookup) []fault {
 	f := fault{code: codeNoPTR,
 		evidence: lines{fmt.Sprintf("%s (%s): %s from %s", m.Pod.Name, o.Addr, cmp.Or(strings.Join(o.PTRs, ", "), emptyReply(o.PTRRcode)), evidence.ServerNames(o.Servers))}}
 	switch {
@@ -31,9 +31,9 @@ func wrongPTR(e etcd, m *member, o observation) []fault {
 		cause, fix := whyNoPTR(e, m, o)
 		f.reasons, f.fix = lines{f.code.because(cause)}, fix
 		f = discountCache(e, m, o, f)
-	case o.OwnNameAtBothEnds || e.Route.PodptrServer() != nil: // as podptr has it, unless the operator's hosts say otherwise
+	case o.MemberNameAtBothEnds || e.Route.PodptrServer() != nil: // as podptr has it, unless the operator's hosts say otherwise
 		return nil
-	case slices.ContainsFunc(o.PTRs, func(ptr string) bool { return !e.IsOwnName(m, ptr) }):
+	case slices.ContainsFunc(o.PTRs, func(ptr string) bool { return !e.IsMemberName(m, ptr) }):
 		f.code, f.fix = codeMultiplePTRs, append(steps{say("podptr puts the member's own name first and last.")}, getPodptr(e)...)
 	default:
 		return nil
@@ -52,7 +52,7 @@ func emptyReply(rcode int) string {
 	return cmp.Or(dns.RcodeToString[rcode], "an unknown error")
 }
 
-func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
+func whyNoPTR(e etcd, m *member, o lookup) (cause string, fix steps) {
 	s := o.Servers[0]
 	if slices.ContainsFunc(e.PeersOf(m, e.Members)[0].Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
 		return "hostAliases name it, so DNS is not asked", steps{say("Remove the members' addresses from hostAliases, or add their full names there.")}
@@ -76,7 +76,7 @@ func whyNoPTR(e etcd, m *member, o observation) (cause string, fix steps) {
 }
 
 // whyMisrouted explains a PTR query that gets to neither podptr nor the kubernetes plugin.
-func whyMisrouted(e etcd, s *evidence.Server, route corefile.Route, o observation) (cause string, fix steps) {
+func whyMisrouted(e etcd, s *evidence.Resolver, route corefile.Route, o lookup) (cause string, fix steps) {
 	directive, lacksZones := s.Corefile.KubernetesWithReverseZones(o.Addr)
 	addZones := remedy.AddReverseZones.Step(where(e)).With(directive)
 	upstreams := strings.Join(route.Upstreams, " ")

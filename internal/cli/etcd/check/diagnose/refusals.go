@@ -38,7 +38,7 @@ func lostRace(e etcd) (faults []fault) {
 		}
 		f.proof, f.evidence = certainIf(stillOut), append(lines{timesRefused(r) + owner}, f.evidence...)
 		if pod := refusedPod(e, r); stillOut && !e.Given.Disposable && pod != nil && pod.Spec.RestartPolicy == corev1.RestartPolicyNever {
-			f.fix = append(slices.Clone(f.fix), say("Then make pod "+pod.Name+" again. It never restarts, so mending the cause does not bring it back."))
+			f.fix = append(slices.Clone(f.fix), say("Then make pod "+pod.Name+" again. It never restarts, so fixing the cause does not bring it back."))
 		}
 		faults = append(faults, f)
 	}
@@ -119,13 +119,13 @@ func didNoHarm(e etcd, r evidence.Refusal) bool {
 // raceOwner says, to continue timesRefused, whose address r was if that can be a starting member's, and else is "".
 func raceOwner(e etcd, r evidence.Refusal) (owner string, stillOut bool) {
 	switch ongoing, fails := slices.Contains(e.refused, r.Addr), e.state == Fails; {
-	case r.Source == evidence.SourceMember && mayHaveDiedOf(e, e.MemberAt(r.Addr), r):
+	case r.Source == evidence.OwnerMember && mayHaveDiedOf(e, e.MemberAt(r.Addr), r):
 		return ", and belongs to " + r.Owner, true
-	case r.Source == evidence.SourceMember && !ongoing:
+	case r.Source == evidence.OwnerMember && !ongoing:
 		return ", and belongs to " + r.Owner, false
-	case r.Source == evidence.SourcePod && membership.OfPod(r.Pod) == membership.Finished:
+	case r.Source == evidence.OwnerPod && membership.OfPod(r.Pod) == membership.Finished:
 		return ", and belonged to " + r.Owner + ", which has exited", fails && evidence.BelongsTo(r.Pod, e.Service)
-	case r.Source == evidence.SourceUnknown && ongoing && e.Any(lacksAddress):
+	case r.Source == evidence.OwnerUnknown && ongoing && e.Any(lacksAddress):
 		return ", while a member's address is not reported yet", true
 	case !ongoing && mayHaveBeenAPod(e, r):
 		return ", and is no pod's now: most likely it was a member's that has been replaced", false
@@ -154,7 +154,7 @@ func timesRefused(r evidence.Refusal) string {
 // mayHaveBeenAPod reports whether the refused address is nobody's now, is near a member's, and is not one of
 // the first two of its subnet, which go to a node's bridge and tunnel.
 func mayHaveBeenAPod(e etcd, r evidence.Refusal) bool {
-	if r.Source != evidence.SourceUnknown {
+	if r.Source != evidence.OwnerUnknown {
 		return false
 	}
 	addr := r.Addr
@@ -178,8 +178,8 @@ func mayRefuseADeletedPod(e etcd) bool {
 func refusedStranger(e etcd) (faults []fault) {
 	for _, r := range e.Refusals {
 		switch owner, _ := raceOwner(e, r); {
-		case owner != "" || r.Source == evidence.SourceMember:
-		case r.Source == evidence.SourcePod:
+		case owner != "" || r.Source == evidence.OwnerMember:
+		case r.Source == evidence.OwnerPod:
 			faults = append(faults, fault{code: codeNotAMember, proof: certainIf(r.When == evidence.Ongoing && e.state != Works),
 				reasons: lines{"The log has refusals of a pod outside this Service."}, evidence: lines{timesRefused(r) + ", and belongs to pod " + r.Owner},
 				fix: steps{say("If that pod is meant to be a peer, check its own Service. If it is a client, point it at the client port. It may also have taken over the address of a pod since deleted.")}})
@@ -199,10 +199,10 @@ func rewrittenSource(e etcd, r evidence.Refusal) fault {
 			"and let peers dial each other by the headless Service, not through a cluster IP, node port or load balancer."),
 	}}
 	switch r.Source {
-	case evidence.SourceNode:
+	case evidence.OwnerNode:
 		f.reasons = lines{"Connections reach etcd from a node's address: source NAT hides the peer, and DNS cannot fix that."}
 		f.evidence[0] += ", and belongs to node " + r.Owner
-	case evidence.SourceSidecar:
+	case evidence.OwnerSidecar:
 		f.reasons = lines{"Connections reach etcd from a proxy inside its pod, which hides the peer, and DNS cannot fix that."}
 		f.fix = steps{meshOf(m.Pod).bypass(dialledPort(e, m))}
 	}

@@ -78,10 +78,10 @@ const (
 
 // A Refusal is an address that the logs show as refused.
 type Refusal struct {
-	Address netip.Addr      `json:"address"`
-	Count   int             `json:"count"`
-	Source  evidence.Source `json:"source"`
-	Name    string          `json:"name"` // of the pod or node
+	Address netip.Addr            `json:"address"`
+	Count   int                   `json:"count"`
+	Source  evidence.AddressOwner `json:"source"`
+	Name    string                `json:"name"` // of the pod or node
 }
 
 // Count returns the number of findings that have a severity.
@@ -118,7 +118,7 @@ func stateOf(e etcd, m *member) MemberState {
 
 // verdict is what etcd would make of a member or, without its certificate, whether DNS has what a wildcard needs.
 func verdict(e etcd, m *member, failed bool) string {
-	unnamed := slices.ContainsFunc(m.Observations, func(o observation) bool { return !slices.Contains(o.PTRs, e.Name(m)) })
+	unnamed := slices.ContainsFunc(m.Lookups, func(o lookup) bool { return !slices.Contains(o.PTRs, e.Name(m)) })
 	switch uncertified := m.MayHaveCertificate() && m.Accepting == nil && len(m.Unloadable) == 0; {
 	case uncertified && (failed || unnamed && e.state != Works):
 		return "dns-bad"
@@ -143,7 +143,7 @@ func rows(m *member, state MemberState, verdict string) (rows []Row) {
 	for _, addr := range m.Addrs {
 		r := Row{Name: m.Pod.Name, State: state, Address: addr, PTRs: lines{}, Verdict: verdict}
 		var sans lines
-		for _, o := range m.Observations {
+		for _, o := range m.Lookups {
 			if o.Addr == addr {
 				r.PTRs, sans = appendNew(r.PTRs, o.PTRs...), append(sans, o.SAN)
 			}

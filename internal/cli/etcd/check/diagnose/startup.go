@@ -54,7 +54,7 @@ func isNew(e etcd, m *member) bool {
 }
 
 // mayBeCached reports whether the reply in o can be from before DNS learnt of m.
-func mayBeCached(e etcd, m *member, o observation) bool {
+func mayBeCached(e etcd, m *member, o lookup) bool {
 	const lag = 5 * time.Second // from the pod's status to DNS
 	return isNew(e, m) || e.Now.Sub(trueSince(m.Pod, corev1.PodReady)) < o.MissTTL+lag
 }

@@ -50,14 +50,14 @@ type gatherer struct {
 	*Reader
 	objects *mounts.Reader
 	pods    []corev1.Pod // those that may be members, as they are now
-	dialers map[*Server]dialer
+	dialers map[*Resolver]dialer
 }
 
 // look is one try of [Reader.Gather].
 func (r *Reader) look(ctx context.Context, service *corev1.Service, pods []corev1.Pod) (*Facts, error) {
 	g := &gatherer{
 		Facts:  &Facts{Now: time.Now(), Service: service, Given: r.given},
-		Reader: r, objects: mounts.NewReader(r.cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Server]dialer{},
+		Reader: r, objects: mounts.NewReader(r.cluster.Client.CoreV1(), service.Namespace), pods: pods, dialers: map[*Resolver]dialer{},
 	}
 	if err := g.findMembers(ctx); err != nil {
 		return nil, err
@@ -145,8 +145,8 @@ func (f *Facts) Zone(m *Member) string {
 	return f.Subdomain(m) + "." + f.Service.Namespace + ".svc." + f.Domain
 }
 
-// OwnNames are the member's full name, and then those by which the search path finds it, in the order of membership.AliasForms.
-func (f *Facts) OwnNames(m *Member) []string {
+// MemberNames are the member's full name, and then those by which the search path finds it, in the order of membership.AliasForms.
+func (f *Facts) MemberNames(m *Member) []string {
 	names := []string{f.Name(m)}
 	for _, form := range membership.AliasForms {
 		names = append(names, form.Of(strings.TrimSuffix(f.Name(m), ".svc."+f.Domain)))
@@ -154,9 +154,9 @@ func (f *Facts) OwnNames(m *Member) []string {
 	return names
 }
 
-// IsOwnName reports whether host is one of OwnNames.
-func (f *Facts) IsOwnName(m *Member, host string) bool {
-	return slices.Contains(f.OwnNames(m), strings.TrimSuffix(host, "."))
+// IsMemberName reports whether host is one of MemberNames.
+func (f *Facts) IsMemberName(m *Member, host string) bool {
+	return slices.Contains(f.MemberNames(m), strings.TrimSuffix(host, "."))
 }
 
 // Through returns the facts as they are for the members that ask n.

@@ -18,9 +18,9 @@ import (
 // A Member is a pod that is meant to be one.
 type Member struct {
 	Pod *corev1.Pod
-	// Lacks says why the pod is no member in fact, and so gets no name in DNS, or is "".
-	Lacks membership.Reason
-	Addrs []netip.Addr // from which it dials its peers
+	// WhyNotMember says why the pod is no member in fact, and so gets no name in DNS, or is "".
+	WhyNotMember membership.Reason
+	Addrs        []netip.Addr // from which it dials its peers
 
 	Etcd     *etcdpod.Etcd
 	Release  *version.Version // of etcd; nil if unknown
@@ -47,10 +47,10 @@ type Member struct {
 	// Coverage says whether its lookups reach podptr. It is zero if the user has named a DNS server.
 	Coverage health.MemberCoverage
 
-	Log          Log
-	PortErr      error               // why its peer port did not answer
-	served       []*x509.Certificate // there, with the intermediates
-	Observations []Observation
+	Log     Log
+	PortErr error               // why its peer port did not answer
+	served  []*x509.Certificate // there, with the intermediates
+	Lookups []Lookup
 }
 
 // isAmong reports whether a later list of pods has the member's very pod, unfinished.

@@ -94,7 +94,7 @@ func (g *gatherer) collectMembers(ctx context.Context, belongs func(*corev1.Pod)
 			etcd := etcdpod.Find(ctx, g.objects, pod)
 			likeness = max(likeness, etcd.Likeness)
 			g.Members = append(g.Members, &Member{
-				Pod: pod, Lacks: membership.Check(pod, svc), Addrs: sourceAddrs(pod, svc),
+				Pod: pod, WhyNotMember: membership.Check(pod, svc), Addrs: sourceAddrs(pod, svc),
 				Etcd: etcd, Release: etcd.ImageVersion(), Security: etcd.Security(),
 			})
 		}

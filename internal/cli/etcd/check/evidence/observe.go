@@ -21,14 +21,14 @@ const (
 	maxConnections = 16
 )
 
-// An Observation is what DNS says about one address of a member.
-type Observation struct {
-	Servers  []*Server // all that gave these answers, of one Nameserver
+// A Lookup is what DNS says about one address of a member.
+type Lookup struct {
+	Servers  []*Resolver // all that gave these answers, of one Nameserver
 	Addr     netip.Addr
 	PTRs     []string
 	PTRRcode int
-	// OwnNameAtBothEnds says that the member's name is the first PTR, and again the last.
-	OwnNameAtBothEnds bool
+	// MemberNameAtBothEnds says that the member's name is the first PTR, and again the last.
+	MemberNameAtBothEnds bool
 	// NameRcode is the response code for the member's full name, and Named is whether that leads to Addr.
 	NameRcode int
 	Named     bool
@@ -43,7 +43,7 @@ type Observation struct {
 	MissTTL time.Duration
 }
 
-func (o Observation) sameAnswers(other Observation) bool {
+func (o Lookup) sameAnswers(other Lookup) bool {
 	if o.Servers[0].Of != other.Servers[0].Of {
 		return false
 	}
@@ -57,17 +57,17 @@ func (g *gatherer) observe(ctx context.Context) error {
 		return err
 	}
 	// Each pair has a connection of its own, so that timeouts do not add up.
-	seen := make([][][]Observation, len(g.Members)) // by member, and then by server
+	seen := make([][][]Lookup, len(g.Members)) // by member, and then by server
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(maxConnections)
 	for i, m := range g.Members {
-		seen[i] = make([][]Observation, len(g.Servers))
+		seen[i] = make([][]Lookup, len(g.Servers))
 		for j, s := range g.Servers {
 			if len(s.Of.PeersOf(m, g.Members)) == 0 {
 				continue
 			}
 			group.Go(func() error {
-				r := g.newResolver(s)
+				r := g.newQuerier(s)
 				defer r.close()
 				for _, addr := range m.Addrs {
 					seen[i][j] = append(seen[i][j], g.observeAddr(ctx, r, s, m, addr))
@@ -81,10 +81,10 @@ func (g *gatherer) observe(ctx context.Context) error {
 	}
 	for i, m := range g.Members {
 		for _, o := range slices.Concat(seen[i]...) {
-			if same := slices.IndexFunc(m.Observations, o.sameAnswers); same >= 0 {
-				m.Observations[same].Servers = append(m.Observations[same].Servers, o.Servers...)
+			if same := slices.IndexFunc(m.Lookups, o.sameAnswers); same >= 0 {
+				m.Lookups[same].Servers = append(m.Lookups[same].Servers, o.Servers...)
 			} else {
-				m.Observations = append(m.Observations, o)
+				m.Lookups = append(m.Lookups, o)
 			}
 		}
 	}
@@ -92,12 +92,12 @@ func (g *gatherer) observe(ctx context.Context) error {
 }
 
 // observeAddr looks names up as a peer does, which lacks any hostAliases that the member has for itself.
-func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *Member, addr netip.Addr) Observation {
+func (g *gatherer) observeAddr(ctx context.Context, r *querier, s *Resolver, m *Member, addr netip.Addr) Lookup {
 	peers := s.Of.PeersOf(m, g.Members)
 	peerPod := peers[0].Pod
 	resolve := func(host string) []netip.Addr { return r.resolve(ctx, peerPod, g.Domain, host) }
 	leadsToMember := func(host string) bool {
-		if g.IsOwnName(m, host) {
+		if g.IsMemberName(m, host) {
 			return slices.Contains(resolve(host), addr)
 		}
 		return len(resolve(host)) > 0 // an address, or a Service or load balancer in front of the member
@@ -107,7 +107,7 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 		return host == m.Hostname() || host == g.Name(m) && m.Pod.Spec.Subdomain != "" || len(aliased(m.Pod, host)) > 0 || leadsToMember(host)
 	}
 
-	o := Observation{Servers: []*Server{s}, Addr: addr}
+	o := Lookup{Servers: []*Resolver{s}, Addr: addr}
 	reply := r.ask(ctx, g.Name(m), dns.TypeA)
 	o.NameRcode, o.MissTTL, o.Named = reply.Rcode, missTTL(reply), leadsToMember(g.Name(m)+".")
 	switch {
@@ -121,7 +121,7 @@ func (g *gatherer) observeAddr(ctx context.Context, r *resolver, s *Server, m *M
 	o.AdvertisedResolves = len(m.Advertised) == 0 || slices.ContainsFunc(m.Advertised, resolvesInPod)
 
 	o.PTRs, o.PTRRcode = r.ptrs(ctx, peerPod, addr)
-	o.OwnNameAtBothEnds = len(o.PTRs) > 1 && o.PTRs[0] == g.Name(m) && o.PTRs[len(o.PTRs)-1] == g.Name(m)
+	o.MemberNameAtBothEnds = len(o.PTRs) > 1 && o.PTRs[0] == g.Name(m) && o.PTRs[len(o.PTRs)-1] == g.Name(m)
 	o.PTRs = slices.Compact(slices.Sorted(slices.Values(o.PTRs)))
 	if slices.ContainsFunc(peers, (*Member).ChecksAddresses) && m.Dialling != nil {
 		ptrs := o.PTRs
@@ -141,7 +141,7 @@ func (g *gatherer) findDomain(ctx context.Context) error {
 		g.Domain = strings.TrimSuffix(f.Domain(), ".")
 		return nil
 	}
-	r := g.newResolver(g.Servers[0])
+	r := g.newQuerier(g.Servers[0])
 	defer r.close()
 	var domains []string
 	for _, m := range g.Members {

@@ -12,25 +12,25 @@ import (
 	"github.com/podptr/podptr/internal/cli/etcd/check/evidence/etcdlog"
 )
 
-// Source is the kind of owner that a refused address has. Its values are in the JSON.
-type Source string
+// AddressOwner is the kind of owner that a refused address has. Its values are in the JSON.
+type AddressOwner string
 
 // The kinds of owner.
 const (
-	SourceMember  Source = "member"
-	SourcePod     Source = "pod" // one that is not a member, or has finished
-	SourceNode    Source = "node"
-	SourceSidecar Source = "sidecar"
-	SourceUnknown Source = "unknown"
+	OwnerMember  AddressOwner = "member"
+	OwnerPod     AddressOwner = "pod" // one that is not a member, or has finished
+	OwnerNode    AddressOwner = "node"
+	OwnerSidecar AddressOwner = "sidecar"
+	OwnerUnknown AddressOwner = "unknown"
 )
 
 // A Refusal is an address in the log, traced to its owner.
 type Refusal struct {
 	etcdlog.Refusal
 	When   When
-	Source Source
+	Source AddressOwner
 	Owner  string      // the name of the pod or node
-	Pod    *corev1.Pod // for SourcePod
+	Pod    *corev1.Pod // for OwnerPod
 }
 
 // traceRefusals finds the owner of each address.
@@ -39,17 +39,17 @@ func (g *gatherer) traceRefusals(ctx context.Context) {
 	for i := range g.Refusals {
 		r := &g.Refusals[i]
 		if m := g.MemberAt(r.Addr); m != nil {
-			r.Source, r.Owner = SourceMember, m.Pod.Name
+			r.Source, r.Owner = OwnerMember, m.Pod.Name
 		} else if r.Addr.IsLoopback() || r.Addr == istioIPv6 {
-			r.Source = SourceSidecar
+			r.Source = OwnerSidecar
 		} else if node := nodes()[r.Addr]; node != "" {
-			r.Source, r.Owner = SourceNode, node
+			r.Source, r.Owner = OwnerNode, node
 		} else if pod := g.podWith(ctx, r.Addr); pod == nil {
-			r.Source = SourceUnknown
+			r.Source = OwnerUnknown
 		} else if pod.Spec.HostNetwork {
-			r.Source, r.Owner = SourceNode, pod.Spec.NodeName
+			r.Source, r.Owner = OwnerNode, pod.Spec.NodeName
 		} else {
-			r.Source, r.Owner, r.Pod = SourcePod, pod.Namespace+"/"+pod.Name, pod
+			r.Source, r.Owner, r.Pod = OwnerPod, pod.Namespace+"/"+pod.Name, pod
 		}
 	}
 }

@@ -22,22 +22,22 @@ const (
 	NoReply = -1
 )
 
-// A resolver asks one server each question once. After a failure it answers nothing and keeps
+// A querier asks one server each question once. After a failure it answers nothing and keeps
 // the error, so that callers check once, at the end.
-type resolver struct {
+type querier struct {
 	client  *clusterdns.DNSClient
 	pool    *connectionPool
 	replies map[dns.Question]*dns.Msg
 	err     error
 }
 
-func (g *gatherer) newResolver(s *Server) *resolver {
-	return &resolver{client: g.connections.take(s.Name, g.dialers[s]), pool: &g.connections, replies: map[dns.Question]*dns.Msg{}}
+func (g *gatherer) newQuerier(s *Resolver) *querier {
+	return &querier{client: g.connections.take(s.Name, g.dialers[s]), pool: &g.connections, replies: map[dns.Question]*dns.Msg{}}
 }
 
-func (r *resolver) close() { r.pool.giveBack(r.client) }
+func (r *querier) close() { r.pool.giveBack(r.client) }
 
-func (r *resolver) ask(ctx context.Context, name string, qtype uint16) *dns.Msg {
+func (r *querier) ask(ctx context.Context, name string, qtype uint16) *dns.Msg {
 	query := new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype)
 	if reply, ok := r.replies[query.Question[0]]; ok {
 		return reply
@@ -74,7 +74,7 @@ func missTTL(reply *dns.Msg) time.Duration {
 
 // ptrs returns the names of addr, in order and without trailing dots, and the reply's code. As in the
 // pod, its hostAliases come before DNS.
-func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (names []string, rcode int) {
+func (r *querier) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (names []string, rcode int) {
 	for _, alias := range pod.Spec.HostAliases {
 		if slices.Contains(parseAddrs(alias.IP), addr) {
 			names = append(names, alias.Hostnames...)
@@ -94,7 +94,7 @@ func (r *resolver) ptrs(ctx context.Context, pod *corev1.Pod, addr netip.Addr) (
 }
 
 // addrs returns the addresses of a fully qualified name.
-func (r *resolver) addrs(ctx context.Context, name string) []netip.Addr {
+func (r *querier) addrs(ctx context.Context, name string) []netip.Addr {
 	var texts []string
 	for _, rr := range slices.Concat(r.ask(ctx, name, dns.TypeA).Answer, r.ask(ctx, name, dns.TypeAAAA).Answer) {
 		switch rr := rr.(type) {
@@ -109,7 +109,7 @@ func (r *resolver) addrs(ctx context.Context, name string) []netip.Addr {
 
 // resolve looks a host up as Go does in pod: in its hostAliases, and then along the search path.
 // It leaves out the pod's own entry in /etc/hosts, which the pod's peers do not have.
-func (r *resolver) resolve(ctx context.Context, pod *corev1.Pod, domain, host string) []netip.Addr {
+func (r *querier) resolve(ctx context.Context, pod *corev1.Pod, domain, host string) []netip.Addr {
 	texts := []string{host}
 	if strings.EqualFold(host, "localhost") {
 		texts = append(texts, "127.0.0.1", "::1")

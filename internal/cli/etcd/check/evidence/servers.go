@@ -20,7 +20,7 @@ import (
 type Nameserver struct {
 	Askers  []*Member
 	Route   remedy.Route
-	Servers []*Server // those of its replicas that were asked
+	Servers []*Resolver // those of its replicas that were asked
 	// StandIn is set if the members ask another server, which could not be reached.
 	StandIn bool
 	// NoServiceAt is the members' nameserver, if that is seen to be no Service's address.
@@ -32,8 +32,8 @@ func (n *Nameserver) PeersOf(m *Member, all []*Member) []*Member {
 	return slices.DeleteFunc(slices.Clone(n.Askers), func(asker *Member) bool { return asker == m && len(all) > 1 })
 }
 
-// A Server is one that is asked about the members: a replica of the DNS that they use, or the one that --dns names.
-type Server struct {
+// A Resolver is one that is asked about the members: a replica of the DNS that they use, or the one that --dns names.
+type Resolver struct {
 	Name     string
 	Of       *Nameserver
 	Podptr   bool            // whether it is known to run podptr
@@ -42,7 +42,7 @@ type Server struct {
 
 type dialer = func(context.Context) (net.Conn, error)
 
-func (g *gatherer) addServer(s *Server, dial dialer) {
+func (g *gatherer) addServer(s *Resolver, dial dialer) {
 	s.Of.Servers, g.dialers[s] = append(s.Of.Servers, s), dial
 }
 
@@ -50,7 +50,7 @@ func (g *gatherer) addServer(s *Server, dial dialer) {
 func (g *gatherer) findServers() error {
 	if address := g.Given.DNS; address != "" {
 		n := &Nameserver{Askers: g.Members, Route: remedy.UnknownRoute(g.cluster.CommandLine)}
-		g.addServer(&Server{Name: address, Of: n}, func(ctx context.Context) (net.Conn, error) {
+		g.addServer(&Resolver{Name: address, Of: n}, func(ctx context.Context) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		})
 		g.Nameservers, g.Nameserver = []*Nameserver{n}, *n
@@ -64,7 +64,7 @@ func (g *gatherer) findServers() error {
 		m.Coverage = health.CoverageOf(remedy.For(g.snapshot), m.Pod)
 	}
 	g.groupByNameserver()
-	var servers []*Server
+	var servers []*Resolver
 	failures := map[*Nameserver]error{}
 	for _, n := range g.Nameservers {
 		failures[n] = g.follow(n)
@@ -130,7 +130,7 @@ func (g *gatherer) follow(n *Nameserver) error {
 	}
 	for _, o := range asked.Replicas {
 		if runs, _ := o.RunsPodptr(); g.noteReplica(o) {
-			g.addServer(&Server{Name: o.Pod.Name, Of: n, Podptr: runs, Corefile: o.Whole}, o.DNS(g.cluster.Dial).Dial)
+			g.addServer(&Resolver{Name: o.Pod.Name, Of: n, Podptr: runs, Corefile: o.Whole}, o.DNS(g.cluster.Dial).Dial)
 		}
 	}
 	if len(n.Servers) == 0 {
@@ -169,7 +169,7 @@ func (g *gatherer) noteReplica(o *clusterdns.Observation) bool {
 }
 
 // ServerNames lists servers, for a message.
-func ServerNames(servers []*Server) string {
+func ServerNames(servers []*Resolver) string {
 	var names []string
 	for _, s := range servers {
 		names = append(names, s.Name)
