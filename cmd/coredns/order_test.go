@@ -70,11 +70,11 @@ func TestTheCommandsKnowWhichPluginAnswers(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			read, err := corefile.ParseWhole(text, int(port), nil)
+			read, err := corefile.Expand(text, int(port), nil)
 			if err != nil {
 				t.Fatal(err)
 			}
-			if answered, expected := pluginOf(reply), read.ReverseRoute(netip.MustParseAddr(addr)).Plugin; answered != tc.want || expected != tc.want {
+			if answered, expected := pluginOf(reply), read.ReverseMatch(netip.MustParseAddr(addr)).Plugin; answered != tc.want || expected != tc.want {
 				t.Errorf("want %s; the commands expect %s, and the server answers:\n%v", tc.want, expected, reply)
 			}
 		})

@@ -37,7 +37,7 @@ func rememberStock(ctx context.Context, c *lab.Cluster) (err error) {
 	return err
 }
 
-// fromStock gives a test the cluster's own DNS, whatever the last one has left.
+// fromStock gives a test the original CoreDNS, whatever the last one has left.
 func fromStock(t *testing.T) {
 	t.Helper()
 	reset(t, *stock.deployment.Spec.Replicas)

@@ -21,7 +21,7 @@ type Upstream struct {
 	Delay time.Duration
 	// Silent makes it a black hole, which never replies.
 	Silent bool
-	// EveryPTR is its name for every address, if set. Each address then has a name of its own, as a VM's does.
+	// EveryPTR is its name for every address, if set. Each address then has an external PTR, as a VM's does.
 	EveryPTR string
 	// Names has its names for single IPv4 addresses.
 	Names map[string]string

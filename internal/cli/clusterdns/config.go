@@ -58,7 +58,7 @@ func possibleConfigs(pod *corev1.PodSpec) ([]Config, error) {
 			continue
 		}
 		var configs []Config
-		for _, source := range mounts.Sources(pod, &c, file) {
+		for _, source := range mounts.Entries(pod, &c, file) {
 			if source.Kind == mounts.ConfigMap {
 				configs = append(configs, Config{Container: i, Volume: source.Volume, ConfigMap: source.Name, Key: source.Key})
 			}

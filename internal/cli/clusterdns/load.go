@@ -137,8 +137,8 @@ func (l *loader) shareDomain() {
 	standalone, found := l.Standalone.Get()
 	if theirs := l.ClusterDNS.Value().Corefile(); found && theirs != nil {
 		for _, source := range standalone.sources() {
-			if source.Corefile != nil && source.Whole != nil {
-				source.Corefile, source.Whole.File = source.Corefile.InDomain(theirs.Domain()), source.Whole.InDomain(theirs.Domain())
+			if source.Corefile != nil && source.Expanded != nil {
+				source.Corefile, source.Expanded.File = source.Corefile.InDomain(theirs.Domain()), source.Expanded.InDomain(theirs.Domain())
 			}
 		}
 	}

@@ -96,7 +96,7 @@ func (s *Server) hidesWhatItRuns() bool {
 // upstreams returns where the Corefile of Asked forwards the query.
 func (r Route) upstreams() []string {
 	if f := r.Asked.Corefile(); f != nil && r.Addr.IsValid() {
-		return f.ReverseRoute(r.Addr).Upstreams
+		return f.ReverseMatch(r.Addr).Upstreams
 	}
 	return nil
 }

@@ -133,7 +133,7 @@ func (o *Observation) RunsPodptr() (runs, known bool) {
 	if o.MetricsErr == nil {
 		return o.Metrics.Podptr, true
 	}
-	return o.Whole != nil && o.Whole.HasPodptr(), o.Whole != nil
+	return o.Expanded != nil && o.Expanded.HasPodptr(), o.Expanded != nil
 }
 
 // String returns NAMESPACE/NAME.
@@ -186,14 +186,14 @@ func (s *Server) Source() *Source {
 	}
 	var readable, withPodptr *Source
 	for _, o := range slices.Concat(s.Ready(), s.Replicas) {
-		if o.Whole != nil {
-			if readable = cmp.Or(readable, o.Source); o.Whole.HasPodptr() {
+		if o.Expanded != nil {
+			if readable = cmp.Or(readable, o.Source); o.Expanded.HasPodptr() {
 				withPodptr = cmp.Or(withPodptr, o.Source)
 			}
 		}
 	}
 	for _, template := range []*Source{s.OwnSource, s.OriginalSource} {
-		if template != nil && template.Whole != nil {
+		if template != nil && template.Expanded != nil {
 			readable = cmp.Or(readable, template)
 		}
 	}
@@ -201,9 +201,9 @@ func (s *Server) Source() *Source {
 }
 
 // Corefile returns that of Source, with its imports, or nil. It accepts nil.
-func (s *Server) Corefile() *corefile.Whole {
+func (s *Server) Corefile() *corefile.Expanded {
 	if source := s.Source(); source != nil {
-		return source.Whole
+		return source.Expanded
 	}
 	return nil
 }

@@ -27,9 +27,9 @@ type Source struct {
 	// Corefile is nil if Err says why it could not be read.
 	Corefile *corefile.File
 	Err      error
-	// Whole is the Corefile with the files that it imports. If it is nil, WholeErr says why.
-	Whole    *corefile.Whole
-	WholeErr error
+	// Expanded is the Corefile with the files that it imports. If it is nil, ExpandErr says why.
+	Expanded  *corefile.Expanded
+	ExpandErr error
 
 	unparsable bool
 }
@@ -79,10 +79,10 @@ func (r *sourceReader) read(ctx context.Context, pod *corev1.PodSpec) *Source {
 
 // errs returns why the Corefile, or any file that it imports, was not read.
 func (s *Source) errs() []error {
-	if s.Whole == nil {
-		return []error{s.WholeErr}
+	if s.Expanded == nil {
+		return []error{s.ExpandErr}
 	}
-	return s.Whole.Unread
+	return s.Expanded.Unread
 }
 
 // Unknown reports whether the Corefile's ConfigMap may well exist, but could not be read.
@@ -119,13 +119,13 @@ func (s *Source) EditedAt() (latest time.Time) {
 	return latest
 }
 
-// readImports sets Whole, from ConfigMaps and Secrets. The reader must be for the pod's namespace.
+// readImports sets Expanded, from ConfigMaps and Secrets. The reader must be for the pod's namespace.
 func (s *Source) readImports(ctx context.Context, files *mounts.Reader) {
 	if s.Object == nil {
-		s.WholeErr = s.Err
+		s.ExpandErr = s.Err
 		return
 	}
-	s.Whole, s.WholeErr = corefile.ParseWhole(s.Object.Data[s.Key], s.Port, func(pattern string) ([]corefile.Part, error) {
+	s.Expanded, s.ExpandErr = corefile.Expand(s.Object.Data[s.Key], s.Port, func(pattern string) ([]corefile.Part, error) {
 		paths, err := files.Glob(ctx, s.Spec, s.Container(), s.besideCorefile(pattern))
 		if err != nil {
 			return nil, err
@@ -154,7 +154,7 @@ func (s *Source) besideCorefile(file string) string {
 
 // A CustomFile is podptr's key in a ConfigMap from which a server imports server blocks, as coredns-custom on AKS and k3s.
 type CustomFile struct {
-	mounts.Source
+	mounts.Entry
 	ConfigMapExists bool
 }
 
@@ -167,7 +167,7 @@ func (s *Source) findCustomFile(ctx context.Context, files *mounts.Reader) *Cust
 		if !strings.Contains(path.Base(pattern), "*") {
 			continue
 		}
-		for _, origin := range mounts.Sources(s.Spec, s.Container(), s.besideCorefile(strings.Replace(pattern, "*", StandaloneName, 1))) {
+		for _, origin := range mounts.Entries(s.Spec, s.Container(), s.besideCorefile(strings.Replace(pattern, "*", StandaloneName, 1))) {
 			if origin.Kind == mounts.ConfigMap && origin.Name != s.ConfigMap {
 				_, err := files.Data(ctx, origin.Kind, origin.Name)
 				return &CustomFile{origin, !apierrors.IsNotFound(err)}

@@ -11,11 +11,11 @@ import (
 // This file says what the Corefile of cluster DNS does with the pods' reverse zones.
 
 // ZoneOf returns what the Corefile of cluster DNS does with a PTR query for addr. It is zero if that was not read.
-func (s *Snapshot) ZoneOf(addr netip.Addr) corefile.Route {
+func (s *Snapshot) ZoneOf(addr netip.Addr) corefile.Match {
 	if f := s.ClusterDNS.Value().Corefile(); f != nil {
-		return f.ReverseRoute(addr)
+		return f.ReverseMatch(addr)
 	}
-	return corefile.Route{}
+	return corefile.Match{}
 }
 
 // OnePerZone returns one of the listed pods' addresses for each range and, within it, each zone of cluster DNS's Corefile.

@@ -15,16 +15,16 @@ type Part struct {
 	Origin string
 }
 
-// Whole is a Corefile with the files that it imports in their places. It is for reading, not editing.
-type Whole struct {
+// Expanded is a Corefile with the files that it imports in their places. It is for reading, not editing.
+type Expanded struct {
 	*File
 	// Unread says why some imports are missing from it.
 	Unread []error
 	pieces []Part // together they are the File's text
 }
 
-// ParseWhole is like Parse, but has read fetch the files that match the pattern of each import.
-func ParseWhole(src string, port int, read func(pattern string) ([]Part, error)) (*Whole, error) {
+// Expand is like Parse, but has read fetch the files that match the pattern of each import.
+func Expand(src string, port int, read func(pattern string) ([]Part, error)) (*Expanded, error) {
 	in := inliner{read: read, snippets: map[string]bool{}}
 	if err := in.inline(Part{Text: src}, 0); err != nil {
 		return nil, err
@@ -37,7 +37,7 @@ func ParseWhole(src string, port int, read func(pattern string) ([]Part, error))
 	if err != nil {
 		return nil, err
 	}
-	return &Whole{File: f, Unread: in.unread, pieces: in.pieces}, nil
+	return &Expanded{File: f, Unread: in.unread, pieces: in.pieces}, nil
 }
 
 type inliner struct {
@@ -83,9 +83,9 @@ func (in *inliner) inline(part Part, depth int) error {
 }
 
 // origin returns the Origin of the part that s is written in.
-func (w *Whole) origin(s *statement) string {
+func (e *Expanded) origin(s *statement) string {
 	offset := s.words[0].start
-	for _, piece := range w.pieces {
+	for _, piece := range e.pieces {
 		if offset -= len(piece.Text); offset < 0 {
 			return piece.Origin
 		}

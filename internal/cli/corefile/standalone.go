@@ -84,7 +84,7 @@ func (f *File) WithoutOptions() string {
 }
 
 // ReverseSpecials describes each directive that may give addresses in a range other answers than a plain CoreDNS would.
-func (w *Whole) ReverseSpecials(pods netip.Prefix) (specials []string) {
+func (e *Expanded) ReverseSpecials(pods netip.Prefix) (specials []string) {
 	overlap := func(zones []string, b *block) bool {
 		return slices.ContainsFunc(plugin.OriginsFromArgsOrServerBlock(zones, b.zones), func(zone string) bool {
 			prefix, reverse := arpa.ParseZone(zone)
@@ -95,7 +95,7 @@ func (w *Whole) ReverseSpecials(pods netip.Prefix) (specials []string) {
 		addr, err := netip.ParseAddr(entry.name())
 		return err == nil && pods.Contains(addr)
 	}
-	for _, b := range w.serving(reverseName(pods.Addr())) {
+	for _, b := range e.serving(reverseName(pods.Addr())) {
 		for _, s := range b.directives {
 			name, args := s.name(), s.args()
 			switch {
@@ -108,7 +108,7 @@ func (w *Whole) ReverseSpecials(pods netip.Prefix) (specials []string) {
 			case name == "hosts" && (len(args) > 0 || slices.ContainsFunc(s.body, inRange)),
 				name == "template" && len(args) > 1 && (args[1] == "PTR" || args[1] == "ANY") && overlap(args[2:], b),
 				name == "file" && len(args) > 0 && overlap(args[1:], b),
-				name == "rewrite" && strings.Contains(w.src[s.words[0].start:s.end], "arpa"),
+				name == "rewrite" && strings.Contains(e.src[s.words[0].start:s.end], "arpa"),
 				name == "acl" || name == "auto" || name == "secondary":
 				specials = append(specials, "the "+name+" plugin")
 			}

@@ -72,7 +72,7 @@ func ownSettings(pod *corev1.Pod) string {
 }
 
 // coverageByPolicy is for a member that asks a cluster DNS without podptr, and that an admission policy could change.
-func coverageByPolicy(route remedy.Route, pod *corev1.Pod) MemberCoverage {
+func coverageByPolicy(route remedy.RouteAdvisor, pod *corev1.Pod) MemberCoverage {
 	if policy, found := route.PolicyFor(pod.Namespace, pod.Spec.Subdomain); found {
 		fix := remedy.Say("The members need new pods: " + remedy.ReplaceMembers)
 		return MemberCoverage{ToReplace, "it is older than the admission policy " + policy.Name + ", or than its namespace's label", []remedy.Step{fix}}

@@ -9,7 +9,7 @@ import (
 
 // OptionProblems returns the reasons why the podptr on the route does not name a member of a Service at the
 // route's address, or not in time. They share one fix.
-func OptionProblems(r remedy.Route, namespace, service string) (problems []remedy.Problem) {
+func OptionProblems(r remedy.RouteAdvisor, namespace, service string) (problems []remedy.Problem) {
 	o, known := r.Options()
 	if !known {
 		return nil

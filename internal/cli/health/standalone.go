@@ -112,7 +112,7 @@ func zoneProblems(a remedy.Advisor, zones []clusterdns.Zone, route clusterdns.Ro
 }
 
 // redirect is for a zone that goes to another server than podptr. Only podptr's own key is known to be meant for it.
-func redirect(a remedy.Advisor, zone corefile.Route) []remedy.Step {
+func redirect(a remedy.Advisor, zone corefile.Match) []remedy.Step {
 	if a.InPodptrsKey(zone.Origin) && deploy.RefuseForward(a.Snapshot) == nil {
 		return a.Forward()
 	}

@@ -8,22 +8,24 @@ import (
 	"github.com/podptr/podptr/internal/cli/kube"
 )
 
-// A Route is the way of one pod's queries, with advice on it.
-type Route struct {
+// A RouteAdvisor advises on the route that one pod's queries take.
+type RouteAdvisor struct {
 	Advisor
 	clusterdns.Route
 }
 
 // RouteOf follows a client's query.
-func (a Advisor) RouteOf(client clusterdns.Client) Route { return Route{a, a.Follow(client)} }
+func (a Advisor) RouteOf(client clusterdns.Client) RouteAdvisor {
+	return RouteAdvisor{a, a.Follow(client)}
+}
 
 // UnknownRoute is that of a pod whose DNS was not read.
-func UnknownRoute(c kube.CommandLine) Route {
+func UnknownRoute(c kube.CommandLine) RouteAdvisor {
 	return For(&clusterdns.Snapshot{CommandLine: c}).RouteOf(clusterdns.Client{})
 }
 
 // String says where podptr is on the route, as a sentence.
-func (r Route) String() string {
+func (r RouteAdvisor) String() string {
 	switch r.Kind {
 	case clusterdns.RouteReplaced, clusterdns.RouteBuiltIn:
 		return "Cluster DNS has podptr."
@@ -41,7 +43,7 @@ func (r Route) String() string {
 }
 
 // Reach says how the queries of a namespace's pods, on a route without podptr, come to reach one.
-func (r Route) Reach(namespace string) []Step {
+func (r RouteAdvisor) Reach(namespace string) []Step {
 	switch {
 	case r.Standalone.Present():
 		return []Step{r.NameInDNSConfig(namespace)}
@@ -54,7 +56,7 @@ func (r Route) Reach(namespace string) []Step {
 }
 
 // SetOption says how to give the podptr on the route an option, and first how to get one if there is none.
-func (r Route) SetOption(namespace string, words ...string) []Step {
+func (r RouteAdvisor) SetOption(namespace string, words ...string) []Step {
 	edits := corefile.Edits{Set: []corefile.Option{corefile.NewOption(words...)}}
 	if s := r.PodptrServer(); s != nil {
 		return r.Change(s, edits)
@@ -75,7 +77,7 @@ func (r Route) SetOption(namespace string, words ...string) []Step {
 }
 
 // CanEditCorefile reports whether a change to the Corefile of the server that the pod asks would last.
-func (r Route) CanEditCorefile() bool {
+func (r RouteAdvisor) CanEditCorefile() bool {
 	return r.Asked == nil || r.Asked.Owner.Kind != clusterdns.Platform
 }
 

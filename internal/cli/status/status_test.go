@@ -83,7 +83,7 @@ func TestInspect(t *testing.T) {
 		{"bad directive", installed, edit(clusterdns.Name, "errors", "erors"), "corefile-invalid drift", `no directive "erors"`},
 		{"unclosed", installed, edit(clusterdns.Name, "errors", "errors {"), "corefile-invalid cannot-compare", "never closed"},
 		{"reload failed", installed, reloads(complete + failed), "corefile-invalid", "plugin/cache: bad TTL"},
-		{"reload mended", installed, reloads(failed + complete), "", ""},
+		{"reload fixed", installed, reloads(failed + complete), "", ""},
 		{"podptr in stock's Corefile", stock, edit("coredns", "errors", "podptr"), "corefile-invalid podptr-absent", "Take podptr out of it again"},
 
 		{"ConfigMap deleted", installed, func(w *world) { w.Delete("configmaps/coredns-podptr") }, "corefile-invalid unfinished", "no such ConfigMap"},
@@ -93,7 +93,7 @@ func TestInspect(t *testing.T) {
 		{"Helm", stock, byHelm("podptr"), "", "was not put there by install"},
 		{"Helm with a bad option", stock, byHelm("podptr {\nttl -1\n}"), "corefile-invalid", "in place of podptr's stanza"},
 		{"reload failed, in JSON", installed, reloads(jsonComplete + jsonFailed), "corefile-invalid", "plugin/cache: bad TTL"},
-		{"reload mended, in JSON", installed, reloads(jsonFailed + jsonComplete), "", ""},
+		{"reload fixed, in JSON", installed, reloads(jsonFailed + jsonComplete), "", ""},
 		{"wrong domain", installed, edit(clusterdns.Name, "podptr {", "podptr 10.244.0.0/16 svc.cluster.local {"), "wrong-domain", "configure --set 'podptr 10.244.0.0/16 cluster.local'"},
 		{"misspelt option", installed, edit(clusterdns.Name, "alias svc db", "assume bd/etcd"), "", "Warning: podptr's option assume names namespace bd"},
 		{"stock is newer", installed, func(w *world) { w.SetImage("coredns", "example.org/coredns:v1.15.1") }, "", "has CoreDNS 1.15.1, and podptr's image only 1.15.0"},

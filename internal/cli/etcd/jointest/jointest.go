@@ -27,7 +27,7 @@ type joinTest struct {
 	progress io.Writer
 	report   *report
 
-	route      remedy.Route
+	route      remedy.RouteAdvisor
 	nameserver string // in the pods' dnsConfig, or empty for cluster DNS
 	domain     string
 	workspace  workspace

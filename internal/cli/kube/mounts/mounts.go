@@ -19,8 +19,8 @@ const (
 	ConfigMap Kind = "ConfigMap"
 )
 
-// A Source is one key of a Secret or ConfigMap.
-type Source struct {
+// An Entry is one key of a Secret or ConfigMap.
+type Entry struct {
 	Volume int // index in the pod's volumes
 	Kind   Kind
 	Name   string
@@ -28,21 +28,21 @@ type Source struct {
 }
 
 // String returns the form "Secret etcd-peer:tls.crt".
-func (s Source) String() string { return string(s.Kind) + " " + s.Name + ":" + s.Key }
+func (e Entry) String() string { return string(e.Kind) + " " + e.Name + ":" + e.Key }
 
-// Sources returns the keys that may appear in the container as file. There are several only in a
+// Entries returns the keys that may appear in the container as file. There are several only in a
 // projected volume, where the spec does not say which object has a key; those that the spec maps to
 // the file by name come first. A mount's SubPathExpr must have been expanded.
-func Sources(pod *corev1.PodSpec, container *corev1.Container, file string) []Source {
+func Entries(pod *corev1.PodSpec, container *corev1.Container, file string) []Entry {
 	volume, inVolume := locate(pod, container, file)
-	var named, possible []Source
+	var named, possible []Entry
 	for _, o := range objectsIn(pod, volume) {
 		if len(o.items) == 0 && !strings.Contains(inVolume, "/") {
-			possible = append(possible, Source{volume, o.kind, o.name, inVolume})
+			possible = append(possible, Entry{volume, o.kind, o.name, inVolume})
 		}
 		for _, item := range o.items {
 			if path.Clean(item.Path) == inVolume {
-				named = append(named, Source{volume, o.kind, o.name, item.Key})
+				named = append(named, Entry{volume, o.kind, o.name, item.Key})
 			}
 		}
 	}

@@ -70,9 +70,9 @@ func (r *Reader) fetch(ctx context.Context, id objectID) (map[string][]byte, err
 }
 
 // ReadFile returns the content of a file in the container, and where that comes from.
-func (r *Reader) ReadFile(ctx context.Context, pod *corev1.PodSpec, container *corev1.Container, file string) ([]byte, Source, error) {
+func (r *Reader) ReadFile(ctx context.Context, pod *corev1.PodSpec, container *corev1.Container, file string) ([]byte, Entry, error) {
 	failure := fmt.Errorf("%s is not mounted from a Secret or ConfigMap", file)
-	for _, source := range Sources(pod, container, file) {
+	for _, source := range Entries(pod, container, file) {
 		data, err := r.Data(ctx, source.Kind, source.Name)
 		if content, ok := data[source.Key]; ok {
 			return content, source, nil
@@ -81,7 +81,7 @@ func (r *Reader) ReadFile(ctx context.Context, pod *corev1.PodSpec, container *c
 			failure = err // unless a later source has the file
 		}
 	}
-	return nil, Source{}, failure
+	return nil, Entry{}, failure
 }
 
 // Glob returns the sorted, absolute paths of the container's files that match pattern and come from

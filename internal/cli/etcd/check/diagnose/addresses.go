@@ -50,7 +50,7 @@ func whyNoAddress(e etcd, m *member, o lookup) (cause string, fix steps) {
 		return "only its full name does, as the pod's search path does not complete the short one", peerURLFix(e, m)
 	}
 	s := o.Servers[0]
-	route := forwardRoute(e, s, e.Name(m))
+	route := forwardMatch(e, s, e.Name(m))
 	switch {
 	case route.Plugin == "hosts" || route.Plugin == "template":
 		cause, fix := swallowed(e, route)

@@ -34,7 +34,7 @@ func podptrMissing(e etcd) (faults []fault) {
 		switch runs, known := o.RunsPodptr(); {
 		case known && !runs:
 			add(o.Pod.Name+" runs without podptr", getPodptr(e)...)
-		case o.Whole != nil && e.Route.Addr.IsValid() && o.Whole.ReverseRoute(e.Route.Addr).Plugin == "kubernetes":
+		case o.Expanded != nil && e.Route.Addr.IsValid() && o.Expanded.ReverseMatch(e.Route.Addr).Plugin == "kubernetes":
 			add(o.Pod.Name+" has podptr, but not for the members' PTR queries", getPodptr(e)...)
 		}
 	}

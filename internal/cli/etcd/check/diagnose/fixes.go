@@ -47,16 +47,16 @@ func podptrProblems(e etcd) []remedy.Problem {
 	return dnshealth.OptionProblems(e.Route, e.Service.Namespace, e.Service.Name)
 }
 
-// forwardRoute is zero if the Corefile is unknown. A standalone may leave names to cluster DNS.
-func forwardRoute(e etcd, s *evidence.Resolver, name string) corefile.Route {
+// forwardMatch is zero if the Corefile is unknown. A standalone may leave names to cluster DNS.
+func forwardMatch(e etcd, s *evidence.Resolver, name string) corefile.Match {
 	f := s.Corefile
 	if f != nil && f.PassesOnTo() != nil && e.Route.ClusterDNS.Value().Is(f.PassesOnTo()...) {
 		f = e.Route.ClusterDNS.Value().Corefile()
 	}
 	if f == nil {
-		return corefile.Route{}
+		return corefile.Match{}
 	}
-	return f.ForwardRoute(name)
+	return f.ForwardMatch(name)
 }
 
 const waitOutCacheID remedy.ID = "wait-out-cache"
@@ -73,7 +73,7 @@ func discountCache(e etcd, m *member, o lookup, f fault) fault {
 }
 
 // missingRecordFix is for a query that, as far as can be told, reaches a plugin that should know the member.
-func missingRecordFix(e etcd, m *member, o lookup, route corefile.Route, rcode int) steps {
+func missingRecordFix(e etcd, m *member, o lookup, route corefile.Match, rcode int) steps {
 	switch s := o.Servers[0]; {
 	case s.Corefile != nil && s.Corefile.HidesServices():
 		return inCorefile(e, say("Let the kubernetes plugin's namespaces, labels and namespace_labels admit this Service, "+where(e)+"."))
@@ -105,7 +105,7 @@ func reverseServers(e etcd) []*clusterdns.Observation {
 // forwardsElsewhere reports whether the members' names come from a server that is not known.
 func forwardsElsewhere(e etcd) bool {
 	f := e.Route.Asked.Corefile()
-	return f != nil && e.Route.Addr.IsValid() && !f.ReverseRoute(e.Route.Addr).KnowsPods() && e.Route.Upstream == nil && e.Any(func(m *member) bool {
+	return f != nil && e.Route.Addr.IsValid() && !f.ReverseMatch(e.Route.Addr).KnowsPods() && e.Route.Upstream == nil && e.Any(func(m *member) bool {
 		return slices.ContainsFunc(m.Lookups, func(o lookup) bool { return slices.Contains(o.PTRs, e.Name(m)) })
 	})
 }

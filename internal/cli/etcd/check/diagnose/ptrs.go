@@ -57,9 +57,9 @@ func whyNoPTR(e etcd, m *member, o lookup) (cause string, fix steps) {
 	if slices.ContainsFunc(e.PeersOf(m, e.Members)[0].Pod.Spec.HostAliases, func(a corev1.HostAlias) bool { return a.IP == o.Addr.String() }) {
 		return "hostAliases name it, so DNS is not asked", steps{say("Remove the members' addresses from hostAliases, or add their full names there.")}
 	}
-	var route corefile.Route
+	var route corefile.Match
 	if s.Corefile != nil {
-		if route = s.Corefile.ReverseRoute(o.Addr); !route.KnowsPods() {
+		if route = s.Corefile.ReverseMatch(o.Addr); !route.KnowsPods() {
 			return whyMisrouted(e, s, route, o)
 		}
 	}
@@ -76,7 +76,7 @@ func whyNoPTR(e etcd, m *member, o lookup) (cause string, fix steps) {
 }
 
 // whyMisrouted explains a PTR query that gets to neither podptr nor the kubernetes plugin.
-func whyMisrouted(e etcd, s *evidence.Resolver, route corefile.Route, o lookup) (cause string, fix steps) {
+func whyMisrouted(e etcd, s *evidence.Resolver, route corefile.Match, o lookup) (cause string, fix steps) {
 	directive, lacksZones := s.Corefile.KubernetesWithReverseZones(o.Addr)
 	addZones := remedy.AddReverseZones.Step(where(e)).With(directive)
 	upstreams := strings.Join(route.Upstreams, " ")
@@ -105,7 +105,7 @@ func whyMisrouted(e etcd, s *evidence.Resolver, route corefile.Route, o lookup) 
 	return cause, inCorefile(e, fix...)
 }
 
-func whyNoPTRUpstream(e etcd, route corefile.Route) (cause string, fix steps) {
+func whyNoPTRUpstream(e etcd, route corefile.Match) (cause string, fix steps) {
 	u := e.Route.Upstream
 	namespace, name := u.Service.Namespace, u.Service.Name
 	cause = fmt.Sprintf("%s forwards the pods' reverse zone to Service %s/%s", describeBlock(route), namespace, name)
@@ -125,11 +125,11 @@ func whyNoPTRUpstream(e etcd, route corefile.Route) (cause string, fix steps) {
 	return cause + ", which does not give the members' names", steps{say("Remove the forwarding, or point it at a standalone podptr.")}
 }
 
-func describeBlock(route corefile.Route) string {
+func describeBlock(route corefile.Match) string {
 	return "the server block " + route.Block + imported(route)
 }
 
-func imported(route corefile.Route) string {
+func imported(route corefile.Match) string {
 	if route.Origin == "" {
 		return ""
 	}
@@ -137,7 +137,7 @@ func imported(route corefile.Route) string {
 }
 
 // swallowed explains a route that ends at a plugin ahead of kubernetes.
-func swallowed(e etcd, route corefile.Route) (cause string, fix steps) {
+func swallowed(e etcd, route corefile.Match) (cause string, fix steps) {
 	cause = "the " + route.Plugin + " plugin" + imported(route) + " takes the query, and does not pass it on to kubernetes"
 	if route.Plugin == "hosts" {
 		return cause, inCorefile(e, remedy.AddFallthrough.Step().With("fallthrough"))

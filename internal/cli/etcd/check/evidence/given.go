@@ -75,7 +75,7 @@ func SecretCertificate(ctx context.Context, cluster kube.Cluster, ref string) (*
 		return nil, err
 	}
 	read := func(key string) (*Certificate, error) {
-		origin := mounts.Source{Kind: mounts.Secret, Name: name, Key: key}.String()
+		origin := mounts.Entry{Kind: mounts.Secret, Name: name, Key: key}.String()
 		cert, err := certfile.Read(bytes.NewReader(data[key]))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", origin, err)

@@ -19,7 +19,7 @@ import (
 // A Nameserver is where some of the members send their queries.
 type Nameserver struct {
 	Askers  []*Member
-	Route   remedy.Route
+	Route   remedy.RouteAdvisor
 	Servers []*Resolver // those of its replicas that were asked
 	// StandIn is set if the members ask another server, which could not be reached.
 	StandIn bool
@@ -36,8 +36,8 @@ func (n *Nameserver) PeersOf(m *Member, all []*Member) []*Member {
 type Resolver struct {
 	Name     string
 	Of       *Nameserver
-	Podptr   bool            // whether it is known to run podptr
-	Corefile *corefile.Whole // nil if it cannot be read
+	Podptr   bool               // whether it is known to run podptr
+	Corefile *corefile.Expanded // nil if it cannot be read
 }
 
 type dialer = func(context.Context) (net.Conn, error)
@@ -106,7 +106,7 @@ func (g *gatherer) follow(n *Nameserver) error {
 	if m := g.Find(func(m *Member) bool { return len(m.Addrs) > 0 }); m != nil {
 		addr = m.Addrs[0]
 	}
-	routeTo := func(nameserver string) remedy.Route {
+	routeTo := func(nameserver string) remedy.RouteAdvisor {
 		return remedy.For(g.snapshot).RouteOf(clusterdns.Client{Nameserver: nameserver, Addr: addr})
 	}
 	spec, forWhom := &n.Askers[0].Pod.Spec, ""
@@ -130,7 +130,7 @@ func (g *gatherer) follow(n *Nameserver) error {
 	}
 	for _, o := range asked.Replicas {
 		if runs, _ := o.RunsPodptr(); g.noteReplica(o) {
-			g.addServer(&Resolver{Name: o.Pod.Name, Of: n, Podptr: runs, Corefile: o.Whole}, o.DNS(g.cluster.Dial).Dial)
+			g.addServer(&Resolver{Name: o.Pod.Name, Of: n, Podptr: runs, Corefile: o.Expanded}, o.DNS(g.cluster.Dial).Dial)
 		}
 	}
 	if len(n.Servers) == 0 {
@@ -152,10 +152,10 @@ func (g *gatherer) noteReplica(o *clusterdns.Observation) bool {
 		g.note("DNS replica %s is not ready, and was not asked.", o.Pod.Name)
 		return false
 	}
-	if o.WholeErr != nil {
-		g.note("Could not read the Corefile: %v.", o.WholeErr)
+	if o.ExpandErr != nil {
+		g.note("Could not read the Corefile: %v.", o.ExpandErr)
 	} else {
-		for _, err := range o.Whole.Unread {
+		for _, err := range o.Expanded.Unread {
 			g.note("Could not read a part of the Corefile: %v.", err)
 		}
 	}

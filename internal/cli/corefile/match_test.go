@@ -10,8 +10,8 @@ import (
 
 var routedPod = netip.MustParseAddr("10.244.0.10")
 
-func parseWhole(src string, imported string) (*Whole, error) {
-	return ParseWhole(src, 53, func(pattern string) ([]Part, error) {
+func expand(src string, imported string) (*Expanded, error) {
+	return Expand(src, 53, func(pattern string) ([]Part, error) {
 		if pattern != "extra" {
 			return nil, errors.New("forbidden")
 		}
@@ -35,14 +35,14 @@ func TestRoute(t *testing.T) {
 		"an imported block":       {body: "podptr\n" + kubernetes, after: "import extra", imported: "10.in-addr.arpa {\nforward . a\n}", reverse: "forward a extra", forward: "kubernetes"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w, err := parseWhole("(s) {\nlog\n}\n. {\nimport s\n"+tt.body+"}\n"+tt.after, tt.imported)
+			w, err := expand("(s) {\nlog\n}\n. {\nimport s\n"+tt.body+"}\n"+tt.after, tt.imported)
 			if err != nil || len(w.Unread) > 0 {
 				t.Fatal(err, w)
 			}
-			describe := func(r Route) string {
+			describe := func(r Match) string {
 				return strings.Join(strings.Fields(r.Plugin+" "+strings.Join(r.Upstreams, " ")+" "+r.Origin), " ")
 			}
-			if reverse, forward := describe(w.ReverseRoute(routedPod)), describe(w.ForwardRoute("a.b.c.svc.cluster.local")); reverse != tt.reverse || forward != tt.forward {
+			if reverse, forward := describe(w.ReverseMatch(routedPod)), describe(w.ForwardMatch("a.b.c.svc.cluster.local")); reverse != tt.reverse || forward != tt.forward {
 				t.Errorf("got %q and %q, want %q and %q", reverse, forward, tt.reverse, tt.forward)
 			}
 		})
@@ -51,10 +51,10 @@ func TestRoute(t *testing.T) {
 
 func TestBadImports(t *testing.T) {
 	const src = ". {\nkubernetes cluster.local\n}\nimport extra\n"
-	if _, err := parseWhole(src, "import extra"); err == nil || err.Error() != "extra imports itself" {
+	if _, err := expand(src, "import extra"); err == nil || err.Error() != "extra imports itself" {
 		t.Errorf("a cycle gives %v", err)
 	}
-	if w, err := parseWhole(src, "import secret"); err != nil || fmt.Sprint(w.Unread) != "[import secret: forbidden]" {
+	if w, err := expand(src, "import secret"); err != nil || fmt.Sprint(w.Unread) != "[import secret: forbidden]" {
 		t.Errorf("an unreadable import gives %v and %v", w, err)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/podptr/podptr/internal/arpa"
 )
 
-// A Route says which server block and plugin take a query.
-type Route struct {
+// A Match says which server block and plugin take a query.
+type Match struct {
 	// Block is the block's keys, and Zone the one of its zones that holds the name. Both are empty
 	// if no block does.
 	Block, Zone string
@@ -35,25 +35,25 @@ type Route struct {
 var precedence = []string{"template", "hosts", "podptr", "kubernetes", "forward"}
 
 // KnowsPods reports whether the query reaches a plugin that can answer for a pod.
-func (r Route) KnowsPods() bool { return r.Plugin == "podptr" || r.Plugin == "kubernetes" }
+func (m Match) KnowsPods() bool { return m.Plugin == "podptr" || m.Plugin == "kubernetes" }
 
-// ReverseRoute returns the route of a PTR query for a pod's address.
-func (w *Whole) ReverseRoute(addr netip.Addr) Route { return w.route(reverseName(addr), "PTR") }
+// ReverseMatch returns the route of a PTR query for a pod's address.
+func (e *Expanded) ReverseMatch(addr netip.Addr) Match { return e.match(reverseName(addr), "PTR") }
 
-// ForwardRoute returns the route of an A query for a name in the cluster domain, where podptr passes it on.
-func (w *Whole) ForwardRoute(name string) Route { return w.route(dns.CanonicalName(name), "A") }
+// ForwardMatch returns the route of an A query for a name in the cluster domain, where podptr passes it on.
+func (e *Expanded) ForwardMatch(name string) Match { return e.match(dns.CanonicalName(name), "A") }
 
-func (w *Whole) route(name, qtype string) Route {
-	blocks := w.serving(name)
+func (e *Expanded) match(name, qtype string) Match {
+	blocks := e.serving(name)
 	if len(blocks) == 0 {
-		return Route{}
+		return Match{}
 	}
 	// Which view a pod gets cannot be told, so prefer the cluster's block, and then one for everybody.
-	b := w.main
+	b := e.main
 	if !slices.Contains(blocks, b) {
 		b = blocks[max(0, slices.IndexFunc(blocks, func(b *block) bool { return !b.isView() }))]
 	}
-	r := Route{Block: b.title(), Zone: b.zones.Matches(name), Main: b == w.main, Origin: w.origin(b.statement)}
+	r := Match{Block: b.title(), Zone: b.zones.Matches(name), Main: b == e.main, Origin: e.origin(b.statement)}
 	for _, filter := range []string{"rewrite", "acl"} {
 		if find(b.directives, filter) != nil {
 			r.Filters = append(r.Filters, filter)
@@ -61,8 +61,8 @@ func (w *Whole) route(name, qtype string) Route {
 	}
 	for _, directive := range precedence {
 		for _, s := range b.directives {
-			if s.name() == directive && w.takes(b, s, name, qtype) {
-				r.Plugin, r.Origin = directive, w.origin(s)
+			if s.name() == directive && e.takes(b, s, name, qtype) {
+				r.Plugin, r.Origin = directive, e.origin(s)
 				if directive == "forward" {
 					r.Upstreams = s.args()[1:]
 				}
@@ -77,12 +77,12 @@ func (w *Whole) route(name, qtype string) Route {
 type Forwarding struct {
 	Zone      string
 	Upstreams []string
-	Origin    string // as in a Route
+	Origin    string // as in a Match
 }
 
 // Forwardings returns those of all server blocks.
-func (w *Whole) Forwardings() (all []Forwarding) {
-	for _, b := range w.blocks {
+func (e *Expanded) Forwardings() (all []Forwarding) {
+	for _, b := range e.blocks {
 		for _, s := range b.directives {
 			if s.name() != "forward" || len(s.args()) < 2 {
 				continue
@@ -93,7 +93,7 @@ func (w *Whole) Forwardings() (all []Forwarding) {
 						zone = from
 					}
 					if dns.IsSubDomain(from, zone) {
-						all = append(all, Forwarding{zone, s.args()[1:], w.origin(s)})
+						all = append(all, Forwarding{zone, s.args()[1:], e.origin(s)})
 					}
 				}
 			}
