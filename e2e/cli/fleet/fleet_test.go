@@ -131,7 +131,7 @@ func testAnotherAddress(t *testing.T, install, address string) {
 
 // The release's address is pinned, and the stand-in has it. An upgrade must still be able to replace the pods.
 func testStandIn(t *testing.T, address string) {
-	steps := user.Manual(t, "install.md", "Break glass for the standalone")
+	steps := user.Manual(t, "install.md", "Emergency rollback for the standalone")
 	user.Run(t, "cd "+t.TempDir()+"\n"+steps[1])
 	awaitAnswer(t, address)
 	wantDNS(t, tenant)

@@ -55,7 +55,7 @@ func TestAnEarlierReleaseIsUpgradedAndSwitched(t *testing.T) {
 		rig.Check(t, hasAlias(lab.KubeDNSIP))
 		user.Fail(t, toDirect, "podptr.server in ConfigMap kube-system/coredns-custom forwards a zone")
 		user.Fail(t, "helm upgrade dns deploy/chart -n platform --set replicaCount=2", "forwards a zone") // it forgets the values
-		user.Run(t, user.Manual(t, "install.md", "Break glass for the standalone")[0])
+		user.Run(t, user.Manual(t, "install.md", "Emergency rollback for the standalone")[0])
 		user.RefreshVolumes(t)
 		await(t, "the zone to be taken back", func() error {
 			return probe.Client{Server: lab.KubeDNSIP}.Expect(probe.PTR(seed), "seed.etcd.db.svc.cluster.local.")

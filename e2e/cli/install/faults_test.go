@@ -77,11 +77,11 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 	})
 }
 
-// TestBreakGlass runs the commands of the manual.
-func TestBreakGlass(t *testing.T) {
+// TestEmergencyRollback runs the commands of the manual.
+func TestEmergencyRollback(t *testing.T) {
 	fromCrashingPodptr(t)
 	restoresDNS(t, func() {
-		user.Run(t, user.Manual(t, "install.md", "Break glass")[0])
+		user.Run(t, user.Manual(t, "install.md", "Emergency rollback")[0])
 		wantServing(t, 2, stockImage)
 	})
 }

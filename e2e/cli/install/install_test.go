@@ -66,7 +66,7 @@ func TestInstall(t *testing.T) {
 		succeeds(t, "status", "--wait")
 	})
 	step(t, "the warning at edits ends with the emergency rollback", func(t *testing.T) {
-		for line := range strings.Lines(strings.Join(user.Manual(t, "install.md", "Break glass"), "")) {
+		for line := range strings.Lines(strings.Join(user.Manual(t, "install.md", "Emergency rollback"), "")) {
 			user.Run(t, line)
 			awaitDNS(t)
 		}

@@ -71,11 +71,11 @@ func TestUpgrade(t *testing.T) {
 		user.Run(t, "kubectl podptr status", "may not have loaded that yet")
 		awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
 	})
-	step(t, "break glass", breakGlass)
+	step(t, "emergency rollback", emergencyRollback)
 }
 
-func breakGlass(t *testing.T) {
-	blocks, address := user.Manual(t, "install.md", "Break glass for the standalone"), standaloneAddress(t)
+func emergencyRollback(t *testing.T) {
+	blocks, address := user.Manual(t, "install.md", "Emergency rollback for the standalone"), standaloneAddress(t)
 	dnsPod := user.Kubectl(t, "--namespace=kube-system", "get", "pods", "--output=jsonpath={.items[0].status.podIP}")
 	user.Run(t, "kubectl -n podptr scale deployment/podptr --replicas=0; kubectl -n podptr wait pods --all --for=delete --timeout=1m")
 

@@ -61,7 +61,7 @@ func (l *loader) listServiceRanges(ctx context.Context) Part[[]netip.Prefix] {
 	return partOf(l, ranges, err)
 }
 
-// standInLabel is on the Service by which "Break glass for the standalone" in docs/install.md hands podptr's address to cluster DNS.
+// standInLabel is on the Service by which "Emergency rollback for the standalone" in docs/install.md hands podptr's address to cluster DNS.
 const standInLabel = "app=podptr-stand-in"
 
 func (l *loader) findStandIn(ctx context.Context) Part[*corev1.Service] {

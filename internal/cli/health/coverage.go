@@ -97,7 +97,7 @@ func whyNoDNS(a remedy.Advisor, nameserver, namespace string) (why string, fix [
 	if a.Standalone.Present() {
 		fix = append(fix, a.NameInDNSConfig(namespace).Or())
 	} else {
-		fix = append(fix, remedy.Say(`Or hand the address to cluster DNS, as "Break glass for the standalone" in docs/install.md says, and then replace the pods without that dnsConfig.`))
+		fix = append(fix, remedy.Say(`Or hand the address to cluster DNS, as "Emergency rollback for the standalone" in docs/install.md says, and then replace the pods without that dnsConfig.`))
 	}
 	return fmt.Sprintf("its nameserver %s is in the range for Services, and no Service has that address", nameserver), fix
 }

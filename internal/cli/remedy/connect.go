@@ -51,7 +51,7 @@ func (a Advisor) LabelForPolicy(policy clusterdns.DNSConfigPolicy, namespace str
 
 // EndStandIn is for a cluster in which a stand-in Service has podptr's address.
 func EndStandIn() Step {
-	return Say(`Fix podptr's pods, and then give the address back, as "Break glass for the standalone" in docs/install.md says.`)
+	return Say(`Fix podptr's pods, and then give the address back, as "Emergency rollback for the standalone" in docs/install.md says.`)
 }
 
 // SearchPath is the one that the kubelet gives a pod, without the node's own domains.

@@ -30,7 +30,7 @@ func (a Advisor) fixFor(r deploy.Refusal, mayForce bool) []Step {
 	case deploy.InvalidObject:
 		return []Step{Say("Correct that object first (" + a.KubectlAt(s, "edit configmap "+s.Objects.Value().Name) + ").")}
 	case deploy.OriginalMissing:
-		return []Step{Say(`Restore that Deployment first, as "Break glass" in docs/install.md says.`)}
+		return []Step{Say(`Restore that Deployment first, as "Emergency rollback" in docs/install.md says.`)}
 	case deploy.InstallLosesEdits, deploy.UninstallLosesEdits:
 		original := s.OriginalSource.ConfigMap
 		steps := []Step{Say("To keep them, make them in ConfigMap " + original + " too (" + a.KubectlAt(s, "edit configmap "+original) + ").")}
