@@ -29,7 +29,6 @@ type livingServer struct {
 // lives are those of the variants in one round. They run side by side, and so meet the same outage.
 type lives struct {
 	*bench
-	round   int
 	queries string // a file for dnsperf
 	limit   string // GOMEMLIMIT
 	servers []*livingServer
@@ -68,7 +67,7 @@ func (b *bench) compareLives(ctx context.Context, compared []variant, limit stri
 		peaks = append(peaks, make([][]float64, len(compared)))
 	}
 	for round := range *starts {
-		l := &lives{bench: b, round: round, queries: queries, limit: limit}
+		l := &lives{bench: b, queries: queries, limit: limit}
 		for _, v := range compared {
 			l.servers = append(l.servers, &livingServer{variant: v})
 		}
@@ -144,14 +143,14 @@ func (l *lives) reload(ctx context.Context) error {
 // that shows the Service has therefore listed again.
 func (l *lives) relist(ctx context.Context) error {
 	const namespace, publishedAddr, unpublishedAddr = "default", "10.251.0.1", "10.251.0.2"
-	svc := fixture.Headless(namespace, fmt.Sprint("outage-", l.round))
+	svc := fixture.Headless(namespace, "outage")
 	published := fixture.Member(namespace, svc.Name, "published", publishedAddr)
 	unpublished := fixture.Member(namespace, svc.Name, "unpublished", unpublishedAddr) // only podptr can name it
 	name := svc.Name + "." + namespace + ".svc.cluster.local."
+	objects := []synth.Object{svc, published, unpublished, synth.Slice(svc, published)}
 
 	l.APIServerProcess().Kill()
-	if err := errors.Join(synth.Put(ctx, l.Store, svc, published, unpublished, synth.Slice(svc, published)),
-		synth.Compact(ctx, l.Store), l.StartAPIServer(ctx)); err != nil {
+	if err := errors.Join(synth.Put(ctx, l.Store, objects...), synth.Compact(ctx, l.Store), l.StartAPIServer(ctx)); err != nil {
 		return err
 	}
 	for _, s := range l.servers {
@@ -165,7 +164,7 @@ func (l *lives) relist(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return synth.Delete(ctx, l.Store, objects...) // or the next servers would have them from the start
 }
 
 // peakRSS first loads the server in full, so that its heap grows as far as the collector lets it.
