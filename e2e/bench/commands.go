@@ -100,7 +100,7 @@ func (b *bench) populate(ctx context.Context) error {
 		return nil
 	}
 	b.populated = true
-	if err := errors.Join(synth.Preload(otherPods)(ctx, b.Store), b.createEtcds(ctx)); err != nil {
+	if err := errors.Join(synth.Add(ctx, b.Store, otherPods), b.createEtcds(ctx)); err != nil {
 		return err
 	}
 	return b.awaitEndpointSlices(ctx)

@@ -128,10 +128,10 @@ func (w Workload) objects(edit func(*corev1.Pod)) (objects []Object) {
 		for i := range slice.Endpoints {
 			slice.Endpoints[i].Conditions.Ready = new(!w.Unready())
 		}
-		objects = append(objects, svc, slice)
 		if svc.Spec.ClusterIP != corev1.ClusterIPNone {
 			objects = append(objects, allocation(svc))
 		}
+		objects = append(objects, svc, slice)
 	}
 	return objects
 }
@@ -174,6 +174,19 @@ func Slice(svc *corev1.Service, pods ...*corev1.Pod) *discoveryv1.EndpointSlice 
 // Preload returns a lab.Options.Preload that writes the workloads of so many pods.
 func Preload(pods int) func(context.Context, *clientv3.Client) error {
 	return preload(pods, func(*corev1.Pod) {})
+}
+
+// Add is [Preload] for a cluster that runs. It writes one object at a time, since a client
+// whose watch is cut off among the objects of one transaction never gets the rest of them.
+func Add(ctx context.Context, store *clientv3.Client, pods int) error {
+	for w := range Workload(pods / Replicas) {
+		for _, obj := range w.objects(func(*corev1.Pod) {}) {
+			if err := Put(ctx, store, obj); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func preload(pods int, edit func(*corev1.Pod)) func(context.Context, *clientv3.Client) error {
