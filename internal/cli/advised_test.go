@@ -48,7 +48,7 @@ func podptrUntil(ctx context.Context, w *world, line string) (stdout, stderr str
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
 	code = run(ctx, args, streams, func(flags *genericclioptions.ConfigFlags) kube.Connector {
 		return func() (kube.Cluster, error) {
-			cluster := w.Env.Cluster
+			cluster := w.Cluster
 			cluster.Namespace, cluster.NamespaceGiven = *flags.Namespace, *flags.Namespace != ""
 			return cluster, nil
 		}

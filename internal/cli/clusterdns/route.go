@@ -46,7 +46,7 @@ func ClientOf(pod *corev1.Pod) Client {
 	return client
 }
 
-// AnnotationDNSCapture, set to "false" on a pod, keeps Istio's ambient mesh from taking its queries.
+// AnnotationDNSCapture keeps Istio's ambient mesh from taking the queries of a pod on which it is "false".
 const AnnotationDNSCapture = "ambient.istio.io/dns-capture"
 
 // MeshCapturesDNS reports whether Istio's ztunnel takes a pod's queries. It sends them to cluster DNS, whatever the pod's dnsConfig says.

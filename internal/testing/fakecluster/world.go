@@ -28,8 +28,11 @@ import (
 // Timeout stands in for --timeout. It outlasts the lock of a killed command.
 const Timeout = 40 * time.Second
 
-// StandaloneIP is the address of any Service that a command creates, and ClusterDNSIP that of cluster DNS in the fixtures.
-const StandaloneIP, ClusterDNSIP = "10.96.0.53", "10.96.0.10"
+// StandaloneIP is the address of any Service that a command creates.
+const StandaloneIP = "10.96.0.53"
+
+// ClusterDNSIP is the address of cluster DNS in the fixtures.
+const ClusterDNSIP = "10.96.0.10"
 
 // How a pod behaves is told by its image.
 const (

@@ -15,6 +15,7 @@ import (
 var carriedOut sync.Map
 
 func recordIfPassed(tb testing.TB, kind remedy.Kind) {
+	tb.Helper()
 	tb.Cleanup(func() {
 		if !tb.Failed() && !tb.Skipped() {
 			carriedOut.Store(kind.ID, true)
