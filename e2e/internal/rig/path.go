@@ -22,6 +22,7 @@ func Balance(tb testing.TB, replicas ...*lab.CoreDNS) string {
 
 // Rebalance sends the new sockets of an address from [Balance] to other replicas.
 func Rebalance(tb testing.TB, addr string, replicas ...*lab.CoreDNS) error {
+	tb.Helper()
 	var turns []string
 	for i, d := range replicas {
 		turns = append(turns, fmt.Sprint(i, " : ", d.Addr))

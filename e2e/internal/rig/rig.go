@@ -28,6 +28,7 @@ var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
 // Namespace returns a name for a namespace that no other test has.
 func Namespace(tb testing.TB) string {
+	tb.Helper()
 	name := strings.TrimPrefix(strings.TrimPrefix(tb.Name(), "Test"), "Benchmark")
 	return notInLabel.ReplaceAllString(strings.ToLower(name), "-")
 }
@@ -35,6 +36,7 @@ func Namespace(tb testing.TB) string {
 // Stanza returns podptr's stanza with options, limited to the members of the test's [Namespace].
 // Tests that share a cluster then cannot cause each other's holds.
 func Stanza(tb testing.TB, options ...string) string {
+	tb.Helper()
 	return fmt.Sprintf("podptr {\n namespaces %s\n %s\n}", Namespace(tb), strings.Join(options, "\n"))
 }
 

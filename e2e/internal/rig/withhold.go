@@ -49,6 +49,7 @@ type Withheld struct {
 // Withhold stops each watch of pods or EndpointSlices before its first event with a report that matches, until
 // Release is called or the test ends. Later events wait behind that one, so tests that run side by side need a proxy each.
 func (p *APIProxy) Withhold(tb testing.TB, matches func(Report) bool) *Withheld {
+	tb.Helper()
 	w := &Withheld{tb: tb, watches: &p.watches, matches: matches, released: make(chan struct{})}
 	tb.Cleanup(w.Release)
 	p.watches.mu.Lock()
