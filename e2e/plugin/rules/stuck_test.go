@@ -106,7 +106,7 @@ func (e stuckEtcd) behindForwarders(udpOnly bool) (hosts []rig.Host) {
 }
 
 func TestUnusedAddressIsDenied(t *testing.T) {
-	besideStock(t, 2, &rig.Upstream{}, func(t *testing.T, e stuckEtcd) {
+	besideStock(t, 2, &rig.Upstream{}, func(_ *testing.T, e stuckEtcd) {
 		var lookups []lookup
 		for _, host := range e.behindForwarders(false) {
 			lookups = append(lookups, e.with(lab.Go, host, "NXDOMAIN"), e.with(lab.Glibc, host, "NXDOMAIN"), e.withDig(host, "status: NXDOMAIN"))
