@@ -126,6 +126,7 @@ func TestLookupsOfUnreadyMembersLeaveRoomInForward(t *testing.T) {
 				}
 				wg.Wait()
 				time.Sleep(time.Minute)
+				synctest.Wait()
 				if forward.peak < clients || forward.peak >= maxConcurrent {
 					t.Errorf("forward had up to %d queries at a time, want from %d to below %d", forward.peak, clients, maxConcurrent)
 				}
