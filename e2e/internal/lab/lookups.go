@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -69,8 +70,14 @@ func AwaitSteadyDNS(ctx context.Context) error {
 // LookUpAPIServer asks the kube-dns Service for the API server's address, once, from a new port.
 func LookUpAPIServer() error { return lookUpAPIServer(KubeDNSIP) }
 
+// lookupCount gives each lookup a source port that has not been used for minutes. A random port is often one that
+// conntrack still knows, and then leads to the same pod as before, whatever kube-proxy's rules say now.
+var lookupCount atomic.Int64
+
 func lookUpAPIServer(server string) error {
-	client := dns.Client{Timeout: 2 * time.Second}
+	const firstPort, ports = 12000, 18000 // below node ports and ephemeral ones
+	source := &net.UDPAddr{Port: firstPort + int(lookupCount.Add(1)%ports)}
+	client := dns.Client{Timeout: 2 * time.Second, Dialer: &net.Dialer{Timeout: 2 * time.Second, LocalAddr: source}}
 	reply, _, err := client.Exchange(new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA), server+":53")
 	if err == nil && (len(reply.Answer) != 1 || dns.Field(reply.Answer[0], 1) != KubernetesIP) {
 		return fmt.Errorf("wrong reply: %v", reply)
