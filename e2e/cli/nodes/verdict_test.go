@@ -99,6 +99,9 @@ func testSourceNAT(t *testing.T) {
 			if len(r.Joins) != 2 || !slices.Equal(refused, tc.refused) {
 				t.Errorf("%s was refused in the joins from %q, want %q of two joins", tc.node.IPs[0], refused, tc.refused)
 			}
+			if len(tc.refused) == 1 && (r.PatienceSeconds == nil || *r.PatienceSeconds < 1) {
+				t.Error("the limit was not measured from the node without source NAT")
+			}
 			if len(r.Findings) != 1 || r.Findings[0].Code != "source-rewritten" ||
 				!strings.Contains(r.Findings[0].Message, "source NAT") || !strings.Contains(r.Findings[0].Message, tc.node.Name) {
 				t.Errorf("want one finding, of source NAT on %s", tc.node.Name)

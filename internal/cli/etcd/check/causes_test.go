@@ -232,3 +232,16 @@ func TestFindingsGiveNoAdviceAboutTheCallersPods(t *testing.T) {
 		t.Errorf("got %+v and %v; want one error, and no advice to make a pod again that the caller deletes", findings, err)
 	}
 }
+
+func TestAPodThatIsBeingDeletedIsNotDown(t *testing.T) {
+	w := newWorld(t)
+	w.stock()
+	w.pods[0].DeletionTimestamp = new(metav1.Now())
+	w.pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "etcd", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
+	w.pods[1].Status.Phase = corev1.PodFailed
+	cluster, _ := w.connect() // it has no error
+	findings, err := Findings(t.Context(), cluster, "db", "etcd", strings.NewReader(refusalOf(addr1, wildcard)))
+	if err != nil || len(findings) != 1 || findings[0].Code == "unexplained" {
+		t.Errorf("got %+v and %v; want only the cause of the refusal", findings, err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,9 @@ func holdBackAddress(spec *corev1.PodSpec) {
 // address may be on this cluster's real path to DNS. Its refusal is no failure of the test.
 func (t *joinTest) measureLimit(ctx context.Context) error {
 	t.logf("Measuring how late an address may be, with a member whose address is held back for %ds.", holdBackSeconds)
-	t.placement, t.holdBack = onNode(t.report.Joins[0].Node), true
+	// Prefer a node from which a member has joined: source NAT on another would be taken for a limit of 0.
+	from := max(0, slices.IndexFunc(t.report.Joins, func(j join) bool { return j.Result == resultJoined }))
+	t.placement, t.holdBack = onNode(t.report.Joins[from].Node), true
 	member, err := t.etcd.Add(ctx)
 	if err != nil {
 		return err

@@ -21,6 +21,7 @@ func whyDown(f *evidence.Facts, m *member) string {
 	status := m.Status()
 	container := "container " + status.Name
 	switch state, ended := status.State, lastTermination(m); {
+	case m.Pod.DeletionTimestamp != nil: // it was told to stop
 	case whyUnschedulable(m) != "":
 		return "no node can take the pod"
 	case state.Terminated != nil:
