@@ -235,13 +235,9 @@ func TestFindingsGiveNoAdviceAboutTheCallersPods(t *testing.T) {
 
 func TestAPodThatIsBeingDeletedIsNotDown(t *testing.T) {
 	w := newWorld(t)
-	w.stock()
-	w.pods[0].DeletionTimestamp = new(metav1.Now())
-	w.pods[0].Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "etcd", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}}}
-	w.pods[1].Status.Phase = corev1.PodFailed
-	cluster, _ := w.connect() // it has no error
-	findings, err := Findings(t.Context(), cluster, "db", "etcd", strings.NewReader(refusalOf(addr1, wildcard)))
-	if err != nil || len(findings) != 1 || findings[0].Code == "unexplained" {
-		t.Errorf("got %+v and %v; want only the cause of the refusal", findings, err)
+	w.pods[1].DeletionTimestamp = new(metav1.Now())
+	w.setStatus(1, corev1.ContainerStatus{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}})
+	if r, _ := w.report(); len(r.Down) != 0 || len(r.Findings) != 0 {
+		t.Errorf("got %+v down, and the findings %+v; want neither", r.Down, r.Findings)
 	}
 }
