@@ -148,7 +148,7 @@ func (l *loader) shareDomain() {
 func (l *loader) readServer(ctx context.Context, service Part[*corev1.Service]) Part[*Server] {
 	svc, found := service.Get()
 	if !found {
-		return Part[*Server]{state: service.state, why: service.why}
+		return missingLike[*Server](service)
 	}
 	client := l.cluster.Client
 	replicas, err := ListReplicas(ctx, client, svc)

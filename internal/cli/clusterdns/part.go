@@ -24,6 +24,9 @@ func presentPart[T any](value T) Part[T]   { return Part[T]{value: value, state:
 func absentPart[T any](why error) Part[T]  { return Part[T]{state: absent, why: why} }
 func unknownPart[T any](why error) Part[T] { return Part[T]{why: why} }
 
+// missingLike returns a part that is absent or unknown for the same reason as other, which must not be present.
+func missingLike[T, U any](other Part[U]) Part[T] { return Part[T]{state: other.state, why: other.why} }
+
 // Get returns the value, and whether it is present.
 func (p Part[T]) Get() (T, bool) { return p.value, p.Present() }
 

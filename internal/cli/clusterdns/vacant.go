@@ -67,7 +67,7 @@ const standInLabel = "app=podptr-stand-in"
 func (l *loader) findStandIn(ctx context.Context) Part[*corev1.Service] {
 	cluster, found := l.ClusterDNS.Get()
 	if !found {
-		return Part[*corev1.Service]{state: l.ClusterDNS.state, why: l.ClusterDNS.why}
+		return missingLike[*corev1.Service](l.ClusterDNS)
 	}
 	services, err := l.listServices(ctx, cluster.Service.Namespace, standInLabel)
 	switch {

@@ -39,7 +39,7 @@ func (s *Snapshot) Unforwarded() []netip.Addr {
 func (s *Snapshot) ForwardedToStandalone() Part[[]corefile.Forwarding] {
 	cluster, found := s.ClusterDNS.Get()
 	if !found {
-		return Part[[]corefile.Forwarding]{state: s.ClusterDNS.state, why: s.ClusterDNS.why}
+		return missingLike[[]corefile.Forwarding](s.ClusterDNS)
 	}
 	var forwardings []corefile.Forwarding
 	if f := cluster.Corefile(); f != nil {
