@@ -34,7 +34,7 @@ func (j *Journal) WarnAtEdits(ctx context.Context, objects []deploy.Object) {
 func (j *Journal) removeEditWarning(ctx context.Context) {
 	for _, s := range supportingOf(j.Dynamic, deploy.EditWarningNames(j.namespace)) {
 		if err := s.remove(ctx); err != nil {
-			j.logf("Warning: %s stays, if there is one. It does nothing without podptr: %v", s, err)
+			j.logf("Warning: %s stays, if there is one. It only warns, and denies nothing: %v", s, err)
 		}
 	}
 }
