@@ -119,9 +119,7 @@ func testMove(t *testing.T, etcd *quorum) {
 func testAnotherAddress(t *testing.T, install, address string) {
 	user.Run(t, "helm -n podptr uninstall podptr")
 	user.Run(t, strings.TrimSpace(install)+" --set service.clusterIP=10.96.0.99")
-	if user.Decode[user.Status](user.Podptr(t, "status", "--output=json").Want(1, "3 pods have no DNS", address)).Remedy("no-nameserver") == "" {
-		t.Fatal("status lacks the problem no-nameserver")
-	}
+	user.WantProblem(t, "no-nameserver", "3 pods have no DNS", address)
 	wantCoverage(t, "0 of 3, no-dns: etcd-4 etcd-5 etcd-6")
 
 	user.Run(t, strings.ReplaceAll(user.Manual(t, "install.md", "Remove the standalone")[3], "ADDRESS", address))

@@ -29,7 +29,7 @@ func TestWithTheCoreDNSChart(t *testing.T) {
 	lab.WithLookups(t, func() {
 		user.Run(t, shell+blocks[1], "successfully rolled out")
 		user.Run(t, shell+blocks[2])
-		user.AwaitRoute(t, clusterdns.RouteBuiltIn)
+		user.WantRoute(t, clusterdns.RouteBuiltIn)
 		wantTheUsersAnswers(t, lab.KubeDNSIP)
 		if chart, _, _ := strings.Cut(before, "\n"); !strings.HasPrefix(state(), chart+"\n") || !strings.Contains(state(), "GOMEMLIMIT") {
 			t.Errorf("want the chart %s, and GOMEMLIMIT", chart)

@@ -69,7 +69,7 @@ func TestARelease(t *testing.T) {
 	})
 	t.Run("a new install", func(t *testing.T) {
 		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), remedy.UninstallRelease)
-		user.AwaitProblem(t, "not-installed")
+		user.WantProblem(t, "not-installed")
 		user.Run(t, "helm install --wait "+release+"; kubectl -n platform get service", address)
 	})
 }

@@ -72,7 +72,7 @@ func TestUninstallWhilePodptrIsDown(t *testing.T) {
 			"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"alone": "yes"}}}]}}}}}}`)
 		restoresDNS(t, func() {
 			keepsStock(t)
-			wantProblem(t, "pod-not-ready", "cannot be scheduled")
+			user.WantProblem(t, "pod-not-ready", "cannot be scheduled")
 		})
 	})
 }

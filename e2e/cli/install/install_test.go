@@ -178,7 +178,7 @@ func TestOneReplica(t *testing.T) {
 		user.Kubectl(t, inSystem, "delete", "deployment,configmap", "coredns-podptr")
 		deleteDNSPods(t)
 		restoresDNS(t, func() {
-			wantProblem(t, "no-dns", "kubectl podptr uninstall")
+			user.WantProblem(t, "no-dns", "kubectl podptr uninstall")
 			succeeds(t, "uninstall")
 			wantSnapshot(t, original)
 		})

@@ -25,17 +25,6 @@ func succeeds(t *testing.T, args ...string) string {
 	return user.Podptr(t, args...).Want(0).Output
 }
 
-// wantProblem runs status, which must exit with 1 and report the problem with a remedy.
-func wantProblem(t *testing.T, code, says string) {
-	t.Helper()
-	for _, p := range user.Decode[user.Status](user.Podptr(t, "status", "--output=json").Want(1)).Problems {
-		if p.Code == code && p.Remedy != "" && strings.Contains(p.Cause+p.Remedy, says) {
-			return
-		}
-	}
-	t.Fatalf("no problem %s says %q", code, says)
-}
-
 // step runs a subtest, with lookups until every pod that it stopped has gone. The next step
 // builds on it, so a failure ends this test.
 func step(t *testing.T, name string, do func(t *testing.T)) {

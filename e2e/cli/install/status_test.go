@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
 	"github.com/podptr/podptr/e2e/internal/user"
 )
@@ -17,7 +18,7 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 
 	step(t, "stock is back", func(t *testing.T) {
 		user.Kubectl(t, inSystem, "scale", "deployment/coredns", "--replicas=1")
-		wantProblem(t, "stock-running", "kubectl podptr install")
+		user.WantProblem(t, "stock-running", "kubectl podptr install")
 		succeeds(t, "install")
 		wantServing(t, 2, earlierImage)
 	})
@@ -26,7 +27,7 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 	})
 	step(t, "a bad edit, and then a drain", func(t *testing.T) {
 		setCorefile(t, "coredns-podptr", strings.Replace(corefile(t, "coredns-podptr"), "podptr", "podptr {\n        wait 10s\n    }", 1))
-		wantProblem(t, "corefile-invalid", `"wait 10s": too long`)
+		user.WantProblem(t, "corefile-invalid", `"wait 10s": too long`)
 
 		user.Kubectl(t, inSystem, "delete", "--wait=false", strings.Fields(user.Kubectl(t, inSystem, "get", "pods", "--selector=k8s-app=kube-dns", "--output=name"))[0])
 		rig.Check(t, lab.Await(t.Context(), "the replacement to crash", time.Minute, func(context.Context) error {
@@ -35,7 +36,7 @@ func TestTroubleAndItsRemedy(t *testing.T) {
 			}
 			return nil
 		}))
-		wantProblem(t, "pod-crashes", "logs --previous")
+		user.WantProblem(t, "pod-crashes", "logs --previous")
 
 		succeeds(t, "configure", "--unset", "wait", "--set", "alias svc db", "--set", "assume db/etcd")
 		wantServing(t, 2, earlierImage)
@@ -52,22 +53,15 @@ func TestStatusSeesAFailedReload(t *testing.T) {
 	awaitDNS(t)
 	good := corefile(t, "coredns-podptr")
 
-	reloadUntil := func(text string, ok func(status string) bool) {
-		setCorefile(t, "coredns-podptr", text)
-		rig.Check(t, lab.Await(t.Context(), "cluster DNS to reload", 3*time.Minute, func(ctx context.Context) error {
-			user.RefreshVolumes(t)
-			if out, err := lab.Run(ctx, "kubectl", "podptr", "status", "--output=json"); !ok(out) {
-				return errors.Join(errors.New(out), err)
-			}
-			return nil
-		}))
-	}
 	lab.WithLookups(t, func() {
-		reloadUntil(strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1), func(status string) bool {
-			return strings.Contains(status, "the last reload failed: ") && strings.Contains(status, "plugin/forward")
+		user.WithReload(t, probe.ReloadFailed, func() {
+			setCorefile(t, "coredns-podptr", strings.Replace(good, "max_concurrent 1000", "max_concurrent many", 1))
 		})
-		reloadUntil(good, func(status string) bool {
-			return strings.Count(status, `"synced"`) == 2 && !strings.Contains(status, "corefile-invalid")
-		})
+		user.WantProblem(t, "corefile-invalid", "the last reload failed: ", "plugin/forward")
+
+		user.WithReload(t, probe.ReloadComplete, func() { setCorefile(t, "coredns-podptr", good) })
+		if status := user.Podptr(t, "status", "--output=json").Stdout; strings.Count(status, `"synced"`) != 2 || strings.Contains(status, "corefile-invalid") {
+			t.Error("want two synced replicas, and no fault in the Corefile")
+		}
 	})
 }

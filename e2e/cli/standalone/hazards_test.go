@@ -55,7 +55,7 @@ func TestTwoFirstInstallsWithJustTheListedRights(t *testing.T) {
 		t.Errorf("want no problem but the step that remains, got %+v", status.Problems)
 	}
 	user.Run(t, grantWhatItLists(t, "uninstall", "kubectl podptr uninstall"))
-	user.AwaitProblem(t, "not-installed")
+	user.WantProblem(t, "not-installed")
 }
 
 // As under kubespray, the nodes' resolver is cluster DNS.
@@ -78,8 +78,8 @@ func TestForwardingLoop(t *testing.T) {
 	wantTheUsersAnswers(t, steptest.Take(t, out, remedy.NameInDNSConfig, "NAMESPACE", "default"))
 
 	forwardPodZone(t)
-	user.AwaitProblem(t, "loop")
+	user.WantProblem(t, "loop")
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("/etc/resolv.conf", lab.UpstreamIP).Replace)
 	user.Run(t, "kubectl podptr install --standalone")
-	user.AwaitRoute(t, clusterdns.RouteForwarded)
+	user.WantRoute(t, clusterdns.RouteForwarded)
 }

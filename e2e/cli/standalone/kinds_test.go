@@ -15,8 +15,9 @@ import (
 
 // forwardPodZone sets podptr's key in coredns-custom, as the printed step would.
 func forwardPodZone(t *testing.T) {
-	editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string {
-		return "10.244.0.0/16:53 {\n    errors\n    forward . " + standaloneAddress(t) + "\n}\n"
+	zone := "10.244.0.0/16:53 {\n    errors\n    forward . " + standaloneAddress(t) + "\n}\n"
+	withReload(t, func() {
+		editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string { return zone })
 	})
 }
 
@@ -49,7 +50,7 @@ func TestUpgradeAndSwitchBetweenTheKinds(t *testing.T) {
 		awaitAnswer(t, address, "git.corp.example.", "192.0.2.8")
 	}
 	step(t, "upgrade", func(t *testing.T) {
-		user.AwaitRoute(t, clusterdns.RouteForwarded)
+		user.WantRoute(t, clusterdns.RouteForwarded)
 		user.Run(t, "kubectl podptr status", "falls back from "+lab.KubeDNSIP)
 		run(t, install, "forwarding-capable")
 		if out := user.Run(t, "kubectl podptr status", "Cluster DNS forwards"); strings.Contains(out, "falls back") {
@@ -63,8 +64,8 @@ func TestUpgradeAndSwitchBetweenTheKinds(t *testing.T) {
 		user.Fail(t, "kubectl podptr uninstall --as=blind", "cannot tell whether cluster DNS forwards a zone to podptr", "forbidden")
 	})
 	step(t, "to direct-only", func(t *testing.T) {
-		user.Follow(t, user.Fail(t, install+" --route direct", "in a loop"), remedy.TakeZonesBack)
-		user.AwaitProblem(t, "no-route")
+		withReload(t, func() { user.Follow(t, user.Fail(t, install+" --route direct", "in a loop"), remedy.TakeZonesBack) })
+		user.WantProblem(t, "no-route")
 		run(t, install+" --route direct", "direct-only")
 	})
 	step(t, "and back", func(t *testing.T) { run(t, install+" --route forward", "forwarding-capable") })

@@ -22,7 +22,7 @@ func fromRefusalToJoin(t *testing.T) string {
 	late.MustBeRefused(etcd)
 	report := user.Fail(t, "kubectl podptr check etcd -n db", "error: podptr-missing")
 	dnsConfig := steptest.Take(t, user.Follow(t, report, remedy.InstallStandalone, "REGISTRY", user.Registry), remedy.NameInDNSConfig)
-	if remedy := steptest.Take(t, user.AwaitProblem(t, "no-route"), remedy.NameInDNSConfig); remedy != dnsConfig {
+	if remedy := steptest.Take(t, user.WantProblem(t, "no-route"), remedy.NameInDNSConfig); remedy != dnsConfig {
 		t.Errorf("status has another step:\n%s", remedy)
 	}
 	etcd.Remove()
@@ -79,12 +79,12 @@ func TestAClusterLikeAKS(t *testing.T) {
 
 		// The lab's network enforces no policy, so only status can tell.
 		user.Run(t, `kubectl -n podptr patch networkpolicy podptr --type=merge -p '{"spec": {"ingress": null}}'`)
-		user.Follow(t, user.AwaitProblem(t, "blocked"), remedy.AllowQueries)
+		user.Follow(t, user.WantProblem(t, "blocked"), remedy.AllowQueries)
 		user.Run(t, "kubectl podptr status; kubectl -n podptr delete networkpolicy podptr-queries podptr; "+install)
 	})
 	step(t, "the forwarded route", func(t *testing.T) {
-		user.Follow(t, user.Run(t, install+" --route forward"), remedy.ForwardByPatch)
-		user.AwaitRoute(t, clusterdns.RouteForwarded)
+		withReload(t, func() { user.Follow(t, user.Run(t, install+" --route forward"), remedy.ForwardByPatch) })
+		user.WantRoute(t, clusterdns.RouteForwarded)
 		wantTheUsersAnswers(t, "")
 		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "forwarded"}))
 	})
@@ -92,8 +92,8 @@ func TestAClusterLikeAKS(t *testing.T) {
 	for code, wrong := range map[string]*strings.Replacer{"zone-elsewhere": strings.NewReplacer(address, lab.UpstreamIP), "range-missing": strings.NewReplacer("10.244.", "10.42.")} {
 		step(t, code, func(t *testing.T) {
 			withReload(t, func() { editKey(t, "kube-system", "coredns-custom", "podptr.server", wrong.Replace) })
-			withReload(t, func() { user.Follow(t, user.AwaitProblem(t, code), remedy.ForwardByPatch) })
-			user.AwaitRoute(t, clusterdns.RouteForwarded)
+			withReload(t, func() { user.Follow(t, user.WantProblem(t, code), remedy.ForwardByPatch) })
+			user.WantRoute(t, clusterdns.RouteForwarded)
 		})
 	}
 	step(t, "uninstall", func(t *testing.T) {
@@ -109,9 +109,10 @@ spec:
     spec:
       containers: [{name: etcd, image: example.org/etcd}]
       `+strings.ReplaceAll(dnsConfig, "\n", "\n      ")))
-		user.Follow(t, user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr"), remedy.TakeZonesBack)
+		refusal := user.Fail(t, "kubectl podptr uninstall", "default/asleep", "cluster DNS forwards to podptr")
+		withReload(t, func() { user.Follow(t, refusal, remedy.TakeZonesBack) })
 		user.Kubectl(t, "delete", "statefulset/asleep")
-		user.AwaitProblem(t, "no-route")
+		user.WantProblem(t, "no-route")
 		if log := user.Kubectl(t, "--namespace=podptr", "logs", "--selector=app.kubernetes.io/name=podptr", "--tail=-1"); strings.Contains(log, "forbidden") {
 			t.Errorf("the ClusterRole lacks something:\n%s", log)
 		}

@@ -3,14 +3,12 @@ package standalone
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"text/template"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,29 +89,10 @@ func editKey(t *testing.T, namespace, name, key string, edit func(string) string
 	user.Kubectl(t, "--namespace="+namespace, "patch", "configmap", name, "--type=merge", "--patch="+string(patch))
 }
 
-// withReload makes an edit, and waits until each replica of cluster DNS has finished loading it. CoreDNS hashes
-// imported files after it has loaded them, so it takes an edit that comes in between for loaded, and never loads it.
+// withReload makes an edit that cluster DNS must load, and waits until it has.
 func withReload(t *testing.T, edit func()) {
 	t.Helper()
-	reloads := func(pod string) int {
-		log, err := cluster.PodLog(t.Context(), "kube-system", pod)
-		rig.Check(t, err)
-		return strings.Count(log, probe.ReloadComplete)
-	}
-	before := map[string]int{}
-	for pod := range strings.FieldsSeq(user.Kubectl(t, "--namespace=kube-system", "get", "pods", "--selector=k8s-app=kube-dns", "--output=jsonpath={.items[*].metadata.name}")) {
-		before[pod] = reloads(pod)
-	}
-	edit()
-	rig.Check(t, lab.Await(t.Context(), "cluster DNS to reload", 2*time.Minute, func(context.Context) error {
-		user.RefreshVolumes(t)
-		for pod, count := range before {
-			if reloads(pod) == count {
-				return fmt.Errorf("%s has not reloaded", pod)
-			}
-		}
-		return nil
-	}))
+	user.WithReload(t, probe.ReloadComplete, edit)
 }
 
 var record = regexp.MustCompile(`(?m)^Address: [\d.]+$|name = \S+|NXDOMAIN`)

@@ -41,18 +41,18 @@ func TestUpgrade(t *testing.T) {
 	const edit = "    hosts {\n        192.0.2.9 edit.example.org\n        fallthrough\n    }\n    errors\n"
 	address := standaloneAddress(t)
 	editKey(t, "podptr", "podptr", "Corefile", strings.NewReplacer("    errors\n", edit).Replace)
-	editKey(t, "kube-system", "coredns-custom", "podptr.server", func(string) string { return "10.244.0.0/16:53 {\n    errors\n    forward . " + address + "\n}\n" })
-	user.Kubectl(t, "--namespace=podptr", "scale", "deployment/podptr", "--replicas=3")
+	forwardPodZone(t)
+	user.Run(t, "kubectl -n podptr scale deployment/podptr --replicas=3; kubectl -n podptr rollout status deployment/podptr --timeout=2m")
 
 	wantKept := func(t *testing.T) {
-		user.AwaitRoute(t, clusterdns.RouteForwarded)
+		user.WantRoute(t, clusterdns.RouteForwarded)
 		user.Run(t, "kubectl podptr status; kubectl -n podptr get deployment/podptr", "Options: ttl 4", user.Image, " 3/3 ")
 		if now := standaloneAddress(t); now != address {
 			t.Errorf("the address was %s, and is %s", address, now)
 		}
 	}
 	step(t, "an edited Corefile stays", func(t *testing.T) {
-		user.AwaitProblem(t, "not-loaded")
+		user.WantProblem(t, "not-loaded")
 		user.Run(t, install, "does not pass queries on to cluster DNS", "lacks reload", "already forwards")
 		wantKept(t)
 		awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
@@ -89,7 +89,7 @@ func emergencyRollback(t *testing.T) {
 	awaitAnswer(t, address, "git.corp.example.", "192.0.2.8")
 
 	user.Run(t, inDirectory+blocks[2])
-	user.Follow(t, user.AwaitProblem(t, "no-dns"), remedy.Install)
+	user.Follow(t, user.WantProblem(t, "no-dns"), remedy.Install)
 	awaitAnswer(t, address, "edit.example.org.", "192.0.2.9")
 }
 
@@ -107,21 +107,23 @@ func TestFromManifests(t *testing.T) {
 	step(t, "dnsConfig through the policy", func(t *testing.T) {
 		applyPolicy(t)
 		late.MustJoin(rig.StartEtcd(t, cluster, lab.EtcdOptions{Namespace: "db"}))
-		user.AwaitRoute(t, clusterdns.RouteDirect)
+		user.WantRoute(t, clusterdns.RouteDirect)
 	})
 	step(t, "forwarded by a block", func(t *testing.T) {
 		block := "\n" + steptest.Take(t, user.Run(t, "kubectl podptr install --standalone --route forward"), remedy.ForwardByBlock)
-		editKey(t, "kube-system", "coredns", "Corefile", func(text string) string { return text + block })
-		user.AwaitRoute(t, clusterdns.RouteForwarded)
+		withReload(t, func() {
+			editKey(t, "kube-system", "coredns", "Corefile", func(text string) string { return text + block })
+		})
+		user.WantRoute(t, clusterdns.RouteForwarded)
 		wantTheUsersAnswers(t, "")
-		editKey(t, "kube-system", "coredns", "Corefile", strings.NewReplacer(block, "").Replace)
-		user.AwaitProblem(t, "no-route")
+		withReload(t, func() { editKey(t, "kube-system", "coredns", "Corefile", strings.NewReplacer(block, "").Replace) })
+		user.WantProblem(t, "no-route")
 	})
 	step(t, "removal", func(t *testing.T) {
 		user.Kubectl(t, "apply", "--filename="+testdata("belongings.yaml"))
 		user.Follow(t, user.Fail(t, "kubectl podptr uninstall"), remedy.DeleteManifests, "DIRECTORY", "deploy/standalone")
 		user.Run(t, "kubectl get -f "+testdata("belongings.yaml"))
-		user.AwaitProblem(t, "not-installed")
+		user.WantProblem(t, "not-installed")
 	})
 }
 
