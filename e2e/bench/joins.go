@@ -9,7 +9,7 @@ import (
 	"github.com/podptr/podptr/e2e/internal/lab"
 )
 
-var joinsPattern = flag.String("joins", ".", "the benchmarks of joins to run, as for go test -bench: Counts, Alternatives, Restarts, Limit or Timeouts")
+var joinsPattern = flag.String("joins", ".", "the benchmarks of joins to run, as for go test -bench: Counts, PeerOnAVM, Alternatives, Restarts, Limit or Timeouts")
 
 // joins runs the benchmarks of real etcd members, which start a cluster of their own.
 func joins() error {

@@ -6,7 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
+	"github.com/podptr/podptr/e2e/internal/probe"
 	"github.com/podptr/podptr/e2e/internal/rig"
+	"github.com/podptr/podptr/e2e/internal/synth"
 )
 
 type countCase struct {
@@ -54,4 +56,23 @@ func (c countCase) count(b *testing.B, stanza string) {
 		joins.join(b, etcd, edits...)
 	}
 	joins.report(b)
+}
+
+// BenchmarkPeerOnAVM adds a peer that has no PTR while a member is stuck. podptr then takes 9 of the peer's 10 seconds.
+func BenchmarkPeerOnAVM(b *testing.B) {
+	for _, stanza := range stanzas {
+		b.Run(stanza.name, func(b *testing.B) {
+			d := rig.DNS(b, cluster, "dns", lab.Corefile{Podptr: stanza.text})
+			options := rig.OnAVMWithExactNames(b, cluster, "stuck")
+			options.Nameserver = d.Addr
+			etcd := rig.StartEtcd(b, cluster, options)
+			rig.Check(b, synth.Create(b.Context(), cluster.Client, synth.Member(etcd.Namespace, lab.EtcdService, "stuck")))
+			if stanza.text != "" {
+				rig.AwaitMetric(b, probe.Starting, 1, d)
+			}
+			var joins tally
+			joins.join(b, etcd)
+			joins.report(b)
+		})
+	}
 }

@@ -77,6 +77,20 @@ func AwaitReady(ctx context.Context, d *lab.CoreDNS) error {
 	})
 }
 
+// AwaitLog waits until the server has logged a text.
+func AwaitLog(ctx context.Context, d *lab.CoreDNS, text string) error {
+	return awaitLogged(ctx, d, text, 1)
+}
+
+func awaitLogged(ctx context.Context, d *lab.CoreDNS, text string, times int) error {
+	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
+		if got := strings.Count(d.Output(), text); got < times {
+			return fmt.Errorf("it has logged %q %d times, want %d", text, got, times)
+		}
+		return nil
+	})
+}
+
 // What CoreDNS logs at the end of a reload.
 const (
 	ReloadComplete = "Reloading complete"
@@ -89,12 +103,7 @@ func Reload(ctx context.Context, d *lab.CoreDNS, corefile lab.Corefile, outcome 
 	if err := d.Reload(corefile.String()); err != nil {
 		return err
 	}
-	return d.Await(ctx, 5*time.Minute, func(context.Context) error {
-		if strings.Count(d.Output(), outcome) == before {
-			return fmt.Errorf("it has not logged %q", outcome)
-		}
-		return nil
-	})
+	return awaitLogged(ctx, d, outcome, before+1)
 }
 
 // Pprof is the Corefile line that [LiveHeap] needs of a server at addr.

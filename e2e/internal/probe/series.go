@@ -14,3 +14,8 @@ const (
 func Waits(outcome string) string {
 	return fmt.Sprintf("coredns_podptr_waits_total{outcome=%q}", outcome)
 }
+
+// NameWaits is [Waits] for the holds of queries for a member's name.
+func NameWaits(outcome string) string {
+	return fmt.Sprintf("coredns_podptr_name_waits_total{outcome=%q}", outcome)
+}

@@ -108,8 +108,8 @@ func TestSIGTERMWithQueriesWaiting(t *testing.T) {
 
 	joining := askHeld(t, d, upstream, freeAddr, nameOf("joiner"))
 	signalled := time.Now()
-	rig.Check(t, d.Signal(syscall.SIGTERM))
-	time.Sleep(time.Second) // well into lameduck
+	rig.Check(t, d.Signal(syscall.SIGTERM), probe.AwaitLog(ctx, d, "Going into lameduck mode"))
+	time.Sleep(time.Second) // so that less of lameduck is left than a hold's 4.5 s
 	rig.Check(t, synth.Put(ctx, cluster.Store, member("joiner", freeAddr)), <-joining)
 	stopLookups()
 

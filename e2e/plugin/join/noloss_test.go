@@ -1,10 +1,7 @@
 package join
 
 import (
-	"strings"
 	"testing"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podptr/podptr/e2e/internal/lab"
 	"github.com/podptr/podptr/e2e/internal/probe"
@@ -35,35 +32,13 @@ func TestPeerOnAVMWhileAMemberIsStuck(t *testing.T) {
 			if tc.udpOnly {
 				rig.DropTCP(t, d.addr)
 			}
-			etcd := d.startEtcd(t, onAVM(t))
-			rig.Check(t, synth.Create(t.Context(), cluster.Client, synth.Member(etcd.Namespace, lab.EtcdService, "stuck")))
-			if tc.podptr {
-				rig.AwaitMetric(t, probe.Starting, 1, d.replicas...)
-			}
+			etcd := d.startEtcd(t, rig.OnAVM(t))
+			d.addStuckMembers(t, etcd, tc.podptr, "stuck")
 			etcd.MustJoin()
 			if tc.podptr {
 				rig.AwaitCount(t, probe.Held, 1, d.replicas...)
 			}
 		})
-	}
-}
-
-// onAVM puts the first new member on the host's network, where it stands for one on a VM: it dials from the
-// pods' gateway, which is near them and no pod's. Only the upstream resolver has a name for that address.
-func onAVM(t *testing.T) lab.EtcdOptions {
-	addr, domain := rig.NewAddress(t), ".etcd."+rig.Namespace(t)+".svc.cluster.local"
-	return lab.EtcdOptions{
-		SANs: []string{"*" + domain, "*.example.net"},
-		EditPod: func(pod *corev1.PodSpec) {
-			pod.HostAliases = []corev1.HostAlias{{IP: addr, Hostnames: []string{"member-1" + domain}}}
-			if pod.Hostname == lab.EtcdSeed {
-				return
-			}
-			pod.HostNetwork = true
-			for i, arg := range pod.Containers[0].Args {
-				pod.Containers[0].Args[i] = strings.ReplaceAll(arg, "0.0.0.0", addr) // other tests have such members too
-			}
-		},
 	}
 }
 

@@ -1,9 +1,6 @@
 package join
 
 import (
-	"context"
-	"errors"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -54,12 +51,7 @@ func TestWatchResetDuringAHold(t *testing.T) {
 	join.AwaitLookup(d.Upstream)
 	d.API.Reset()
 	for _, replica := range d.replicas {
-		rig.Check(t, replica.Await(t.Context(), time.Minute, func(context.Context) error {
-			if !strings.Contains(replica.Output(), "Cannot watch") {
-				return errors.New("its watch has not broken")
-			}
-			return nil
-		}))
+		rig.Check(t, probe.AwaitLog(t.Context(), replica, "Cannot watch"))
 	}
 	join.Release()
 	join.MustSucceed()

@@ -1,7 +1,6 @@
 package join
 
 import (
-	"net/netip"
 	"strings"
 	"testing"
 
@@ -15,10 +14,10 @@ import (
 
 // These tests show that podptr's holds leave a peer on a VM the time to join. Each also runs without podptr.
 
-// withAndWithout runs test with podptr's stanza, and with none.
-func withAndWithout(t *testing.T, test func(t *testing.T, stanza string)) {
+// withAndWithout runs test with podptr's stanza, which has the options, and with none.
+func withAndWithout(t *testing.T, test func(t *testing.T, stanza string), options ...string) {
 	t.Parallel()
-	t.Run("podptr", func(t *testing.T) { t.Parallel(); test(t, rig.Stanza(t)) })
+	t.Run("podptr", func(t *testing.T) { t.Parallel(); test(t, rig.Stanza(t, options...)) })
 	t.Run("stock", func(t *testing.T) { t.Parallel(); test(t, "") })
 }
 
@@ -33,30 +32,27 @@ func (d clusterDNS) addStuckMembers(t *testing.T, etcd *rig.Etcd, podptr bool, n
 }
 
 // The seed finds no PTR, and then resolves the certificate's names in order: the stuck member's before the VM's.
+// With the default wait, the PTR's holds leave 1 s for all of those, so no name may be held.
+// BenchmarkPeerOnAVM has this case with the default.
 func TestVMWithoutAPTRAndWithExactNames(t *testing.T) {
 	withAndWithout(t, func(t *testing.T, stanza string) {
-		gateway := netip.MustParsePrefix(cluster.Nodes[0].PodCIDRs[0]).Addr().Next().String() // which the VM dials from
-		options := onAVM(t)
-		options.SANs = nil
-		for _, member := range []string{lab.EtcdSeed, "stuck", "member-1"} {
-			options.SANs = append(options.SANs, member+".etcd."+rig.Namespace(t)+".svc.cluster.local")
-		}
-		// "pods insecure" gives the VM a name that has no PTR.
-		options.SANs = append(options.SANs, strings.ReplaceAll(gateway, ".", "-")+".default.pod.cluster.local")
 		d := startClusterDNS(t, &rig.Upstream{}, stanza)
-		etcd := d.startEtcd(t, options)
+		etcd := d.startEtcd(t, rig.OnAVMWithExactNames(t, cluster, "stuck"))
 		d.addStuckMembers(t, etcd, stanza != "", "stuck")
 
 		etcd.MustJoin()
 		if stanza == "" {
 			return
 		}
-		rig.AwaitCount(t, probe.Waits("timeout"), 2, d.replicas...)
-		warning := "No pod reported the address " + gateway + " within 4.5s of a lookup by etcd pod " + etcd.Namespace + "/" + lab.EtcdSeed
+		rig.AwaitCount(t, probe.Waits("timeout"), 1, d.replicas...)
+		if held := rig.Metric(t, probe.NameWaits("timeout"), d.replicas...); held > 0 {
+			t.Errorf("%v queries for the stuck member's name were held", held)
+		}
+		warning := "No pod reported the address " + rig.VMSource(cluster) + " within 500ms of a lookup by etcd pod " + etcd.Namespace + "/" + lab.EtcdSeed
 		if log := d.replicas[0].Output() + d.replicas[1].Output(); !strings.Contains(log, warning) {
 			t.Errorf("no replica has logged %q:\n%s", warning, log)
 		}
-	})
+	}, shortWait)
 }
 
 // Only the VM's PTR matches its certificate, so the seed must get that before its resolver gives up.
@@ -65,13 +61,15 @@ func TestVMWithAPTRAndAShortTimeout(t *testing.T) {
 	for name, stuck := range map[string][]string{"nobody starting": nil, "stuck": {"stuck"}} {
 		t.Run(name, func(t *testing.T) {
 			withAndWithout(t, func(t *testing.T, stanza string) {
-				options := onAVM(t)
+				options := rig.OnAVM(t)
 				moveToVM := options.EditPod
 				options.EditPod = func(pod *corev1.PodSpec) {
 					moveToVM(pod)
 					pod.DNSConfig.Options = append(pod.DNSConfig.Options, corev1.PodDNSConfigOption{Name: "timeout", Value: new("2")})
 				}
 				d := startClusterDNS(t, &rig.Upstream{EveryPTR: "vm.example.net."}, stanza)
+				// A replica does not hold the resolver's second try, so that makes up for a first reply that a busy machine sends late.
+				d.addr = d.replicas[0].Addr
 				etcd := d.startEtcd(t, options)
 				d.addStuckMembers(t, etcd, stanza != "", stuck...)
 
